@@ -1,0 +1,84 @@
+"""Fixtures for the test bed. A server starts when a test first asks for it, and serves the whole run."""
+
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from tests.testbed import ControlPlane, PostgreSQL, RabbitMQ, isolated_environment
+
+
+@contextlib.contextmanager
+def _isolation():
+    with (
+        tempfile.TemporaryDirectory(prefix="testbed-home-") as home,
+        mock.patch.dict(os.environ, isolated_environment(home), clear=True),
+    ):
+        yield Path(home)
+
+
+def pytest_configure(config):
+    # Before collection too, because the Kubernetes client notes KUBECONFIG when it is imported.
+    whole_run = contextlib.ExitStack()
+    whole_run.enter_context(_isolation())
+    config.add_cleanup(whole_run.close)
+
+
+@pytest.fixture(autouse=True)
+def home():
+    """An empty home for each test, and no way to the user's cluster, cloud or instance metadata."""
+    with _isolation() as directory:
+        yield directory
+
+
+@pytest.fixture(scope="session")
+def control_plane():
+    with ControlPlane() as control_plane:
+        yield control_plane
+
+
+@pytest.fixture(scope="session")
+def other_control_plane():
+    """A second cluster, to be mistaken for the first. It runs no controllers and is not reset."""
+    with ControlPlane(controllers=()) as control_plane:
+        yield control_plane
+
+
+@pytest.fixture(scope="session")
+def rabbitmq():
+    with RabbitMQ() as rabbitmq:
+        yield rabbitmq
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with PostgreSQL() as postgres:
+        yield postgres
+
+
+@pytest.fixture
+def cluster(control_plane):
+    """The admin's client for an empty cluster."""
+    control_plane.reset()
+    return control_plane.cluster
+
+
+@pytest.fixture
+def transport_url(rabbitmq):
+    """The URL of an empty virtual host."""
+    vhost = rabbitmq.new_vhost()
+    yield rabbitmq.url(vhost)
+    rabbitmq.start()  # The test may have left it stopped.
+    rabbitmq.drop_vhost(vhost)
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """The URL of an empty database."""
+    database = postgres.new_database()
+    yield postgres.url(database)
+    postgres.start()  # The test may have left it stopped.
+    postgres.drop_database(database)

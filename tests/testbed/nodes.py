@@ -1,0 +1,58 @@
+"""Nodes as a kubelet would register them."""
+
+import datetime
+import hashlib
+import json
+import uuid
+
+_READY = {True: "True", False: "False", None: "Unknown"}
+
+
+def node_manifest(name, *, labels=None, annotations=None, taints=None, ready=True, status=None, size=0):
+    """`status` replaces the whole status. `size` adds images until the Node's JSON is about that long."""
+    node = {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": labels or {}, "annotations": annotations or {}},
+        "spec": {"taints": taints or []},
+        "status": _status(name, ready) if status is None else dict(status),
+    }
+    # The server adds a uid, a creation time, managed fields and defaults.
+    missing = size - len(json.dumps(node)) - 400
+    if missing > 0:
+        count = missing // len(json.dumps(_image(0), separators=(",", ":")))
+        node["status"]["images"] = [_image(number) for number in range(count)]
+    return node
+
+
+def ready_condition(ready):
+    """`ready` is True, False, or None for a kubelet that has stopped reporting."""
+    now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    reason = {True: "KubeletReady", False: "KubeletNotReady", None: "NodeStatusUnknown"}[ready]
+    return {
+        "type": "Ready",
+        "status": _READY[ready],
+        "reason": reason,
+        "lastHeartbeatTime": now,
+        "lastTransitionTime": now,
+    }
+
+
+def _status(name, ready):
+    return {
+        "conditions": [ready_condition(ready)],
+        "addresses": [{"type": "Hostname", "address": name}],
+        "capacity": {"cpu": "8", "memory": "32Gi", "pods": "110"},
+        "nodeInfo": {
+            "bootID": str(uuid.uuid4()),
+            "kubeletVersion": "v1.34.3",
+            "operatingSystem": "linux",
+            "architecture": "amd64",
+        },
+    }
+
+
+def _image(number):
+    repository = f"registry.example/team/service-{number:03}"
+    digest = hashlib.sha256(repository.encode()).hexdigest()
+    return {"names": [f"{repository}@sha256:{digest}", f"{repository}:v1.0.0"], "sizeBytes": 100_000_000}
