@@ -8,7 +8,7 @@ from unittest import mock
 
 import pytest
 
-from tests.testbed import ControlPlane, PostgreSQL, RabbitMQ, isolated_environment
+from tests.testbed import ControlPlane, KubeProxy, PostgreSQL, RabbitMQ, isolated_environment
 
 
 @contextlib.contextmanager
@@ -64,6 +64,13 @@ def cluster(control_plane):
     """The admin's client for an empty cluster."""
     control_plane.reset()
     return control_plane.cluster
+
+
+@pytest.fixture
+def proxy(control_plane, cluster):
+    """A proxy with no rules yet, in front of an empty cluster."""
+    with KubeProxy(control_plane) as proxy:
+        yield proxy
 
 
 @pytest.fixture
