@@ -1,0 +1,1 @@
+"""Records, rules and planners. Nothing here does I/O or reads a clock."""

@@ -1,0 +1,30 @@
+"""Every command, by name."""
+
+from conductor.model.commands import control, entries, hosts, lifecycle
+from conductor.model.commands.base import Command
+
+_ALL: tuple[type[Command], ...] = (
+    hosts.AddHost,
+    hosts.UpdateHost,
+    hosts.AdoptHosts,
+    hosts.ForgetHosts,
+    entries.AssignLabels,
+    entries.RemoveLabels,
+    entries.ReleaseLabels,
+    entries.AssignTaints,
+    entries.RemoveTaints,
+    entries.ReleaseTaints,
+    entries.AssignAnnotations,
+    entries.RemoveAnnotations,
+    entries.ReleaseAnnotations,
+    lifecycle.LockHost,
+    lifecycle.UnlockHost,
+    lifecycle.ReinstallHost,
+    lifecycle.DeleteHost,
+    lifecycle.PrepareJoin,
+    control.Pause,
+    control.Resume,
+    control.RunAudit,
+)
+
+COMMANDS = {command.name(): command for command in _ALL}

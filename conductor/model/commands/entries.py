@@ -1,0 +1,128 @@
+"""Commands on labels, taints and annotations."""
+
+from collections.abc import Collection, Mapping
+from typing import ClassVar
+
+from conductor.model import limits, syntax
+from conductor.model.commands.base import Command
+from conductor.model.entries import Kind, Slot, check_entry, check_slot
+from conductor.model.errors import Invalid
+from conductor.model.selectors import Selector
+
+
+class EntryCommand(Command, frozen=True, kw_only=True):
+    """Applies to one host, to those whose Nodes match a selector, or to all; and to all of them or none."""
+
+    kind: ClassVar[Kind]
+    quick = True
+
+    host: str | None = None
+    selector: str | None = None
+    all: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.host is not None) + (self.selector is not None) + self.all != 1:
+            raise Invalid("give exactly one of a host, a selector or all")
+        if self.host is not None:
+            syntax.check_hostname(self.host)
+        if self.selector is not None:
+            Selector.parse(self.selector)
+
+    def _check_count(self, names: Collection[str]) -> None:
+        if not 1 <= len(names) <= limits.ENTRIES_PER_HOST:
+            raise Invalid(f"give from 1 to {limits.ENTRIES_PER_HOST:,} {self.kind}s, not {len(names):,}")
+
+
+class Assign(EntryCommand, frozen=True, kw_only=True):
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_count(self._given())
+        for slot, value in self.values().items():
+            check_entry(slot, value)
+
+    def values(self) -> dict[Slot, str]:
+        return {Slot.parse(self.kind, name): value for name, value in self._given().items()}
+
+    def _given(self) -> Mapping[str, str]:
+        given: Mapping[str, str] = getattr(self, f"{self.kind}s")
+        return given
+
+
+class KeysCommand(EntryCommand, frozen=True, kw_only=True):
+    keys: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_count(self.keys)
+        for slot in self.slots():
+            check_slot(slot)
+
+    def slots(self) -> list[Slot]:
+        return [Slot.parse(self.kind, name) for name in self.keys]
+
+
+class Remove(KeysCommand, frozen=True):
+    pass
+
+
+class Release(KeysCommand, frozen=True):
+    pass
+
+
+class AssignLabels(Assign, frozen=True, kw_only=True):
+    """Put labels on Nodes and keep them there."""
+
+    kind = Kind.LABEL
+    labels: dict[str, str]
+
+
+class RemoveLabels(Remove, frozen=True):
+    """Take managed labels off Nodes for good."""
+
+    kind = Kind.LABEL
+
+
+class ReleaseLabels(Release, frozen=True):
+    """Stop managing labels, and leave them on the Nodes."""
+
+    kind = Kind.LABEL
+
+
+class AssignTaints(Assign, frozen=True, kw_only=True):
+    """Put taints, given as {"key:Effect": "value"}, on Nodes and keep them there."""
+
+    kind = Kind.TAINT
+    taints: dict[str, str]
+
+
+class RemoveTaints(Remove, frozen=True):
+    """Take managed taints, given as "key:Effect" or as "key" for every effect, off Nodes for good."""
+
+    kind = Kind.TAINT
+
+
+class ReleaseTaints(Release, frozen=True):
+    """Stop managing taints, and leave them on the Nodes."""
+
+    kind = Kind.TAINT
+
+
+class AssignAnnotations(Assign, frozen=True, kw_only=True):
+    """Put annotations on Nodes and keep them there."""
+
+    kind = Kind.ANNOTATION
+    annotations: dict[str, str]
+
+
+class RemoveAnnotations(Remove, frozen=True):
+    """Take managed annotations off Nodes for good."""
+
+    kind = Kind.ANNOTATION
+
+
+class ReleaseAnnotations(Release, frozen=True):
+    """Stop managing annotations, and leave them on the Nodes."""
+
+    kind = Kind.ANNOTATION

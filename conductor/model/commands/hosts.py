@@ -1,0 +1,102 @@
+"""Commands that bring hosts into the inventory, describe them, and let them go."""
+
+import re
+from collections.abc import Mapping, Sized
+
+from conductor.model import limits, syntax
+from conductor.model.commands.base import Command, HostCommand
+from conductor.model.entries import Kind, Slot, check_slot
+from conductor.model.errors import Invalid
+from conductor.model.selectors import Selector
+from conductor.model.words import quoted
+
+_MAC = re.compile(r"[0-9a-fA-F]{2}([-:][0-9a-fA-F]{2}){5}")
+
+
+class AddHost(Command, frozen=True, kw_only=True):
+    """Add a host, whether or not its Node exists yet. The Node's name defaults to the hostname."""
+
+    hostname: str | None = None
+    node_name: str | None = None
+    details: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        _check_description(self.hostname, self.node_name, self.details)
+
+
+class UpdateHost(HostCommand, frozen=True, kw_only=True):
+    """Change a host's details (null drops one), or its names while it has never had a Node."""
+
+    hostname: str | None = None
+    node_name: str | None = None
+    details: dict[str, str | None] = {}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_description(self.hostname, self.node_name, self.details)
+
+
+class AdoptHosts(Command, frozen=True, kw_only=True):
+    """Make hosts of Nodes that exist, optionally with some of their labels, taints and annotations."""
+
+    quick = True
+
+    names: tuple[str, ...] = ()
+    selector: str | None = None
+    all: bool = False
+    labels: tuple[str, ...] = ()
+    taints: tuple[str, ...] = ()
+    annotations: tuple[str, ...] = ()
+    take_over: bool = False
+
+    def __post_init__(self) -> None:
+        if bool(self.names) + (self.selector is not None) + self.all != 1:
+            raise Invalid("give exactly one of some names, a selector or all")
+        _check_length("names", self.names, limits.HOSTS_PER_COMMAND)
+        _check_length("keys", self.slots(), limits.ENTRIES_PER_HOST)
+        for name in self.names:
+            syntax.check_hostname(name)
+        if self.selector is not None:
+            Selector.parse(self.selector)
+        for slot in self.slots():
+            check_slot(slot)
+
+    def slots(self) -> list[Slot]:
+        given = {Kind.LABEL: self.labels, Kind.TAINT: self.taints, Kind.ANNOTATION: self.annotations}
+        return [Slot.parse(kind, name) for kind, names in given.items() for name in names]
+
+
+class ForgetHosts(Command, frozen=True, kw_only=True):
+    """Drop hosts from the inventory and leave their Nodes. With `missing`, only those whose Node is gone."""
+
+    quick = True
+
+    hosts: tuple[str, ...] = ()
+    missing: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.hosts and not self.missing:
+            raise Invalid("give the hosts to forget, or ask for the missing ones")
+        _check_length("hosts", self.hosts, limits.HOSTS_PER_COMMAND)
+        for host in self.hosts:
+            syntax.check_hostname(host)
+
+
+def _check_length(what: str, items: Sized, limit: int) -> None:
+    if len(items) > limit:
+        raise Invalid(f"give at most {limit:,} {what}, not {len(items):,}")
+
+
+def _check_description(
+    hostname: str | None, node_name: str | None, details: Mapping[str, str | None]
+) -> None:
+    if hostname is not None:
+        syntax.check_hostname(hostname)
+    if node_name is not None:
+        syntax.check_node_name(node_name)
+    _check_length("details", details, limits.DETAILS_PER_HOST)
+    for key, value in details.items():
+        syntax.check_key(key)
+        syntax.check_text(key, value or "")
+    if (mac := details.get("mgmt_mac")) is not None and not _MAC.fullmatch(mac):
+        raise Invalid(f"mgmt_mac {quoted(mac)} must be six pairs of hex digits, as in 08:00:27:aa:bb:cc")

@@ -1,0 +1,30 @@
+"""Turning callers' input into records, with errors that name the field."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from conductor.model.errors import Invalid
+from conductor.model.words import one_line
+
+T = TypeVar("T")
+
+
+def from_json(data: bytes | str, into: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=into)
+    except msgspec.ValidationError as error:
+        raise Invalid(one_line(str(error))) from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Invalid(f"the body is not valid JSON: {one_line(str(error))}") from None
+    except RecursionError:
+        raise Invalid("the body is nested too deeply") from None
+
+
+def from_fields(fields: Mapping[str, Any], into: type[T], *, from_text: bool = False) -> T:
+    """With `from_text`, numbers and booleans may arrive as strings, as they do in a URL."""
+    try:
+        return msgspec.convert(fields, into, strict=not from_text)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise Invalid(one_line(str(error))) from None

@@ -1,0 +1,86 @@
+"""The ways in which a request can fail. Each has one HTTP status and one name on the wire."""
+
+from typing import ClassVar
+
+from msgspec import Struct
+
+
+class Problem(Struct, frozen=True):
+    """An error as it is stored and sent."""
+
+    code: str
+    detail: str
+
+    def exception(self) -> "ConductorError":
+        return ConductorError.kinds.get(self.code, ConductorError)(self.detail)
+
+
+class ConductorError(Exception):
+    """The base of every error that a caller is meant to see."""
+
+    kinds: ClassVar[dict[str, type["ConductorError"]]] = {}
+    status: ClassVar[int] = 500
+
+    def __init_subclass__(cls) -> None:
+        cls.kinds[cls.__name__] = cls
+
+    def problem(self) -> Problem:
+        return Problem(type(self).__name__, str(self))
+
+
+class Invalid(ConductorError):
+    """The request is malformed. Nothing was stored."""
+
+    status = 400
+
+
+class Unauthenticated(ConductorError):
+    """The token is missing or unknown."""
+
+    status = 401
+
+
+class Forbidden(ConductorError):
+    """The policy does not let this caller do that."""
+
+    status = 403
+
+
+class NotFound(ConductorError):
+    """The host, label or command does not exist."""
+
+    status = 404
+
+
+class Refused(ConductorError):
+    """The request is well formed, but the present state rules it out. Nothing changed."""
+
+    status = 409
+
+
+class TooLarge(ConductorError):
+    """The request's body is over the limit."""
+
+    status = 413
+
+
+class Busy(ConductorError):
+    """Too much is waiting already. Nothing was stored; try again shortly."""
+
+    status = 429
+
+
+class Unavailable(ConductorError):
+    """The command did not run and never will. It is safe to send again."""
+
+    status = 503
+
+
+class OutcomeUnknown(ConductorError):
+    """The command may or may not have run. Ask for it by id, or repeat it with its idempotency key."""
+
+    status = 504
+
+    def __init__(self, detail: str, command_id: str | None = None) -> None:
+        super().__init__(detail)
+        self.command_id = command_id

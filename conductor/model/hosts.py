@@ -1,0 +1,114 @@
+"""A host: what it should be, the operation that it is in, and what was last seen of its Node."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+from conductor.model.entries import Entry, Kind, Slot
+from conductor.model.lifecycle import State
+from conductor.model.nodes import CONTROL_PLANE_LABELS
+
+
+class NodeState(StrEnum):
+    READY = "Ready"
+    NOT_READY = "NotReady"
+    MISSING = "missing"
+    UNKNOWN = "unknown"  # the cluster has not answered since the host was added
+
+
+class Sync(StrEnum):
+    SYNCED = "synced"
+    PENDING = "pending"
+    CONFLICT = "conflict"
+    FAILING = "failing"
+
+
+class Drain(Struct, frozen=True):
+    deadline: datetime
+    force: bool = False
+    powered_off: bool = False
+    then_delete: bool = False
+
+
+class Join(Struct, frozen=True):
+    """A join that is awaited. The token's secret is only ever in its Kubernetes Secret."""
+
+    token_id: str
+    until: datetime  # the token is not extended past this
+    old_uid: str | None  # the Node as it was, to tell a join from the old kubelet
+    old_boot_id: str | None
+    expires_at: datetime | None = None  # None until the Secret has been made
+    checked: bool = False  # the Secret has been seen since someone last asked for it
+
+
+class MachineDeletion(Struct, frozen=True):
+    """The one decision that was taken about a deleted Machine."""
+
+    uid: str
+    refusal: str | None
+
+
+class Host(Struct, frozen=True, kw_only=True):
+    id: int
+    uuid: str
+    hostname: str | None
+    node_name: str | None
+    details: Mapping[str, str] = {}  # facts for people and for sysinv's clients, such as mgmt_mac
+    created_at: datetime
+    updated_at: datetime | None = None
+
+    # What the Node should carry.
+    entries: Mapping[Slot, Entry] = {}
+    revision: int = 0  # when that last changed; 0 while there has never been anything to manage
+    conflict: str | None = None
+    tolerated_stamp: str | None = None  # a stranger's stamp that a take-over has accepted
+
+    # The operation in hand.
+    state: State = State.ADDED
+    step: str = ""
+    waiting_for: tuple[str, ...] = ()
+    drain: Drain | None = None
+    doomed_uid: str | None = None  # the Node that a deletion was agreed for
+    wiped: bool = False  # reinstalled, and no token made since: any Node of its name is the old kubelet's
+    join: Join | None = None
+    join_lapsed: bool = False
+    spent_tokens: tuple[str, ...] = ()  # ids whose Secrets are still to be deleted
+    machine_deletion: MachineDeletion | None = None
+
+    # What was last seen.
+    node: NodeState = NodeState.UNKNOWN
+    node_uid: str | None = None  # kept while the Node is missing; None if the host has never joined
+    node_control_plane: bool = False
+    stamped_revision: int = 0  # on the Node now
+    delivered_revision: int = 0  # the highest that any Node of this host has carried
+    sync: Sync = Sync.PENDING
+    reason: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.hostname or self.node_name or str(self.id)
+
+    @property
+    def control_plane(self) -> bool:
+        return (
+            self.node_control_plane
+            or self.details.get("personality") == "controller"
+            or any(self.value(Slot(Kind.LABEL, key)) is not None for key in CONTROL_PLANE_LABELS)
+        )
+
+    @property
+    def removals(self) -> list[Slot]:
+        return [slot for slot, entry in self.entries.items() if entry.value is None]
+
+    def value(self, slot: Slot) -> str | None:
+        entry = self.entries.get(slot)
+        return entry.value if entry else None
+
+    def values(self, kind: Kind) -> dict[Slot, str]:
+        return {
+            slot: entry.value
+            for slot, entry in sorted(self.entries.items())
+            if slot.kind is kind and entry.value is not None
+        }

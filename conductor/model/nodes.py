@@ -1,0 +1,56 @@
+"""A Kubernetes Node, cut down to the fields that we use."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from conductor.model.entries import Kind, Slot
+
+CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+
+
+class Taint(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
+    key: str
+    effect: str
+    value: str = ""
+    time_added: str | None = None
+
+    @property
+    def slot(self) -> Slot:
+        return Slot(Kind.TAINT, self.key, self.effect)
+
+
+class NodeVersion(Struct, frozen=True, gc=False):
+    """Enough to tell whether a copy of a Node is current."""
+
+    name: str
+    uid: str
+    version: int
+
+
+class Node(NodeVersion, frozen=True, gc=False):
+    labels: Mapping[str, str] = {}
+    annotations: Mapping[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    cordoned: bool = False
+    ready: bool = False
+    boot_id: str = ""
+    provider_id: str = ""
+    addresses: tuple[str, ...] = ()  # internal IPs
+
+    @property
+    def control_plane(self) -> bool:
+        return any(key in self.labels for key in CONTROL_PLANE_LABELS)
+
+    def value(self, slot: Slot) -> str | None:
+        if slot.kind is Kind.LABEL:
+            return self.labels.get(slot.key)
+        if slot.kind is Kind.ANNOTATION:
+            return self.annotations.get(slot.key)
+        return next((taint.value for taint in self.taints if taint.slot == slot), None)
+
+    def slots(self, pattern: Slot) -> list[Slot]:
+        """The filled slots that `pattern` covers."""
+        if pattern.kind is Kind.TAINT:
+            return [taint.slot for taint in self.taints if pattern.covers(taint.slot)]
+        return [] if self.value(pattern) is None else [pattern]

@@ -1,0 +1,31 @@
+"""What the watches tell the conductor."""
+
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from conductor.model.machines import Machine
+from conductor.model.nodes import Node
+
+T = TypeVar("T", Node, Machine)
+
+
+class NodesListed(Struct, frozen=True):
+    cluster_uid: str
+    nodes: list[Node]
+
+
+class MachinesListed(Struct, frozen=True):
+    machines: list[Machine] | None  # None while the CRD is not installed
+
+
+class Changed(Struct, Generic[T], frozen=True):
+    item: T
+    deleted: bool = False
+
+
+class ClusterLost(Struct, frozen=True):
+    reason: str
+
+
+Observation = NodesListed | MachinesListed | Changed[Node] | Changed[Machine] | ClusterLost

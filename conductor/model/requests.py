@@ -1,0 +1,30 @@
+"""A request to an outside system, fully decided. A worker sends it and brings back a result or a Failure."""
+
+from typing import ClassVar, Generic, TypeVar
+
+from msgspec import Struct
+
+T = TypeVar("T", covariant=True)
+
+
+class Request(Struct, Generic[T], frozen=True):
+    system: ClassVar[str] = "kubernetes"  # each system has workers of its own
+
+    @property
+    def writes(self) -> str | None:
+        """The object that this request changes. At most one write is in flight for each."""
+        return None
+
+
+class Failure(Exception):
+    """A request went wrong. With no status, it may or may not have been carried out."""
+
+    def __init__(self, message: str, status: int | None = None, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+    @property
+    def stale(self) -> bool:
+        """The object is not the one, or not as it was, when the request was decided."""
+        return self.status in (404, 409)

@@ -1,0 +1,175 @@
+"""The planner that makes a Node carry what its host says. Commands, the watch and the audit all use it."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from conductor.model import stamps
+from conductor.model.entries import Kind, Slot
+from conductor.model.header import Header
+from conductor.model.hosts import Host, NodeState
+from conductor.model.lifecycle import CORDONED, State
+from conductor.model.nodes import Node, NodeVersion, Taint
+from conductor.model.requests import Request
+from conductor.model.stamps import CORDON, STAMP, Stamp
+
+STAMP_SLOT = Slot(Kind.ANNOTATION, STAMP)
+CORDON_SLOT = Slot(Kind.ANNOTATION, CORDON)
+
+
+class Drift(Struct, frozen=True):
+    """Something that we had delivered, and someone else has changed."""
+
+    slot: Slot
+    found: str | None
+    wanted: str | None
+
+
+class PatchNode(Request[Node], frozen=True):
+    """One merge patch, which holds only if the Node still has the uid and version of `node`."""
+
+    node: Node
+    labels: Mapping[str, str | None] = {}
+    annotations: Mapping[str, str | None] = {}
+    taints: tuple[Taint, ...] | None = None  # the whole list, since a merge patch replaces it
+    cordoned: bool | None = None
+    drift: tuple[Drift, ...] = ()
+
+    @property
+    def writes(self) -> str:
+        return f"nodes/{self.node.name}"
+
+
+class GetNode(Request[Node | None], frozen=True):
+    name: str
+
+
+class VersionPage(Struct, frozen=True):
+    versions: list[NodeVersion]
+    cursor: str | None
+
+
+class ListNodeVersions(Request[VersionPage], frozen=True):
+    cursor: str | None = None
+
+
+class DeleteNode(Request[None], frozen=True):
+    """Succeeds if that uid is gone, whoever deleted it. A namesake is left alone."""
+
+    name: str
+    uid: str
+
+    @property
+    def writes(self) -> str:
+        return f"nodes/{self.name}"
+
+
+def observe(host: Host, node: Node | None, header: Header) -> Host:
+    """The host, with what its Node shows written into it. Removals that have arrived are dropped."""
+    if node is None:
+        return replace(host, node=NodeState.MISSING, stamped_revision=0)
+    conflict = host.conflict or _conflict(host, node, header)
+    stamped = 0 if conflict else _stamped_revision(host, node)
+    entries = host.entries
+    if arrived := [slot for slot in host.removals if entries[slot].revision <= stamped]:
+        entries = {slot: entry for slot, entry in entries.items() if slot not in arrived}
+    return replace(
+        host,
+        node=NodeState.READY if node.ready else NodeState.NOT_READY,
+        node_uid=node.uid,
+        node_control_plane=node.control_plane,
+        conflict=conflict,
+        stamped_revision=stamped,
+        delivered_revision=max(host.delivered_revision, stamped),
+        entries=entries,
+    )
+
+
+def plan(host: Host, node: Node, header: Header) -> PatchNode | None:
+    """The patch that the Node needs, or None if it is as it should be or is not ours to change."""
+    if host.conflict or _conflict(host, node, header):
+        return None
+    if host.state is State.FORGETTING or host.revision == 0:
+        return plan_unstamp(node, header)
+
+    wanted = _entry_changes(host, node)
+    drift = [
+        Drift(slot, node.value(slot), value)
+        for slot, value in wanted.items()
+        if host.entries[slot].revision <= host.delivered_revision
+    ]
+    cordoned = _cordon_change(host, node, header)
+    marks: dict[Slot, str | None] = {}
+    if cordoned is not None:
+        marks[CORDON_SLOT] = header.id if cordoned else None
+    if node.value(STAMP_SLOT) != (stamp := stamps.stamp(header, host.revision)):
+        marks[STAMP_SLOT] = stamp
+    if not wanted and not marks:
+        return None
+    if host.revision <= host.delivered_revision:
+        drift += [Drift(slot, node.value(slot), value) for slot, value in marks.items()]
+
+    wanted |= {**marks, STAMP_SLOT: stamp}
+    return PatchNode(
+        node,
+        labels={slot.key: value for slot, value in wanted.items() if slot.kind is Kind.LABEL},
+        annotations={slot.key: value for slot, value in wanted.items() if slot.kind is Kind.ANNOTATION},
+        taints=_taints(node, {slot: value for slot, value in wanted.items() if slot.kind is Kind.TAINT}),
+        cordoned=cordoned,
+        drift=tuple(drift),
+    )
+
+
+def plan_unstamp(node: Node, header: Header) -> PatchNode | None:
+    """Take our marks off a Node, and leave everything else, a cordon included."""
+    text = node.annotations.get(STAMP)
+    if text is None or stamps.objection(text, header):
+        return None
+    marks = [STAMP, CORDON] if cordoned_by_us(node, header) else [STAMP]
+    return PatchNode(node, annotations=dict.fromkeys(marks))
+
+
+def cordoned_by_us(node: Node, header: Header) -> bool:
+    return node.annotations.get(CORDON) == header.id
+
+
+def _conflict(host: Host, node: Node, header: Header) -> str | None:
+    text = node.annotations.get(STAMP)
+    if text is None or text == host.tolerated_stamp:
+        return None
+    if objection := stamps.objection(text, header):
+        return objection
+    if 0 < host.revision < (found := _stamped_revision(host, node)):
+        return f"its stamp has revision {found}, and this host last changed at {host.revision}"
+    return None
+
+
+def _stamped_revision(host: Host, node: Node) -> int:
+    text = node.annotations.get(STAMP)
+    found = None if text is None or text == host.tolerated_stamp else Stamp.parse(text)
+    return found.revision if found else 0
+
+
+def _entry_changes(host: Host, node: Node) -> dict[Slot, str | None]:
+    """Only a stored removal ever takes something off a Node, and only off one whose stamp is older."""
+    stamped = _stamped_revision(host, node)
+    return {
+        slot: entry.value
+        for slot, entry in host.entries.items()
+        if node.value(slot) != entry.value and (entry.value is not None or entry.revision > stamped)
+    }
+
+
+def _cordon_change(host: Host, node: Node, header: Header) -> bool | None:
+    if host.state in CORDONED:
+        return None if node.cordoned else True
+    return False if cordoned_by_us(node, header) else None
+
+
+def _taints(node: Node, changes: Mapping[Slot, str | None]) -> tuple[Taint, ...] | None:
+    if not changes:
+        return None
+    kept = (taint for taint in node.taints if taint.slot not in changes)
+    ours = (Taint(slot.key, slot.effect, value) for slot, value in changes.items() if value is not None)
+    return (*kept, *ours)

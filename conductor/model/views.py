@@ -1,0 +1,129 @@
+"""What readers get, over HTTP and RPC alike."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Annotated, Generic, TypeVar
+
+from msgspec import Meta, Struct
+
+from conductor.model import limits, syntax
+from conductor.model.audit import AuditReport
+from conductor.model.entries import Kind
+from conductor.model.header import Pause
+from conductor.model.hosts import Host, NodeState, Sync
+from conductor.model.lifecycle import CORDONED, State
+
+T = TypeVar("T")
+
+
+class Page(Struct, Generic[T], frozen=True):
+    items: list[T]
+    next: int | None = None  # the marker of the next page
+
+
+class Paging(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    limit: Annotated[int, Meta(ge=1, le=limits.PAGE_SIZE)] = 1_000
+    marker: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
+
+
+class HostQuery(Paging, frozen=True, kw_only=True):
+    state: State | None = None
+    sync: Sync | None = None
+
+
+class KeyQuery(Paging, frozen=True, kw_only=True):
+    """Narrows a list of entries or of history to one host, one key, or both."""
+
+    host: str | None = None
+    key: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.host is not None:
+            syntax.check_hostname(self.host)
+        if self.key is not None:
+            syntax.check_key(self.key.partition(":")[0].lower())
+            syntax.check_text("an effect", self.key.partition(":")[2])
+
+
+class HostView(Struct, frozen=True, kw_only=True):
+    id: int
+    uuid: str
+    name: str
+    hostname: str | None
+    node_name: str | None
+    state: State
+    locked: bool
+    step: str
+    waiting_for: tuple[str, ...]
+    node: NodeState
+    sync: Sync
+    reason: str
+    control_plane: bool
+    joined: bool
+    awaiting_install: bool
+    token_expires_at: datetime | None
+    labels: Mapping[str, str]
+    taints: Mapping[str, str]  # by key:effect
+    annotations: Mapping[str, str]
+    removing: tuple[str, ...]
+    details: Mapping[str, str]
+    revision: int
+    created_at: datetime
+    updated_at: datetime | None
+
+    @classmethod
+    def of(cls, host: Host) -> "HostView":
+        def named(kind: Kind) -> dict[str, str]:
+            return {slot.name: value for slot, value in host.values(kind).items()}
+
+        return cls(
+            id=host.id,
+            uuid=host.uuid,
+            name=host.name,
+            hostname=host.hostname,
+            node_name=host.node_name,
+            state=host.state,
+            locked=host.state in CORDONED or host.state is State.ADDED,
+            step=host.step,
+            waiting_for=host.waiting_for,
+            node=host.node,
+            sync=host.sync,
+            reason=host.reason,
+            control_plane=host.control_plane,
+            joined=host.node_uid is not None,
+            awaiting_install=host.wiped,
+            token_expires_at=host.join.expires_at if host.join else None,
+            labels=named(Kind.LABEL),
+            taints=named(Kind.TAINT),
+            annotations=named(Kind.ANNOTATION),
+            removing=tuple(map(str, host.removals)),
+            details=host.details,
+            revision=host.revision,
+            created_at=host.created_at,
+            updated_at=host.updated_at,
+        )
+
+
+class EntryView(Struct, frozen=True, kw_only=True, gc=False):
+    id: int
+    uuid: str
+    host: str
+    host_uuid: str
+    kind: Kind
+    key: str
+    effect: str
+    value: str
+    synced: bool
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    inventory: str
+    revision: int
+    conductor: str | None  # the active one
+    pause: Pause | None
+    cluster_uid: str | None
+    cluster_error: str | None
+    hosts: Mapping[Sync, int]
+    unadopted_nodes: int
+    pending_commands: int
+    last_audit: AuditReport | None

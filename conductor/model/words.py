@@ -1,0 +1,22 @@
+"""Small pieces of English for messages."""
+
+from collections.abc import Collection
+
+
+def quoted(text: str) -> str:
+    """Someone else's text, cut short and escaped, so that it is safe in a log or a terminal."""
+    return repr(text if len(text) <= 80 else f"{text[:77]}...")
+
+
+def one_line(text: str, limit: int = 500) -> str:
+    """An outside system's message, made printable."""
+    return "".join(char if char.isprintable() else " " for char in " ".join(text[:limit].split()))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def listed(names: Collection[str], limit: int = 5) -> str:
+    shown = ", ".join(sorted(names)[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
