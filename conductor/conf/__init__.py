@@ -1,0 +1,70 @@
+"""Options, one module for each group."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+
+from oslo_config import cfg
+from oslo_log import log
+
+from conductor.conf import api, audit, conductor, database, default, history, kubernetes, labels, lifecycle
+
+PROJECT = "kube-conductor"
+
+_GROUPS: dict[str, Sequence[cfg.Opt]] = {
+    "DEFAULT": default.OPTS,
+    "api": api.OPTS,
+    "audit": audit.OPTS,
+    "conductor": conductor.OPTS,
+    "database": database.OPTS,
+    "history": history.OPTS,
+    "kubernetes": kubernetes.OPTS,
+    "labels": labels.OPTS,
+    "lifecycle": lifecycle.OPTS,
+}
+
+# At debug level these libraries print whole requests, with their tokens and passwords.
+_QUIET = [
+    "alembic",
+    "amqp",
+    "boto3",
+    "botocore",
+    "keystoneauth",
+    "kombu",
+    "kubernetes",
+    "openstack",
+    "urllib3",
+]
+
+
+def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+    return [(group, list(opts)) for group, opts in _GROUPS.items()]
+
+
+def defaults() -> cfg.ConfigOpts:
+    """Every option, with no file read."""
+    conf = cfg.ConfigOpts()
+    for group, opts in _GROUPS.items():
+        conf.register_opts(opts, None if group == "DEFAULT" else group)
+    return conf
+
+
+def load(program: str, argv: Sequence[str] | None = None, flags: Sequence[cfg.Opt] = ()) -> cfg.ConfigOpts:
+    """Read a program's command line and configuration files, and set up its logging. Exits on a mistake."""
+    conf = defaults()
+    conf.register_cli_opts(flags)
+    log.register_options(conf)
+    log.set_defaults(default_log_levels=[*log.get_default_log_levels(), *(f"{name}=WARN" for name in _QUIET)])
+    conf.set_default("use_stderr", True)
+    conf.set_default("logging_default_format_string", "%(asctime)s.%(msecs)03d %(levelname)s %(message)s")
+    try:
+        conf(argv, project=PROJECT, prog=program, version=metadata.version(PROJECT))
+        for group, opts in _GROUPS.items():
+            for opt in opts:
+                (conf if group == "DEFAULT" else conf[group])[opt.dest]
+    except (cfg.Error, UnicodeError) as error:
+        sys.exit(f"{program}: {error}")
+    log.setup(conf, program)
+    logging.captureWarnings(True)
+    return conf
