@@ -1,0 +1,150 @@
+"""Connections and transactions, the same on SQLite and on PostgreSQL."""
+
+import contextlib
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from oslo_config import cfg
+from sqlalchemy.dialects import postgresql, sqlite
+
+from conductor.clock import Clock
+from conductor.conf import database as options
+from conductor.model.errors import ConductorError, Invalid, OutcomeUnknown, Unavailable
+from conductor.model.words import one_line
+
+
+class Database:
+    """Any failure of the database leaves as Unavailable or, during a commit, as OutcomeUnknown."""
+
+    def __init__(
+        self, url: str, *, timeout: float = 10, idle_timeout: float = 6, clock: Clock = time
+    ) -> None:
+        self.url = _parse(url)
+        self.clock = clock
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.file = Path(self.url.database) if self.is_sqlite and self.url.database else None
+        self._timeout = timeout
+        self._turn_to_write = threading.Lock()
+        self.engine = (
+            _sqlite(self.url, timeout) if self.is_sqlite else _postgresql(self.url, timeout, idle_timeout)
+        )
+
+    @classmethod
+    def configured(cls, conf: cfg.ConfigOpts) -> "Database":
+        try:
+            url = options.url(conf)
+        except OSError as error:
+            raise Invalid(f"the state directory cannot be used: {error}") from None
+        return cls(url, timeout=conf.database.timeout, idle_timeout=conf.conductor.lease_ttl)
+
+    def __str__(self) -> str:
+        return self.url.set(query={}).render_as_string(hide_password=True)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """A transaction that sees one moment."""
+        with _failing_as(Unavailable), self.engine.connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        with self._in_turn(), _failing_as(Unavailable), self.engine.connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            with _failing_as(OutcomeUnknown):
+                connection.commit()
+
+    def seconds(self) -> sa.ColumnElement[Any]:
+        """The time by a clock that all users of this database share."""
+        if self.is_sqlite:
+            return sa.literal(self.clock.time())
+        return sa.extract("epoch", sa.func.clock_timestamp())
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextlib.contextmanager
+    def _in_turn(self) -> Iterator[None]:
+        """SQLite makes a second writer sleep and try again, which is slow and unfair. So ours queue here."""
+        if not self.is_sqlite:
+            yield
+            return
+        if not self._turn_to_write.acquire(timeout=self._timeout):
+            raise Unavailable("the database failed: too many writers are waiting for it")
+        try:
+            yield
+        finally:
+            self._turn_to_write.release()
+
+
+def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that can take an ON CONFLICT clause."""
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+@contextlib.contextmanager
+def _failing_as(kind: type[ConductorError]) -> Iterator[None]:
+    try:
+        yield
+    except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+        raise kind(f"the database failed: {one_line(str(getattr(error, 'orig', error)))}") from error
+
+
+def _parse(text: str) -> sa.URL:
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        raise Invalid(
+            "[database] connection is not a URL like postgresql://USER:PASSWORD@HOST/NAME"
+        ) from None
+    drivers = {"sqlite": "sqlite", "postgresql": "postgresql+psycopg", "postgres": "postgresql+psycopg"}
+    if url.get_backend_name() not in drivers:
+        raise Invalid(f"[database] connection names {url.get_backend_name()}; use SQLite or PostgreSQL")
+    return url.set(drivername=drivers[url.get_backend_name()])
+
+
+def _sqlite(url: sa.URL, timeout: float) -> sa.Engine:
+    # With no isolation level the driver begins no transactions of its own, so we can choose their kind.
+    arguments = {"timeout": timeout, "isolation_level": None}
+    pool = {"pool_size": 16, "max_overflow": -1, "pool_use_lifo": True} if url.database else {}
+    engine = sa.create_engine(url, connect_args=arguments, hide_parameters=True, **pool)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _record: object) -> None:
+        connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+
+    return engine
+
+
+def _postgresql(url: sa.URL, timeout: float, idle_timeout: float) -> sa.Engine:
+    # A process that freezes inside a transaction would otherwise hold its row locks, the lease among them.
+    settings = {"idle_in_transaction_session_timeout": idle_timeout, "lock_timeout": timeout}
+    arguments = {
+        "connect_timeout": round(timeout),
+        "tcp_user_timeout": round(timeout * 1000),
+        "keepalives_idle": round(timeout),
+        "keepalives_interval": 1,
+        "options": " ".join(f"-c {name}={round(seconds * 1000)}" for name, seconds in settings.items()),
+    }
+    try:
+        return sa.create_engine(
+            url,
+            connect_args=arguments,
+            hide_parameters=True,
+            pool_size=10,
+            max_overflow=10,
+            pool_timeout=timeout,
+            pool_use_lifo=True,
+        )
+    except ImportError:
+        raise Invalid("PostgreSQL needs its driver: pip install 'kube-conductor[postgresql]'") from None

@@ -1,0 +1,102 @@
+"""Hosts and the header, from rows to records and back."""
+
+import functools
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import sqlalchemy as sa
+from msgspec.structs import asdict
+
+from conductor.model.entries import Entry, Slot
+from conductor.model.header import Header
+from conductor.model.hosts import Host
+from conductor.store.database import upsert
+from conductor.store.tables import entries, header, hosts
+
+Row = dict[str, Any]
+
+_COLUMNS = [str(column.name) for column in hosts.c]
+_SLOT_COLUMNS = ("host_id", *Slot._fields)
+_UPDATE_HOST = hosts.update().where(hosts.c.id == sa.bindparam("host_id"))
+_DELETE_HOST = hosts.delete().where(hosts.c.id == sa.bindparam("host_id"))
+_DELETE_ENTRY = entries.delete().where(*(entries.c[name] == sa.bindparam(name) for name in _SLOT_COLUMNS))
+
+
+def load_header(connection: sa.Connection) -> Header:
+    return Header(**connection.execute(header.select()).one()._asdict())
+
+
+def save_header(connection: sa.Connection, record: Header) -> None:
+    connection.execute(header.update(), asdict(record))
+
+
+def load_hosts(
+    connection: sa.Connection, *where: sa.ColumnElement[bool], limit: int | None = None, bare: bool = False
+) -> list[Host]:
+    """In order of id, with two statements however many there are. `bare` leaves out their entries."""
+    chosen = hosts.select().where(*where).order_by(hosts.c.id).limit(limit)
+    held = {} if bare else _load_entries(connection, chosen.with_only_columns(hosts.c.id))
+    return [
+        Host(**dict(zip(_COLUMNS, row, strict=True)), entries=held.get(row.id, {}))
+        for row in connection.execute(chosen)
+    ]
+
+
+def save_hosts(connection: sa.Connection, changes: Iterable[tuple[Host | None, Host | None]]) -> None:
+    """Write the differences between each (old, new). None is a host that does not exist."""
+    deleted: list[Row] = []
+    added: list[Row] = []
+    updated: dict[tuple[str, ...], list[Row]] = defaultdict(list)
+    put_entries: list[Row] = []
+    dropped_entries: list[Row] = []
+    for old, new in changes:
+        if new is None:
+            deleted += [{"host_id": old.id}] if old else []
+            continue
+        if old is None:
+            added.append({name: getattr(new, name) for name in _COLUMNS})
+        elif row := {
+            name: getattr(new, name) for name in _COLUMNS if getattr(new, name) != getattr(old, name)
+        }:
+            updated[tuple(row)].append({"host_id": new.id, **row})
+        before = old.entries if old else {}
+        if before is not new.entries:
+            put_entries += [
+                {"host_id": new.id, **slot._asdict(), **asdict(entry), "uuid": str(uuid.uuid4())}
+                for slot, entry in new.entries.items()
+                if before.get(slot) != entry
+            ]
+            dropped_entries += [
+                {"host_id": new.id, **slot._asdict()} for slot in before if slot not in new.entries
+            ]
+
+    for statement, rows in (
+        (_DELETE_HOST, deleted),
+        (hosts.insert(), added),
+        *((_UPDATE_HOST, rows) for rows in updated.values()),
+        (_DELETE_ENTRY, dropped_entries),
+    ):
+        if rows:
+            connection.execute(statement, rows)
+    if put_entries:
+        insert = upsert(connection, entries)
+        # The uuid stays, as sysinv's clients expect of a label that is overwritten.
+        changed = {"value": insert.excluded.value, "revision": insert.excluded.revision}
+        connection.execute(
+            insert.on_conflict_do_update(index_elements=_SLOT_COLUMNS, set_=changed), put_entries
+        )
+
+
+def _load_entries(connection: sa.Connection, host_ids: sa.Select[Any]) -> dict[int, dict[Slot, Entry]]:
+    # A fleet has few distinct keys and values, so its hosts share one copy of each.
+    slot, entry = functools.cache(Slot), functools.cache(Entry)
+    columns = (entries.c[name] for name in (*_SLOT_COLUMNS, "value", "revision"))
+    rows = connection.execute(
+        sa.select(*columns).where(entries.c.host_id.in_(host_ids)).order_by(entries.c.id)
+    )
+    held: dict[int, dict[Slot, Entry]] = defaultdict(dict)
+    for host_id, kind, key, effect, value, revision in rows:
+        held[host_id][slot(kind, key, effect)] = entry(value, revision)
+    return held

@@ -1,0 +1,102 @@
+"""Commands, stored before anyone is told of them. That is what makes a cast safe to lose."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from conductor.model import decoding
+from conductor.model.commands import COMMANDS
+from conductor.model.commands.base import Command
+from conductor.model.errors import Invalid, Problem
+from conductor.model.outcomes import CommandState, Goal, Outcome
+from conductor.model.words import quoted
+from conductor.store.database import upsert
+from conductor.store.tables import journal
+
+_PENDING = journal.c.state == CommandState.PENDING
+_DECIDE = journal.update().where(journal.c.id == sa.bindparam("command_id"))
+
+
+class Submission(Struct, frozen=True, kw_only=True):
+    id: str
+    command: str
+    arguments: str
+    actor: str
+    request_id: str | None
+    idempotency_key: str | None
+    dry_run: bool
+    detached: bool  # nobody waits for it, so its sender relies on order alone
+    created_at: datetime
+    deadline: datetime
+
+    def decode(self) -> Command:
+        if self.command not in COMMANDS:
+            raise Invalid(f"this conductor does not know the command {quoted(self.command)}; upgrade it")
+        return decoding.from_json(self.arguments, COMMANDS[self.command])
+
+
+class Decision(Struct, frozen=True):
+    command_id: str
+    state: CommandState
+    outcome: Outcome | None = None
+    error: Problem | None = None
+    goal: Goal | None = None
+
+
+_SUBMISSIONS = sa.select(*(journal.c[name] for name in Submission.__struct_fields__))
+
+
+def encode(command: Command) -> str:
+    return msgspec.json.encode(command, order="sorted").decode()
+
+
+def append(connection: sa.Connection, submission: Submission) -> Submission:
+    """Returns the earlier submission instead, if this actor has used the idempotency key before."""
+    insert = upsert(connection, journal).on_conflict_do_nothing(index_elements=["actor", "idempotency_key"])
+    if connection.scalar(
+        insert.returning(journal.c.id), {**asdict(submission), "state": CommandState.PENDING}
+    ):
+        return submission
+    same_key = (journal.c.actor == submission.actor, journal.c.idempotency_key == submission.idempotency_key)
+    return Submission(**connection.execute(_SUBMISSIONS.where(*same_key)).one()._asdict())
+
+
+def count_pending(connection: sa.Connection, now: datetime) -> int:
+    return connection.execute(
+        sa.select(sa.func.count()).where(_PENDING, journal.c.deadline > now)
+    ).scalar_one()
+
+
+def take_pending(
+    connection: sa.Connection, limit: int, except_ids: Collection[str], except_senders: Collection[str]
+) -> list[Submission]:
+    """The oldest pending commands, locked against withdrawal until this transaction ends.
+
+    They are found by state and never by a cursor, because rows do not commit in the order of their numbers.
+    """
+    query = _SUBMISSIONS.where(_PENDING).order_by(journal.c.position).limit(limit).with_for_update()
+    if except_ids:
+        held_back = journal.c.detached & journal.c.actor.in_(except_senders)
+        query = query.where(journal.c.id.not_in(except_ids), ~held_back)
+    return [Submission(**row._asdict()) for row in connection.execute(query)]
+
+
+def decide(connection: sa.Connection, decisions: Sequence[Decision]) -> None:
+    if decisions:
+        connection.execute(_DECIDE, [asdict(decision) for decision in decisions])
+
+
+def withdraw(connection: sa.Connection, command_id: str) -> bool:
+    """True if the command was still pending, and so will never run. Its idempotency key is free again."""
+    change = journal.update().where(journal.c.id == command_id, _PENDING)
+    return connection.execute(change.values(state=CommandState.WITHDRAWN, idempotency_key=None)).rowcount == 1
+
+
+def find(connection: sa.Connection, command_id: str) -> sa.Row[Any] | None:
+    columns = (column for column in journal.c if column is not journal.c.arguments)
+    return connection.execute(sa.select(*columns).where(journal.c.id == command_id)).one_or_none()

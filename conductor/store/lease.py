@@ -1,0 +1,82 @@
+"""The right to be the one active conductor."""
+
+import fcntl
+from typing import IO
+
+import sqlalchemy as sa
+
+from conductor.model.errors import Unavailable
+from conductor.store.database import Database
+from conductor.store.tables import lease
+
+
+class Deposed(Exception):
+    """Another conductor has taken the lease."""
+
+
+class Lease:
+    """A row with an epoch, which every transaction of its holder checks.
+
+    Beside a SQLite file there is also a lock, which the kernel frees the moment that its holder dies.
+    """
+
+    def __init__(self, database: Database, holder: str, ttl: float) -> None:
+        self.ttl = ttl
+        self._database = database
+        self._holder = holder
+        self._epoch: int | None = None
+        self._lock: IO[bytes] | None = None
+
+    def acquire(self) -> bool:
+        database = self._database
+        if database.file and not self._lock_file():
+            return False
+        ours = (lease.c.holder == self._holder) & (lease.c.epoch == self._epoch)
+        free = sa.true() if database.file else (lease.c.expires <= database.seconds()) | ours
+        take = (
+            lease.update()
+            .where(free)
+            .values(epoch=lease.c.epoch + 1, holder=self._holder, expires=self._expiry())
+        )
+        with database.writing() as connection:
+            self._epoch = connection.scalar(take.returning(lease.c.epoch))
+        return self._epoch is not None
+
+    def hold(self, connection: sa.Connection) -> None:
+        """Prove that the lease is still ours, renew it, and keep it until this transaction ends."""
+        renew = lease.update().where(lease.c.epoch == self._epoch).values(expires=self._expiry())
+        if connection.execute(renew).rowcount != 1:
+            raise Deposed
+
+    def release(self) -> None:
+        try:
+            if self._epoch is not None:
+                with self._database.writing() as connection:
+                    connection.execute(lease.update().where(lease.c.epoch == self._epoch).values(expires=0))
+        finally:
+            if self._lock:
+                self._lock.close()
+            self._epoch = self._lock = None
+
+    def _expiry(self) -> sa.ColumnElement[float]:
+        return self._database.seconds() + self.ttl
+
+    def _lock_file(self) -> bool:
+        assert self._database.file
+        path = self._database.file.resolve()
+        try:
+            self._lock = self._lock or path.with_name(f"{path.name}.lock").open("ab")
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        except OSError as error:
+            raise Unavailable(f"the conductor's lock cannot be taken: {error}") from error
+        return True
+
+
+def holder(database: Database, connection: sa.Connection) -> str | None:
+    """The active conductor's name, if there is one."""
+    name: str | None = connection.scalar(
+        sa.select(lease.c.holder).where(lease.c.expires > database.seconds())
+    )
+    return name

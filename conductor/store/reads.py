@@ -1,0 +1,137 @@
+"""Answers to questions. They come straight from the database, so they need no conductor."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from conductor import clock
+from conductor.model import references, syntax
+from conductor.model.audit import AuditReport
+from conductor.model.entries import EFFECTS, Kind, Slot
+from conductor.model.errors import NotFound
+from conductor.model.history import Event
+from conductor.model.hosts import Host, Sync
+from conductor.model.views import EntryView, HostQuery, HostView, KeyQuery, Page, Paging, Status
+from conductor.store import inventory, journal, lease
+from conductor.store.database import Database
+from conductor.store.tables import audits, entries, history, hosts
+
+T = TypeVar("T")
+
+_ENTRIES = (
+    sa.select(
+        *entries.c["id", "uuid", "kind", "key", "effect", "value"],
+        sa.func.coalesce(hosts.c.hostname, hosts.c.node_name, sa.cast(hosts.c.id, sa.Text)).label("host"),
+        hosts.c.uuid.label("host_uuid"),
+        (entries.c.revision <= hosts.c.stamped_revision).label("synced"),
+    )
+    .join_from(entries, hosts)
+    .where(entries.c.value.is_not(None))
+    .order_by(entries.c.id)
+)
+
+
+class Reads:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def host(self, reference: str) -> HostView:
+        with self._database.reading() as connection:
+            return HostView.of(find_host(connection, reference))
+
+    def hosts(self, query: HostQuery) -> Page[HostView]:
+        where = [hosts.c.id > (query.marker or 0)]
+        where += [hosts.c.state == query.state] if query.state else []
+        where += [hosts.c.sync == query.sync] if query.sync else []
+        with self._database.reading() as connection:
+            found = inventory.load_hosts(connection, *where, limit=query.limit + 1)
+        return _page([HostView.of(host) for host in found], query, lambda view: view.id)
+
+    def entries(self, kind: Kind, query: KeyQuery) -> Page[EntryView]:
+        select = _ENTRIES.where(entries.c.kind == kind, entries.c.id > (query.marker or 0))
+        if query.key is not None:
+            slot = Slot.parse(kind, query.key)
+            select = select.where(entries.c.key == slot.key)
+            select = select.where(entries.c.effect == slot.effect) if slot.effect else select
+        with self._database.reading() as connection:
+            if query.host is not None:
+                select = select.where(entries.c.host_id == find_host(connection, query.host, bare=True).id)
+            rows = connection.execute(select.limit(query.limit + 1))
+            return _page([EntryView(**row._asdict()) for row in rows], query, lambda view: view.id)
+
+    def entry(self, kind: Kind, uuid: str) -> EntryView | None:
+        syntax.check_text("a uuid", uuid)
+        with self._database.reading() as connection:
+            row = connection.execute(_ENTRIES.where(entries.c.kind == kind, entries.c.uuid == uuid)).first()
+        return EntryView(**row._asdict()) if row else None
+
+    def history(self, query: KeyQuery) -> Page[Event]:
+        """Newest first. A name also finds the events of earlier hosts that had it."""
+        select = _newest_first(history, query)
+        if query.key is not None:
+            select = select.where(
+                history.c.key.in_([query.key, *(f"{query.key}:{each}" for each in EFFECTS)])
+            )
+        with self._database.reading() as connection:
+            if query.host is not None:
+                select = select.where(_events_of(connection, query.host))
+            events = [Event(**row._asdict()) for row in connection.execute(select)]
+        return _page(events, query, lambda event: event.id)
+
+    def audits(self, query: Paging) -> Page[AuditReport]:
+        with self._database.reading() as connection:
+            reports = [
+                AuditReport(**row._asdict()) for row in connection.execute(_newest_first(audits, query))
+            ]
+        return _page(reports, query, lambda report: report.id)
+
+    def status(self) -> Status:
+        with self._database.reading() as connection:
+            header = inventory.load_header(connection)
+            counts = connection.execute(sa.select(hosts.c.sync, sa.func.count()).group_by(hosts.c.sync))
+            by_sync = dict(counts.tuples().all())
+            audit = connection.execute(_newest_first(audits, Paging(limit=1))).first()
+            return Status(
+                inventory=header.id,
+                revision=header.revision,
+                conductor=lease.holder(self._database, connection),
+                pause=header.pause,
+                cluster_uid=header.cluster_uid,
+                cluster_error=header.cluster_error,
+                hosts={sync: by_sync.get(sync, 0) for sync in Sync},
+                unadopted_nodes=header.unadopted,
+                pending_commands=journal.count_pending(connection, clock.now(self._database.clock)),
+                last_audit=AuditReport(**audit._asdict()) if audit else None,
+            )
+
+
+def find_host(connection: sa.Connection, reference: str, *, bare: bool = False) -> Host:
+    syntax.check_hostname(reference)
+    named = sa.or_(*(hosts.c[field] == value for field, value in references.readings(reference)))
+    found = inventory.load_hosts(connection, named, bare=bare)
+    for field, value in references.readings(reference):
+        for host in found:
+            if getattr(host, field) == value:
+                return host
+    raise references.no_such_host(reference)
+
+
+def _events_of(connection: sa.Connection, reference: str) -> sa.ColumnElement[bool]:
+    by_name = history.c.host == reference
+    try:
+        return by_name | (history.c.host_id == find_host(connection, reference, bare=True).id)
+    except NotFound:
+        if connection.scalar(sa.select(sa.exists().where(by_name))):
+            return by_name
+        raise
+
+
+def _newest_first(table: sa.Table, paging: Paging) -> sa.Select[Any]:
+    select = table.select().order_by(table.c.id.desc()).limit(paging.limit + 1)
+    return select if paging.marker is None else select.where(table.c.id < paging.marker)
+
+
+def _page(items: list[T], paging: Paging, marker: Callable[[T], int | None]) -> Page[T]:
+    """`items` holds one more than the limit if there is a next page."""
+    return Page(items[: paging.limit], marker(items[paging.limit - 1]) if len(items) > paging.limit else None)

@@ -1,0 +1,68 @@
+"""Creating, migrating and checking the schema."""
+
+import secrets
+from pathlib import Path
+
+import sqlalchemy as sa
+from msgspec.structs import asdict
+
+from conductor.model.errors import Refused, Unavailable
+from conductor.model.header import Header
+from conductor.model.words import quoted
+from conductor.store import tables
+from conductor.store.database import Database
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+# Read from the files' names, which keeps Alembic out of a running service's memory.
+VERSIONS = sorted(path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
+
+_MIGRATION_LOCK = 0x6B63  # any number, so long as every db-sync uses the same
+
+
+def version(connection: sa.Connection) -> str | None:
+    """None for an empty database. A schema from a later release is refused."""
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return None
+    found: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+    if found is not None and found not in VERSIONS:
+        raise Refused(
+            f"the database has schema {quoted(found)}, which is newer than this release's {VERSIONS[-1]}; "
+            "upgrade kube-conductor"
+        )
+    return found
+
+
+def check(database: Database) -> None:
+    """Raises Unavailable for what may be mended while we wait, and Refused for what cannot."""
+    with database.reading() as connection:
+        found = version(connection)
+    if found != VERSIONS[-1]:
+        has = f"schema {found}, and this release needs {VERSIONS[-1]}" if found else "no schema"
+        raise Unavailable(f"the database {database} has {has}; run 'conductor-manage db-sync'")
+
+
+def sync(database: Database) -> bool:
+    """Bring the schema up to date in one transaction, and say whether there was anything to do."""
+    with database.writing() as connection:
+        if not database.is_sqlite:
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        found = version(connection)
+        if found == VERSIONS[-1]:
+            return False
+        migrate(connection, VERSIONS[-1])
+        if found is None:
+            found_inventory(connection, Header(id=secrets.token_hex(6), incarnation=secrets.token_hex(4)))
+    return True
+
+
+def migrate(connection: sa.Connection, target: str) -> None:
+    from alembic import command, config
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(settings, target)
+
+
+def found_inventory(connection: sa.Connection, header: Header) -> None:
+    connection.execute(tables.header.insert(), asdict(header))
+    connection.execute(tables.lease.insert(), {"epoch": 0, "expires": 0})

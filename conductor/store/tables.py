@@ -1,0 +1,172 @@
+"""The tables. Where one holds a record of the model, its columns are that record's fields."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from conductor.model.entries import Kind
+from conductor.model.errors import Problem
+from conductor.model.header import Pause
+from conductor.model.hosts import Drain, Join, MachineDeletion, NodeState, Sync
+from conductor.model.lifecycle import State
+from conductor.model.outcomes import CommandState, Goal, Outcome
+from conductor.store.columns import Choice, Moment, Record, Serial
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+
+def required(name: str, kind: Any, *constraints: sa.ForeignKey, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, *constraints, nullable=False, **options)
+
+
+def optional(name: str, kind: Any, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, **options)
+
+
+header = sa.Table(
+    "header",
+    metadata,
+    required("id", sa.Text, primary_key=True),
+    required("incarnation", sa.Text),
+    required("earlier_incarnations", Record(dict[str, int])),
+    required("revision", sa.BigInteger),
+    required("last_host_id", sa.BigInteger),
+    optional("pause", Record(Pause)),
+    optional("cluster_uid", sa.Text),
+    optional("cluster_error", sa.Text),
+    required("unadopted", sa.Integer),
+    required("audits_started", sa.BigInteger),
+    required("audit_due", sa.Boolean),
+)
+
+hosts = sa.Table(
+    "hosts",
+    metadata,
+    required("id", Serial, primary_key=True, autoincrement=False),
+    required("uuid", sa.Text, unique=True),
+    # The conductor keeps names unique. A constraint would trip over two renames in one transaction.
+    optional("hostname", sa.Text, index=True),
+    optional("node_name", sa.Text, index=True),
+    required("details", Record(dict[str, str])),
+    required("created_at", Moment),
+    optional("updated_at", Moment),
+    required("revision", sa.BigInteger),
+    optional("conflict", sa.Text),
+    optional("tolerated_stamp", sa.Text),
+    required("state", Choice(State)),
+    required("step", sa.Text),
+    required("waiting_for", Record(tuple[str, ...])),
+    optional("drain", Record(Drain)),
+    optional("doomed_uid", sa.Text),
+    required("wiped", sa.Boolean),
+    optional("join", Record(Join)),
+    required("join_lapsed", sa.Boolean),
+    required("spent_tokens", Record(tuple[str, ...])),
+    optional("machine_deletion", Record(MachineDeletion)),
+    required("node", Choice(NodeState)),
+    optional("node_uid", sa.Text),
+    required("node_control_plane", sa.Boolean),
+    required("stamped_revision", sa.BigInteger),
+    required("delivered_revision", sa.BigInteger),
+    required("sync", Choice(Sync)),
+    required("reason", sa.Text),
+)
+
+entries = sa.Table(
+    "entries",
+    metadata,
+    required("id", Serial, primary_key=True),
+    required("uuid", sa.Text, unique=True),
+    required("host_id", sa.BigInteger, sa.ForeignKey(hosts.c.id, ondelete="CASCADE")),
+    required("kind", Choice(Kind)),
+    required("key", sa.Text),
+    required("effect", sa.Text),
+    optional("value", sa.Text),  # null in a removal that is not yet synced
+    required("revision", sa.BigInteger),
+    sa.UniqueConstraint("host_id", "kind", "key", "effect"),
+    sqlite_autoincrement=True,
+)
+
+journal = sa.Table(
+    "journal",
+    metadata,
+    required("position", Serial, primary_key=True),
+    required("id", sa.Text, unique=True),
+    required("command", sa.Text),
+    required("arguments", sa.Text),
+    required("actor", sa.Text),
+    optional("request_id", sa.Text),
+    optional("idempotency_key", sa.Text),
+    required("dry_run", sa.Boolean),
+    required("detached", sa.Boolean),
+    required("created_at", Moment),
+    required("deadline", Moment),
+    required("state", Choice(CommandState)),
+    optional("outcome", Record(Outcome)),
+    optional("error", Record(Problem)),
+    optional("goal", Record(Goal)),
+    sa.UniqueConstraint("actor", "idempotency_key"),
+    sa.Index(None, "state", "position"),
+    sqlite_autoincrement=True,
+)
+
+history = sa.Table(
+    "history",
+    metadata,
+    required("id", Serial, primary_key=True),
+    required("at", Moment),
+    required("revision", sa.BigInteger),
+    required("actor", sa.Text),
+    optional("request_id", sa.Text),
+    required("action", sa.Text),
+    optional("host_id", sa.BigInteger),  # no foreign key: a host's history outlives it
+    optional("host", sa.Text),
+    optional("kind", Choice(Kind)),
+    optional("key", sa.Text),
+    optional("old", sa.Text),
+    optional("new", sa.Text),
+    required("note", sa.Text),
+    sa.Index(None, "host_id", "id"),
+    sa.Index(None, "host", "id"),
+    sa.Index(None, "key", "id"),
+    sqlite_autoincrement=True,
+)
+
+audits = sa.Table(
+    "audits",
+    metadata,
+    required("id", Serial, primary_key=True, autoincrement=False),
+    required("started_at", Moment),
+    required("finished_at", Moment),
+    required("checked", sa.Integer),
+    required("reread", sa.Integer),
+    required("repaired", sa.Integer),
+    required("unrepaired", sa.Integer),
+    required("conflicts", sa.Integer),
+    required("missing", sa.Integer),
+    optional("error", sa.Text),
+)
+
+lease = sa.Table(
+    "lease",
+    metadata,
+    required("epoch", sa.BigInteger, primary_key=True, autoincrement=False),
+    optional("holder", sa.Text),
+    required("expires", sa.Double),  # in seconds, by the database's clock
+)
+
+api_tokens = sa.Table(
+    "api_tokens",
+    metadata,
+    required("name", sa.Text, primary_key=True),
+    required("role", sa.Text),
+    required("digest", sa.Text, unique=True),
+    required("created_at", Moment),
+)
