@@ -1,0 +1,1 @@
+"""conductorctl, which speaks HTTP only."""

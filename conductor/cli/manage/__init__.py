@@ -1,0 +1,1 @@
+"""conductor-manage, which works on the database and the cluster directly."""
