@@ -28,4 +28,10 @@ class ClusterLost(Struct, frozen=True):
     reason: str
 
 
-Observation = NodesListed | MachinesListed | Changed[Node] | Changed[Machine] | ClusterLost
+class ClusterFound(Struct, frozen=True):
+    """Ends a ClusterLost when the watch goes on where it was. Otherwise a NodesListed does."""
+
+    cluster_uid: str
+
+
+Observation = NodesListed | MachinesListed | Changed[Node] | Changed[Machine] | ClusterLost | ClusterFound

@@ -1,0 +1,108 @@
+"""What a machine has to know in order to join: a token, the endpoint, and the pins of the cluster's CA."""
+
+import hashlib
+import time
+from base64 import b64decode
+from datetime import UTC, datetime
+from urllib.parse import urlsplit
+
+import yaml
+from msgspec import Struct
+
+from conductor.kube import tokens, wire
+from conductor.kube.transport import Transport
+from conductor.kube.wire import Wire
+from conductor.model.requests import Failure
+from conductor.model.words import one_line
+
+_CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
+_PUBLISH = "publish it with 'kubeadm init phase bootstrap-token'"
+_SIGNING_TIME = 5.0
+
+
+class JoinSecret(Struct, frozen=True, kw_only=True):
+    """Holds a live token. It is never stored or logged."""
+
+    token: str
+    expires_at: datetime
+    endpoint: str
+    ca_cert_hashes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"JoinSecret(endpoint={self.endpoint!r}, expires_at={self.expires_at.isoformat()})"
+
+
+class _Secret(Wire):
+    metadata: wire.Metadata
+    data: dict[str, bytes] | None = None
+
+
+class _ConfigMap(Wire):
+    data: dict[str, str] | None = None
+
+
+def read(transport: Transport, token_id: str, owner: str) -> JoinSecret:
+    token, expires_at = _token(transport, token_id, owner)
+    endpoint, pins = _discovery(_signed_kubeconfig(transport, token_id))
+    return JoinSecret(token=token, expires_at=expires_at, endpoint=endpoint, ca_cert_hashes=pins)
+
+
+def _token(transport: Transport, token_id: str, owner: str) -> tuple[str, datetime]:
+    secret = transport.find(tokens.path(token_id), _Secret)
+    if secret is None:
+        raise Failure(f"join token {token_id} is no longer in the cluster; ask again for a new one", 404)
+    if (secret.metadata.labels or {}).get(tokens.OWNER) != owner:
+        raise Failure(f"join token {token_id} was not made for this host; ask again for a new one", 409)
+    data = secret.data or {}
+    try:
+        token = f"{token_id}.{data['token-secret'].decode()}"
+        expires_at = datetime.strptime(data["expiration"].decode(), "%Y-%m-%dT%H:%M:%S%z")
+    except (KeyError, ValueError):
+        raise Failure(f"someone has damaged the Secret of join token {token_id}; delete it") from None
+    if expires_at <= datetime.now(UTC):
+        raise Failure(f"join token {token_id} has expired; ask again for a new one", 409)
+    return token, expires_at.astimezone(UTC)
+
+
+def _signed_kubeconfig(transport: Transport, token_id: str) -> str:
+    """kubeadm trusts cluster-info only once the controller manager has signed it with the token."""
+    deadline = time.monotonic() + _SIGNING_TIME
+    while True:
+        found = transport.find(_CLUSTER_INFO, _ConfigMap)
+        if not (found and found.data and "kubeconfig" in found.data):
+            raise Failure(
+                f"kubeadm joins need a kubeconfig in ConfigMap kube-public/cluster-info; {_PUBLISH}"
+            )
+        if f"jws-kubeconfig-{token_id}" in found.data:
+            return found.data["kubeconfig"]
+        if time.monotonic() > deadline:
+            raise Failure(
+                f"kube-public/cluster-info has not been signed with join token {token_id}; "
+                "check that kube-controller-manager runs the bootstrapsigner controller, and ask again"
+            )
+        time.sleep(0.1)
+
+
+def _discovery(kubeconfig: str) -> tuple[str, tuple[str, ...]]:
+    try:
+        cluster = yaml.safe_load(kubeconfig)["clusters"][0]["cluster"]
+        server = urlsplit(cluster["server"])
+        if not server.hostname:
+            raise ValueError("its server is not a URL")
+        endpoint = server.netloc if server.port else f"{server.netloc}:443"
+        return endpoint, _pins(b64decode(cluster["certificate-authority-data"]))
+    except (yaml.YAMLError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise Failure(
+            f"kube-public/cluster-info does not give a server and its CA ({one_line(str(error))}); {_PUBLISH}"
+        ) from None
+
+
+def _pins(bundle: bytes) -> tuple[str, ...]:
+    """One for each certificate: there are two while a CA is being replaced."""
+    # Imported here, so that a conductor which is never asked for a join does not carry it.
+    from cryptography import x509
+    from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+    keys = (certificate.public_key() for certificate in x509.load_pem_x509_certificates(bundle))
+    encoded = (key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo) for key in keys)
+    return tuple(f"sha256:{hashlib.sha256(key).hexdigest()}" for key in encoded)

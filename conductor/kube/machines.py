@@ -1,0 +1,110 @@
+"""Reading and writing Machines. Their definition is etc/kubernetes/machine-crd.yaml."""
+
+from datetime import UTC, datetime
+from http import HTTPStatus
+from typing import Any
+
+from msgspec import Raw
+
+from conductor.kube import wire
+from conductor.kube.transport import METADATA, Transport
+from conductor.kube.wire import Wire
+from conductor.model.entries import OUR_DOMAIN
+from conductor.model.machines import (
+    FINALIZER,
+    CreateMachine,
+    DeleteMachine,
+    GetMachine,
+    IsMachineKindServed,
+    Machine,
+    MachineView,
+    PatchMachine,
+    RecordRefusal,
+)
+from conductor.model.requests import Failure
+from conductor.model.stamps import STAMP
+
+DEFINITION = f"machines.{OUR_DOMAIN}"
+_API_VERSION = f"{OUR_DOMAIN}/v1alpha1"
+_KIND = {"apiVersion": _API_VERSION, "kind": "Machine"}
+MACHINES = f"/apis/{_API_VERSION}/machines"
+
+
+class _Spec(Wire):
+    hostUUID: str = ""
+    node_name: str = ""
+
+
+class _Status(Wire):
+    phase: str = ""
+    node: str = ""
+    step: str = ""
+
+
+def decode(data: bytes | Raw) -> Machine:
+    machine = wire.decode(data, wire.Object)
+    metadata = machine.metadata
+    spec, status = wire.decode_or_empty(machine.spec, _Spec), wire.decode_or_empty(machine.status, _Status)
+    return Machine(
+        metadata.name,
+        metadata.uid,
+        metadata.version,
+        stamp=(metadata.annotations or {}).get(STAMP, ""),
+        view=MachineView(spec.hostUUID, spec.node_name, status.phase, status.node, status.step),
+        finalizers=metadata.finalizers or (),
+        terminating=metadata.deletion_timestamp is not None,
+    )
+
+
+def get(transport: Transport, request: GetMachine) -> Machine | None:
+    data = transport.find(f"{MACHINES}/{request.name}", Raw)
+    return None if data is None else decode(data)
+
+
+def is_served(transport: Transport, request: IsMachineKindServed) -> bool:
+    path = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{DEFINITION}"
+    definition = transport.find(path, wire.Object, accept=METADATA)
+    return definition is not None and definition.metadata.deletion_timestamp is None
+
+
+def create(transport: Transport, request: CreateMachine) -> Machine:
+    metadata = {"name": request.name, "annotations": {STAMP: request.stamp}, "finalizers": [FINALIZER]}
+    return decode(transport.send("POST", MACHINES, {**_KIND, "metadata": metadata, **_body(request.view)}))
+
+
+def patch(transport: Transport, request: PatchMachine) -> Machine:
+    machine = request.machine
+    changes = {"metadata": {"finalizers": machine.finalizers}, **_body(machine.view)}
+    return decode(transport.patch(f"{MACHINES}/{machine.name}", machine.uid, machine.version, changes))
+
+
+def delete(transport: Transport, request: DeleteMachine) -> None:
+    transport.delete(f"{MACHINES}/{request.machine.name}", request.machine.uid)
+
+
+def record_refusal(transport: Transport, request: RecordRefusal) -> None:
+    machine, now = request.machine, datetime.now(UTC).replace(microsecond=0)
+    event = {
+        "metadata": {"name": f"deletion-refused.{machine.uid}"},
+        "involvedObject": {**_KIND, "name": machine.name, "uid": machine.uid},
+        "type": "Warning",
+        "reason": "DeletionRefused",
+        "message": request.reason,
+        "source": {"component": "kube-conductor"},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
+    try:
+        # Kubernetes keeps the Events of a cluster-scoped object in the default namespace.
+        transport.send("POST", "/api/v1/namespaces/default/events", event)
+    except Failure as failure:
+        if failure.status != HTTPStatus.CONFLICT:
+            raise
+
+
+def _body(view: MachineView) -> dict[str, Any]:
+    return {
+        "spec": _Spec(view.host_uuid, view.node_name),
+        "status": _Status(view.phase, view.node, view.step),
+    }

@@ -1,0 +1,63 @@
+"""What an error from the API server, or from something in front of it, means."""
+
+from http import HTTPStatus
+
+from conductor.kube.wire import Wire
+from conductor.model.requests import Failure
+from conductor.model.words import one_line
+
+_LONGEST_RETRY_AFTER = 300
+
+
+class _Cause(Wire):
+    field: str = ""
+    message: str = ""
+    reason: str = ""
+
+
+class _Details(Wire):
+    name: str = ""
+    kind: str = ""
+    causes: list[_Cause] | None = None
+    retry_after_seconds: int = 0
+
+
+class Status(Wire):
+    kind: str = ""
+    code: int = 0
+    reason: str = ""
+    message: str = ""
+    details: _Details | None = None
+
+
+class Absent(Failure):
+    """The API server itself says that the object which we named does not exist."""
+
+
+class NotServed(Failure):
+    """Any other 404, such as a proxy's or that for an unknown kind. It says nothing about the object."""
+
+
+def failure(method: str, path: str, code: int, status: Status, retry_after: str = "") -> Failure:
+    details = status.details or _Details()
+    causes = details.causes or []
+    words = [status.message or _phrase(code)]
+    words += [cause.message for cause in causes if cause.reason == "DisruptionBudget"]
+    message = one_line(f"{method} {path} answered {code}: {' '.join(words)}")
+
+    if code == HTTPStatus.NOT_FOUND:
+        genuine = status.kind == "Status" and status.reason == "NotFound"
+        return Absent(message, code) if genuine and _names(path, details) else NotServed(message)
+    if code == HTTPStatus.UNPROCESSABLE_ENTITY and any(cause.field == "metadata.uid" for cause in causes):
+        code = HTTPStatus.CONFLICT.value  # A namesake has taken the object's place.
+    wait = int(retry_after[:9]) if retry_after.isdecimal() else details.retry_after_seconds
+    return Failure(message, code, min(wait, _LONGEST_RETRY_AFTER))
+
+
+def _names(path: str, details: _Details) -> bool:
+    """Whether the missing thing is the object at `path`, or the namespace that would hold it."""
+    return bool(details.name) and f"/{details.kind}/{details.name}/" in f"{path}/"
+
+
+def _phrase(code: int) -> str:
+    return next((known.phrase for known in HTTPStatus if known == code), "no reason given")

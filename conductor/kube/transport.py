@@ -1,0 +1,142 @@
+"""One HTTP request to the API server: always with a timeout, never repeated, and failing only as Failure."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from http import HTTPStatus
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
+
+import msgspec
+import urllib3
+from msgspec import Raw
+
+from conductor.kube import refusals, wire
+from conductor.kube.credentials import Credentials
+from conductor.kube.refusals import Absent, Status
+from conductor.model.requests import Failure
+from conductor.model.words import one_line
+
+T = TypeVar("T")
+
+JSON = "application/json"
+METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+PAGE_SIZE = 500
+
+Query = Mapping[str, str | int | None]
+
+
+class Transport:
+    """Safe to share between threads."""
+
+    def __init__(self, credentials: Credentials, timeout: float) -> None:
+        self._credentials = credentials
+        self._timeout = timeout
+
+    def send(
+        self, method: str, path: str, body: object = None, *, accept: str = JSON, query: Query | None = None
+    ) -> bytes:
+        with self._network():
+            return self._open(method, path, body, accept, query, self._timeout).data
+
+    def find(self, path: str, shape: type[T], *, accept: str = JSON) -> T | None:
+        """The object, or None if the API server says that there is none."""
+        try:
+            return wire.decode(self.send("GET", path, accept=accept), shape)
+        except Absent:
+            return None
+
+    def pages(self, path: str, *, accept: str = JSON, **filters: str) -> Iterator[wire.Page[Raw]]:
+        cursor = None
+        while True:
+            query: Query = {**filters, "limit": PAGE_SIZE, "continue": cursor}
+            page = wire.decode(self.send("GET", path, accept=accept, query=query), wire.Page[Raw])
+            yield page
+            if not (cursor := page.metadata.cursor):
+                return
+
+    def items(self, path: str, *, accept: str = JSON, **filters: str) -> Iterator[Raw]:
+        for page in self.pages(path, accept=accept, **filters):
+            yield from page.items or ()
+
+    def patch(
+        self, path: str, uid: str, version: int, changes: dict[str, Any], *, accept: str = JSON
+    ) -> bytes:
+        """A merge patch that holds only for this uid and version. There is no other way to change a thing."""
+        metadata = {**changes.get("metadata", {}), "uid": uid, "resourceVersion": str(version)}
+        return self.send("PATCH", path, {**changes, "metadata": metadata}, accept=accept)
+
+    def delete(self, path: str, uid: str) -> None:
+        with self.unless_gone(path, uid):
+            self.send("DELETE", path, {"preconditions": {"uid": uid}})
+
+    @contextmanager
+    def unless_gone(self, path: str, uid: str) -> Iterator[None]:
+        """A removal has not failed if that uid is gone, whether or not a namesake has its place."""
+        try:
+            yield
+        except Absent:
+            pass
+        except Failure as failure:
+            if failure.status != HTTPStatus.CONFLICT:
+                raise
+            found = self.find(path, wire.Identified, accept=METADATA)
+            if found and found.metadata.uid == uid:
+                raise
+
+    def open_stream(self, path: str, query: Query, silence: float) -> urllib3.BaseHTTPResponse:
+        with self._network():
+            return self._open("GET", path, None, JSON, query, silence)
+
+    def lines(self, stream: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
+        with self._network():
+            yield from stream
+
+    def _open(
+        self, method: str, path: str, body: object, accept: str, query: Query | None, timeout: float
+    ) -> urllib3.BaseHTTPResponse:
+        url = self._credentials.server + quote(path)
+        if query:
+            url += "?" + urlencode({name: value for name, value in query.items() if value is not None})
+        headers = {"Accept": accept, "User-Agent": "kube-conductor", **self._credentials.headers()}
+        if body is not None:
+            headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else JSON
+        response = self._credentials.pool.urlopen(
+            method,
+            url,
+            body=None if body is None else msgspec.json.encode(body),
+            headers=headers,
+            timeout=urllib3.Timeout(connect=self._timeout, read=timeout),
+            retries=False,
+            redirect=False,
+            preload_content=False,
+        )
+        if response.status < HTTPStatus.MULTIPLE_CHOICES:
+            return response
+        if response.status == HTTPStatus.UNAUTHORIZED or (
+            response.status == HTTPStatus.FORBIDDEN and self._credentials.anonymous
+        ):
+            self._credentials.reload()
+        status = wire.decode_or_empty(response.data, Status)
+        raise refusals.failure(method, path, response.status, status, response.headers.get("Retry-After", ""))
+
+    @contextmanager
+    def _network(self) -> Iterator[None]:
+        try:
+            yield
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            # The idle connections are probably dead too, and each would cost a timeout to find out.
+            self._credentials.pool.clear()
+            raise Failure(f"no answer from {self._credentials.server}: {_root_cause(error)}") from error
+
+
+def interrupt(stream: urllib3.BaseHTTPResponse) -> None:
+    """Wake the thread that reads this stream, unless it has finished already."""
+    with suppress(OSError, RuntimeError, ValueError):
+        stream.shutdown()
+
+
+def _root_cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return one_line(str(error)) or type(error).__name__

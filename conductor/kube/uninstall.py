@@ -1,0 +1,76 @@
+"""Taking one inventory's marks off the cluster. Nodes, their labels and all that is not ours stay."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from conductor.kube import access, machines, nodes, tokens
+from conductor.kube.refusals import NotServed
+from conductor.kube.transport import Transport
+from conductor.model.errors import Refused
+from conductor.model.header import Header
+from conductor.model.join import DeleteToken
+from conductor.model.machines import DeleteMachine, GetMachine, IsMachineKindServed, Machine, ours, released
+from conductor.model.nodes import Node
+from conductor.model.requests import Failure
+from conductor.model.sync import GetNode, plan_unstamp
+
+_ATTEMPTS = 10
+
+
+def run(transport: Transport, header: Header, dry_run: bool) -> Iterator[str]:
+    if header.cluster_uid not in (None, found := access.cluster_uid(transport)):
+        raise Refused(
+            f"this inventory is bound to cluster {header.cluster_uid}, and the kubeconfig leads to {found}; "
+            "use the right kubeconfig, or rebind the inventory first"
+        )
+    for what, remove in _marks(transport, header):
+        if not dry_run:
+            remove()
+        yield f"{'would remove' if dry_run else 'removed'} {what}"
+
+
+def _marks(transport: Transport, header: Header) -> Iterator[tuple[str, Callable[[], None]]]:
+    # Each list is read to its end first, because a page's cursor expires after a few minutes.
+    for token in list(tokens.of_inventory(transport, header.id)):
+        yield f"join token {token.id}", partial(tokens.delete, transport, DeleteToken(token))
+    for machine in _machines(transport):
+        if ours(machine, header):
+            yield f"Machine {machine.name}", partial(_remove_machine, transport, machine)
+    for node in [nodes.decode(item) for item in transport.items(nodes.NODES)]:
+        if plan_unstamp(node, header):
+            yield f"the stamp of Node {node.name}", partial(_unstamp, transport, node, header)
+
+
+def _machines(transport: Transport) -> list[Machine]:
+    try:
+        return [machines.decode(item) for item in transport.items(machines.MACHINES)]
+    except NotServed:
+        if machines.is_served(transport, IsMachineKindServed()):
+            raise
+        return []
+
+
+def _remove_machine(transport: Transport, machine: Machine, attempts: int = _ATTEMPTS) -> None:
+    try:
+        if release := released(machine):
+            machines.patch(transport, release)
+    except Failure as failure:
+        if not (failure.stale and attempts):
+            raise
+        fresh = machines.get(transport, GetMachine(machine.name))
+        if fresh and fresh.uid == machine.uid:
+            _remove_machine(transport, fresh, attempts - 1)
+    else:
+        if not machine.terminating:
+            machines.delete(transport, DeleteMachine(machine))
+
+
+def _unstamp(transport: Transport, node: Node, header: Header, attempts: int = _ATTEMPTS) -> None:
+    try:
+        if patch := plan_unstamp(node, header):
+            nodes.patch(transport, patch)
+    except Failure as failure:
+        if not (failure.stale and attempts):
+            raise
+        if fresh := nodes.get(transport, GetNode(node.name)):
+            _unstamp(transport, fresh, header, attempts - 1)

@@ -1,0 +1,73 @@
+"""The JSON that all kinds of object share. Fields that are not named here are never looked at."""
+
+from datetime import datetime
+from typing import Annotated, Generic, TypeVar
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from conductor.model.requests import Failure
+
+T = TypeVar("T")
+
+NULL = Raw(b"null")
+
+
+class Wire(Struct, rename="camel", gc=False):
+    """Go writes an empty list or map as null, so every such field has to allow None."""
+
+
+class Identity(Wire):
+    name: str
+    uid: str
+    # An empty or zero version would turn our preconditions off.
+    resource_version: Annotated[str, Meta(pattern=r"^[1-9][0-9]*$")]
+
+    @property
+    def version(self) -> int:
+        return int(self.resource_version)
+
+
+class Metadata(Identity):
+    namespace: str = ""
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    finalizers: tuple[str, ...] | None = None
+    deletion_timestamp: datetime | None = None
+
+
+class Identified(Wire):
+    metadata: Identity
+
+
+class Object(Wire):
+    """The spec and the status stay raw, so that a fault in one of them spoils nothing else."""
+
+    metadata: Metadata
+    spec: Raw = NULL
+    status: Raw = NULL
+
+
+class Position(Wire):
+    resource_version: str = ""
+    cursor: str | None = msgspec.field(default=None, name="continue")
+
+
+class Page(Wire, Generic[T]):
+    metadata: Position
+    items: list[T] | None  # required, or any JSON object would pass for an empty list
+
+
+def decode(data: bytes | Raw, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Failure(f"cannot read the API server's reply: {error}") from None
+
+
+def decode_or_empty(data: bytes | Raw, shape: type[T]) -> T:
+    """For a part that we can do without. All fields of `shape` must have defaults."""
+    try:
+        return decode(data, shape)
+    except Failure:
+        return shape()
