@@ -8,7 +8,7 @@ from unittest import mock
 
 import pytest
 
-from tests.testbed import ControlPlane, KubeProxy, PostgreSQL, RabbitMQ, isolated_environment
+from tests.testbed import ControlPlane, KubeProxy, PostgreSQL, RabbitMQ, isolated_environment, manifests
 
 
 @contextlib.contextmanager
@@ -71,6 +71,29 @@ def proxy(control_plane, cluster):
     """A proxy with no rules yet, in front of an empty cluster."""
     with KubeProxy(control_plane) as proxy:
         yield proxy
+
+
+@pytest.fixture(scope="session")
+def service_account_token(control_plane):
+    return manifests.install_rbac(control_plane)
+
+
+@pytest.fixture
+def kubeconfig(control_plane, cluster, service_account_token):
+    """The path of a kubeconfig for an empty cluster, with only the rights that etc/ grants."""
+    return control_plane.kubeconfig(token=service_account_token)
+
+
+@pytest.fixture
+def proxy_kubeconfig(proxy, service_account_token):
+    """The same by way of `proxy`."""
+    return proxy.kubeconfig(token=service_account_token)
+
+
+@pytest.fixture
+def machine_crd(cluster):
+    """The Machine CRD, installed. The next test's `cluster` removes it."""
+    return manifests.MachineCrd(cluster).install()
 
 
 @pytest.fixture

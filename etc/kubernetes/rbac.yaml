@@ -1,0 +1,115 @@
+# The ServiceAccount that kube-conductor runs as, with all that it needs and no more.
+# `conductor-manage check` lists whatever is missing.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kube-conductor
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kube-conductor
+  namespace: kube-conductor
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-conductor
+rules:
+  # The uid of kube-system tells one cluster from another.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  # Labels, taints, annotations and cordons; reinstall and delete.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch, delete]
+  # Drains. Only a forced one deletes a pod.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, delete]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  # Machines, if machine-crd.yaml is installed.
+  - apiGroups: [kube-conductor.dev]
+    resources: [machines]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [machines.kube-conductor.dev]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kube-conductor
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-conductor}
+subjects:
+  - {kind: ServiceAccount, name: kube-conductor, namespace: kube-conductor}
+---
+# Join tokens are Secrets with random names, and RBAC cannot select by prefix or type. So this Role covers
+# every Secret in kube-system, which is close to being an administrator.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kube-conductor
+  namespace: kube-system
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kube-conductor
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-conductor}
+subjects:
+  - {kind: ServiceAccount, name: kube-conductor, namespace: kube-conductor}
+---
+# The endpoint and the CA that a joining machine is given.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kube-conductor
+  namespace: kube-public
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-info]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kube-conductor
+  namespace: kube-public
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-conductor}
+subjects:
+  - {kind: ServiceAccount, name: kube-conductor, namespace: kube-conductor}
+---
+# The Event that says why a Machine's deletion was refused.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kube-conductor
+  namespace: default
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kube-conductor
+  namespace: default
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-conductor}
+subjects:
+  - {kind: ServiceAccount, name: kube-conductor, namespace: kube-conductor}

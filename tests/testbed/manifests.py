@@ -1,0 +1,47 @@
+"""Installing the manifests that the project ships, just as they are."""
+
+from pathlib import Path
+
+import yaml
+
+from tests.testbed.waiting import wait_for
+
+DIRECTORY = Path(__file__).parents[2] / "etc" / "kubernetes"
+MACHINES = "/apis/kube-conductor.dev/v1alpha1/machines"
+
+_DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
+def install_rbac(control_plane):
+    """Returns a token for the conductor's ServiceAccount."""
+    if not control_plane.api_server.running:
+        control_plane.restart_api_server()
+    control_plane.kubectl("apply", "--server-side", "--validate=false", "-f", DIRECTORY / "rbac.yaml")
+    return control_plane.cluster.service_account_token("kube-conductor", "kube-conductor")
+
+
+class MachineCrd:
+    def __init__(self, cluster):
+        self._cluster = cluster
+        self._definition = yaml.safe_load((DIRECTORY / "machine-crd.yaml").read_text())
+        self._path = f"{_DEFINITIONS}/{self._definition['metadata']['name']}"
+
+    def install(self):
+        self._cluster.apply(_DEFINITIONS, self._definition)
+        wait_for(lambda: self._cluster.send("GET", MACHINES).status == 200, message="Machines are not served")
+        return self
+
+    def remove(self, wait=True):
+        """As with kubectl, it stays Terminating until the Machines' finalizers have been released."""
+        self._cluster.delete(self._path)
+        if wait:
+            wait_for(lambda: not self.exists(), message="the Machine CRD did not go")
+
+    def exists(self):
+        return self._cluster.get(self._path) is not None
+
+    def machine(self, name):
+        return self._cluster.get(f"{MACHINES}/{name}")
+
+    def delete_machine(self, name):
+        self._cluster.delete(f"{MACHINES}/{name}")
