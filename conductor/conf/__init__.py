@@ -8,7 +8,18 @@ from importlib import metadata
 from oslo_config import cfg
 from oslo_log import log
 
-from conductor.conf import api, audit, conductor, database, default, history, kubernetes, labels, lifecycle
+from conductor.conf import (
+    api,
+    audit,
+    cloud,
+    conductor,
+    database,
+    default,
+    history,
+    kubernetes,
+    labels,
+    lifecycle,
+)
 
 PROJECT = "kube-conductor"
 
@@ -16,12 +27,15 @@ _GROUPS: dict[str, Sequence[cfg.Opt]] = {
     "DEFAULT": default.OPTS,
     "api": api.OPTS,
     "audit": audit.OPTS,
+    "aws": cloud.AWS_OPTS,
+    "cloud": cloud.OPTS,
     "conductor": conductor.OPTS,
     "database": database.OPTS,
     "history": history.OPTS,
     "kubernetes": kubernetes.OPTS,
     "labels": labels.OPTS,
     "lifecycle": lifecycle.OPTS,
+    "openstack": cloud.OPENSTACK_OPTS,
 }
 
 # At debug level these libraries print whole requests, with their tokens and passwords.

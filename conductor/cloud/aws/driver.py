@@ -1,0 +1,109 @@
+"""Carries out requests to AWS."""
+
+import json
+from typing import Any
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import ClientError
+
+from conductor.cloud.aws.survey import marked_entities
+from conductor.model.cloud import aws as requests
+from conductor.model.cloud.marks import Part, Scope, System
+from conductor.model.cloud.requests import MISCONFIGURED, CloudRequest, Machine, Write
+from conductor.model.cloud.resources import Survey
+from conductor.model.requests import Failure
+from conductor.model.words import one_line
+
+_GONE = ("NoSuchEntity", "InvalidInstanceID.NotFound")
+_THROTTLED = ("Throttling", "RequestLimitExceeded")
+_EC2_MAY_ASSUME = json.dumps(
+    {
+        "Version": "2012-10-17",
+        "Statement": [
+            {"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}
+        ],
+    }
+)
+
+
+class Aws:
+    def __init__(self, profile: str | None, region: str | None, timeout: float) -> None:
+        session = boto3.Session(profile_name=profile, region_name=region)
+        # The planner decides what is sent again. A hidden retry of a create could be refused for the first.
+        config = Config(connect_timeout=timeout, read_timeout=timeout, retries={"total_max_attempts": 1})
+        account = session.client("sts", config=config).get_caller_identity()["Account"]
+        self.scope = Scope(System.AWS, account, session.region_name or "")
+        self._account = Scope(System.AWS, account)
+        self._iam = session.client("iam", config=config)
+        self._regional = session.client("ec2", config=config) if session.region_name else None
+
+    def perform(self, request: CloudRequest[Any]) -> Any:
+        try:
+            match request:
+                case requests.FindAccount():
+                    return self._account
+                case requests.SurveyAccount():
+                    return Survey(self._account, tuple(marked_entities(self._iam, request.row)))
+                case requests.GetInstance():
+                    return self._instance(request.id)
+                case Write():
+                    return self._change(request)
+        except ClientError as error:
+            code, words = (error.response["Error"].get(key) or "" for key in ("Code", "Message"))
+            if code in _GONE and isinstance(request, (requests.GetInstance, *requests.REMOVALS)):
+                return None
+            status = 429 if code in _THROTTLED else error.response["ResponseMetadata"]["HTTPStatusCode"]
+            raise Failure(f"{code}: {one_line(words).rstrip('.')}", status) from error
+        raise NotImplementedError(request)
+
+    @property
+    def _ec2(self) -> Any:
+        if self._regional is None:
+            raise Failure("EC2 needs a region; set [aws] region", MISCONFIGURED)
+        return self._regional
+
+    def _instance(self, instance_id: str) -> Machine | None:
+        for reservation in self._ec2.describe_instances(InstanceIds=[instance_id])["Reservations"]:
+            for instance in reservation["Instances"]:
+                if (state := instance["State"]["Name"]) != "terminated":
+                    tags = {tag["Key"]: tag["Value"] for tag in instance.get("Tags", ())}
+                    return Machine(self.scope, tags.get("Name", ""), state, state == "shutting-down")
+        return None
+
+    def _change(self, request: Write) -> None:
+        iam, name = self._iam, request.target
+        match request:
+            case requests.CreatePolicy():
+                iam.create_policy(PolicyName=name, Path=request.mark.path, PolicyDocument=request.document)
+            case requests.CreateRole():
+                iam.create_role(
+                    RoleName=name, Path=request.mark.path, AssumeRolePolicyDocument=_EC2_MAY_ASSUME
+                )
+            case requests.CreateInstanceProfile():
+                iam.create_instance_profile(InstanceProfileName=name, Path=request.mark.path)
+            case requests.AttachPolicy():
+                iam.attach_role_policy(RoleName=name, PolicyArn=request.other)
+            case requests.AddRole():
+                iam.add_role_to_instance_profile(InstanceProfileName=name, RoleName=request.other)
+            case requests.DetachPolicy():
+                iam.detach_role_policy(RoleName=name, PolicyArn=request.other)
+            case requests.RemoveRole():
+                iam.remove_role_from_instance_profile(InstanceProfileName=name, RoleName=request.other)
+            case requests.DeleteInlinePolicy():
+                iam.delete_role_policy(RoleName=name, PolicyName=request.other)
+            case requests.DeletePolicyVersion():
+                iam.delete_policy_version(PolicyArn=name, VersionId=request.other)
+            case requests.DeleteEntity(part=Part.POLICY):
+                iam.delete_policy(PolicyArn=name)  # The ARN has the mark in it.
+            case requests.DeleteEntity(part=Part.ROLE):
+                if iam.get_role(RoleName=name)["Role"]["Path"] == request.mark.path:
+                    iam.delete_role(RoleName=name)
+            case requests.DeleteEntity(part=Part.INSTANCE_PROFILE):
+                profile = iam.get_instance_profile(InstanceProfileName=name)["InstanceProfile"]
+                if profile["Path"] == request.mark.path:
+                    iam.delete_instance_profile(InstanceProfileName=name)
+            case requests.TerminateInstance():
+                self._ec2.terminate_instances(InstanceIds=[name])
+            case _:
+                raise NotImplementedError(request)

@@ -1,0 +1,79 @@
+"""Sends a request to the cloud that it is for, once the credentials are known to be for the right place."""
+
+import threading
+from typing import TypeVar, cast
+
+from oslo_config.cfg import ConfigOpts
+
+from conductor.cloud.driver import Driver
+from conductor.model.cloud.marks import System
+from conductor.model.cloud.requests import MISCONFIGURED, WRONG_SCOPE, CloudRequest
+from conductor.model.requests import Failure, Request
+from conductor.model.words import one_line
+
+T = TypeVar("T")
+
+_SETTINGS = {
+    System.OPENSTACK: "[openstack] cloud and its entry in clouds.yaml",
+    System.AWS: "[aws] region and profile, and the credentials that boto3 finds",
+}
+
+
+class Clouds:
+    def __init__(self, conf: ConfigOpts) -> None:
+        self._conf = conf
+        self._drivers: dict[System, Driver] = {}
+        self._locks = {system: threading.Lock() for system in System}
+
+    def perform(self, request: Request[T]) -> T:
+        """Safe to call from several threads. Raises nothing but Failure."""
+        assert isinstance(request, CloudRequest)
+        system = System(request.system)
+        driver = self._driver(system)
+        try:
+            if request.scope and not driver.scope.contains(request.scope):
+                raise Failure(
+                    f"this is in {request.scope}, but the credentials are for {driver.scope}; "
+                    f"correct {_SETTINGS[system]}",
+                    WRONG_SCOPE,
+                )
+            return cast(T, driver.perform(request))
+        except Failure as failure:
+            if failure.status in (None, 401, 403, MISCONFIGURED, WRONG_SCOPE):
+                self._drivers.pop(system, None)  # so that corrected credentials work without a restart
+            raise
+        except Exception as error:
+            self._drivers.pop(system, None)
+            raise Failure(f"{system} gave no usable answer: {_words(error)}") from error
+
+    def _driver(self, system: System) -> Driver:
+        with self._locks[system]:
+            if (driver := self._drivers.get(system)) is None:
+                driver = self._drivers[system] = self._log_in(system)
+            return driver
+
+    def _log_in(self, system: System) -> Driver:
+        conf = self._conf
+        try:
+            if system is System.OPENSTACK:
+                from conductor.cloud.openstack.driver import OpenStack
+
+                return OpenStack(conf.openstack.cloud, conf.cloud.timeout)
+            from conductor.cloud.aws.driver import Aws
+
+            return Aws(conf.aws.profile, conf.aws.region, conf.cloud.timeout)
+        except ModuleNotFoundError as error:
+            raise Failure(
+                f"{error.name} is not installed; install kube-conductor with its extra '{system}', "
+                f"as in: pip install '.[{system}]'",
+                MISCONFIGURED,
+            ) from error
+        except Exception as error:
+            # Whatever the cause, the request itself was never sent.
+            raise Failure(
+                f"cannot log in to {system}: {_words(error)}; check {_SETTINGS[system]}", MISCONFIGURED
+            ) from error
+
+
+def _words(error: Exception) -> str:
+    return one_line(repr(error) if isinstance(error, LookupError) else str(error)).rstrip(".")

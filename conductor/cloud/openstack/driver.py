@@ -1,0 +1,171 @@
+"""Carries out requests to OpenStack."""
+
+from typing import Any
+
+from conductor.cloud.openstack.project import Json, Project
+from conductor.cloud.openstack.survey import Surveyor
+from conductor.model.cloud import openstack as requests
+from conductor.model.cloud.ledger import Place
+from conductor.model.cloud.requests import WRONG_SCOPE, CloudRequest, Machine, Write
+from conductor.model.requests import Failure
+from conductor.model.words import listed, quoted
+
+# A dead API server is out of the pool within a quarter of a minute.
+_MONITOR = {"type": "TCP", "delay": 5, "timeout": 4, "max_retries": 2, "max_retries_down": 3}
+
+
+class OpenStack:
+    def __init__(self, cloud: str | None, timeout: float) -> None:
+        self._project = Project(cloud, timeout)
+        self.scope = self._project.scope
+
+    def perform(self, request: CloudRequest[Any]) -> Any:
+        match request:
+            case requests.SurveyProject():
+                return Surveyor(self._project, request).survey()
+            case requests.FindPlace():
+                return self._place(request)
+            case requests.AwaitBalancer():
+                found = self._project.octavia.find(f"/lbaas/loadbalancers/{request.id}", "loadbalancer")
+                return found and found["provisioning_status"]
+            case requests.GetServer():
+                return self._server(request.id)
+            case requests.DeleteServer():
+                return self._project.nova.delete(f"/servers/{request.target}")
+            case Write() if request.part in requests.OCTAVIA_PARTS:
+                return self._change_octavia(request)
+        return self._change_neutron(request)
+
+    def _change_octavia(self, request: Write) -> None:
+        octavia = self._project.octavia
+
+        def create(kind: str, **fields: Any) -> None:
+            octavia.call("POST", f"/lbaas/{kind}s", json={kind: {"name": request.target, **fields}})
+
+        match request:
+            case requests.CreateBalancer(address=address):
+                same = {"vip_address": address} if address else {}
+                create(
+                    "loadbalancer", description=request.description, vip_subnet_id=request.subnet_id, **same
+                )
+            case requests.CreateListener(allow=allow):
+                create(
+                    "listener",
+                    description=request.description,
+                    loadbalancer_id=request.parent_id,
+                    protocol="TCP",
+                    protocol_port=request.port,
+                    **({"allowed_cidrs": sorted(allow)} if allow else {}),
+                )
+            case requests.CreatePool():
+                create(
+                    "pool",
+                    description=request.description,
+                    listener_id=request.parent_id,
+                    protocol="TCP",
+                    lb_algorithm="ROUND_ROBIN",
+                )
+            case requests.CreateMonitor():
+                create("healthmonitor", pool_id=request.parent_id, **_MONITOR)
+            case requests.UpdateListener():
+                fields = {"default_pool_id": request.pool_id, "allowed_cidrs": sorted(request.allow) or None}
+                octavia.call("PUT", f"/lbaas/listeners/{request.target}", json={"listener": fields})
+            case requests.SetMembers():
+                members = [
+                    {"name": member.name, "address": member.address, "protocol_port": request.port}
+                    for member in request.members
+                ]
+                octavia.call("PUT", f"/lbaas/pools/{request.target}/members", json={"members": members})
+            case requests.DeleteBalancer():
+                octavia.delete(f"/lbaas/loadbalancers/{request.target}", cascade="true")
+            case _:
+                raise NotImplementedError(request)
+
+    def _change_neutron(self, request: CloudRequest[Any]) -> None:
+        neutron = self._project.neutron
+
+        def create(kind: str, **fields: Any) -> None:
+            neutron.call("POST", f"/{kind.replace('_', '-')}s", json={kind: fields})
+
+        match request:
+            case requests.CreateGroup():
+                create("security_group", name=request.target, description=request.description)
+            case requests.AddRule(rule=rule):
+                create(
+                    "security_group_rule",
+                    security_group_id=request.target,
+                    direction="ingress",
+                    ethertype="IPv6" if ":" in rule.cidr else "IPv4",
+                    protocol="tcp",
+                    port_range_min=rule.port,
+                    port_range_max=rule.port,
+                    remote_ip_prefix=rule.cidr,
+                )
+            case requests.CreateFloatingIp():
+                create(
+                    "floatingip",
+                    description=request.description,
+                    floating_network_id=request.network_id,
+                    port_id=request.port_id,
+                )
+            case requests.AttachFloatingIp():
+                body = {"floatingip": {"port_id": request.port_id}}
+                neutron.call("PUT", f"/floatingips/{request.target}", json=body)
+            case requests.AttachGroup() | requests.DetachGroup():
+                self._regroup(request)
+            case requests.DeleteFloatingIp():
+                neutron.delete(f"/floatingips/{request.target}")
+            case requests.DeleteGroup():
+                neutron.delete(f"/security-groups/{request.target}")
+            case _:
+                raise NotImplementedError(request)
+
+    def _regroup(self, request: requests.AttachGroup | requests.DetachGroup) -> None:
+        """The port's other groups are its owner's, so a change made since our read must fail our write."""
+        neutron, path = self._project.neutron, f"/ports/{request.port_id}"
+        if (port := neutron.find(path, "port")) is None:
+            return
+        groups = [group for group in port["security_groups"] if group != request.target]
+        if isinstance(request, requests.AttachGroup):
+            groups = [request.target] if request.alone else [*groups, request.target]
+        unchanged = {"If-Match": f"revision_number={port['revision_number']}"}
+        neutron.call("PUT", path, json={"port": {"security_groups": groups}}, headers=unchanged)
+
+    def _place(self, request: requests.FindPlace) -> Place:
+        subnet = self._one("subnet", request.subnet)
+        floating = None
+        if request.floating_network is not None:
+            floating = self._one("network", request.floating_network)
+            if not floating.get("router:external"):
+                raise Failure(f"network {quoted(request.floating_network)} is not an external one", 400)
+        return Place(
+            self.scope,
+            subnet["id"],
+            subnet["network_id"],
+            subnet["cidr"],
+            floating["id"] if floating else None,
+        )
+
+    def _one(self, kind: str, reference: str) -> Json:
+        neutron = self._project.neutron
+        found = neutron.every(f"/{kind}s", id=reference) or neutron.every(f"/{kind}s", name=reference)
+        if not found:
+            raise Failure(f"{self.scope} has no {kind} {quoted(reference)}; give its name or id", 404)
+        if len(found) > 1:
+            ids = listed([each["id"] for each in found])
+            raise Failure(
+                f"more than one {kind} is named {quoted(reference)}; give the id of one: {ids}", 409
+            )
+        return found[0]
+
+    def _server(self, server_id: str) -> Machine | None:
+        server = self._project.nova.find(f"/servers/{server_id}", "server")
+        if server is None or server["status"] in ("DELETED", "SOFT_DELETED"):
+            return None
+        if server["tenant_id"] != self.scope.account:
+            raise Failure(
+                f"server {server_id} is in project {server['tenant_id']}, not in {self.scope}", WRONG_SCOPE
+            )
+        return Machine(
+            self.scope, server["name"], server["status"], server.get("OS-EXT-STS:task_state") == "deleting"
+        )

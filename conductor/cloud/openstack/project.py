@@ -1,0 +1,94 @@
+"""A login to one project in one region, and plain REST calls to its services.
+
+The SDK finds credentials and endpoints. Its resource classes are not used, because they drop a filter that
+they do not know, hide a 404, and read a reply without the expected list as an empty one.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import openstack
+from openstack import exceptions
+
+from conductor.model.cloud.marks import Scope, System
+from conductor.model.requests import Failure
+from conductor.model.words import one_line
+
+Json = dict[str, Any]
+
+
+class Service:
+    def __init__(self, proxy: Any) -> None:
+        self._proxy = proxy
+
+    def call(self, method: str, path: str, **options: Any) -> Json:
+        response = self._proxy.request(path, method, connect_retries=0, status_code_retries=0, **options)
+        try:
+            exceptions.raise_from_response(response)
+        except exceptions.HttpException as error:
+            status = response.status_code
+            if status == 404 and "json" not in response.headers.get("content-type", ""):
+                # A proxy with no route says this too, and it does not mean that the thing is gone.
+                raise Failure(f"{response.url} gave a 404 that is not the service's own") from error
+            raise Failure(f"{status} {one_line(str(error.details)).rstrip('.')}", status) from error
+        return dict(response.json()) if response.content else {}
+
+    def find(self, path: str, key: str) -> Json | None:
+        try:
+            return dict(self.call("GET", path, skip_cache=True)[key])
+        except Failure as failure:
+            if failure.status != 404:
+                raise
+            return None
+
+    def every(self, path: str, **filters: Any) -> list[Json]:
+        key = path.rpartition("/")[2].replace("-", "_")
+        found: list[Json] = []
+        while True:
+            page = self.call("GET", path, params=filters, skip_cache=True)
+            found += page[key]
+            if not page[key] or all(link["rel"] != "next" for link in page.get(f"{key}_links", ())):
+                return found
+            filters["marker"] = found[-1]["id"]
+
+    def delete(self, path: str, **params: Any) -> None:
+        try:
+            self.call("DELETE", path, params=params)
+        except Failure as failure:
+            if failure.status != 404:
+                raise
+
+
+class Project:
+    def __init__(self, cloud: str | None, timeout: float) -> None:
+        self._connection = openstack.connect(cloud=cloud, api_timeout=timeout, app_name="kube-conductor")
+        session, config = self._connection.session, self._connection.config
+        access = session.auth.get_access(session)  # type: ignore[union-attr]
+        if not access.project_id:
+            raise ValueError("the credentials are not scoped to a project")
+        # With no region given the SDK takes the catalog's first, and it is that which must be recorded.
+        network = access.service_catalog.endpoint_data_for(
+            service_type="network",
+            interface=config.get_interface("network"),
+            region_name=config.region_name or None,
+        )
+        self.id: str = access.project_id
+        self.scope = Scope(System.OPENSTACK, self.id, network.region_name or "")
+
+    @cached_property
+    def has_octavia(self) -> bool:
+        session = self._connection.session
+        catalog = session.auth.get_access(session).service_catalog  # type: ignore[union-attr]
+        return bool(catalog.get_endpoints_data("load-balancer").get("load-balancer"))
+
+    @cached_property
+    def neutron(self) -> Service:
+        return Service(self._connection.network)
+
+    @cached_property
+    def octavia(self) -> Service:
+        return Service(self._connection.load_balancer)
+
+    @cached_property
+    def nova(self) -> Service:
+        return Service(self._connection.compute)

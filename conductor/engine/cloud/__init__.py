@@ -1,0 +1,1 @@
+"""Keeping the clouds as the ledger says they should be."""

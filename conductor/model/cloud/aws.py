@@ -1,0 +1,119 @@
+"""Requests to AWS. Deleting what is already gone is success."""
+
+from typing import Generic, TypeVar
+
+from conductor.model.cloud.marks import Mark, Part, Scope, System
+from conductor.model.cloud.requests import CloudRequest, Machine, Write
+from conductor.model.cloud.resources import Survey
+
+T = TypeVar("T", covariant=True)
+
+
+class _Read(CloudRequest[T], Generic[T], frozen=True):
+    system = System.AWS
+
+
+class FindAccount(_Read[Scope], frozen=True):
+    """The scope of IAM, which has no region."""
+
+
+class SurveyAccount(_Read[Survey], frozen=True):
+    """Everything in IAM with a mark, or only one row's."""
+
+    row: str | None = None
+
+    def __str__(self) -> str:
+        return "list the AWS account"
+
+
+class GetInstance(_Read[Machine | None], frozen=True):
+    """One that is terminated is gone."""
+
+    id: str
+
+    def __str__(self) -> str:
+        return f"read {Part.INSTANCE} {self.id}"
+
+
+class _Write(Write, frozen=True):
+    system = System.AWS
+
+
+class _Create(_Write, frozen=True):
+    mark: Mark
+
+    verb = "create"
+    creates = True
+
+    @property
+    def advice(self) -> str:
+        return "clear the cause and repeat 'cloud profile create', or give up with 'cloud profile delete'"
+
+
+class CreatePolicy(_Create, frozen=True):
+    document: str
+
+
+class CreateRole(_Create, frozen=True):
+    """One that EC2 may assume."""
+
+
+class CreateInstanceProfile(_Create, frozen=True):
+    pass
+
+
+class _Link(_Write, frozen=True):
+    other: str
+
+    def __str__(self) -> str:
+        return f"{self.verb.format(self.other)} {self.part} {self.target}"
+
+
+class AttachPolicy(_Link, frozen=True):
+    verb = "attach policy {} to"
+
+
+class DetachPolicy(_Link, frozen=True):
+    verb = "detach policy {} from"
+
+
+class AddRole(_Link, frozen=True):
+    verb = "add role {} to"
+
+
+class RemoveRole(_Link, frozen=True):
+    verb = "remove role {} from"
+
+
+class DeleteInlinePolicy(_Link, frozen=True):
+    verb = "delete inline policy {} of"
+
+
+class DeletePolicyVersion(_Link, frozen=True):
+    verb = "delete version {} of"
+
+
+class DeleteEntity(_Write, frozen=True):
+    """IAM deletes only by name, so the entity is first checked to be the marked one still."""
+
+    mark: Mark
+
+    verb = "delete"
+
+    @property
+    def advice(self) -> str:
+        return "detach it from whatever else uses it, and the conductor will go on"
+
+
+class TerminateInstance(_Write, frozen=True):
+    verb = "terminate"
+
+
+REMOVALS = (
+    DetachPolicy,
+    RemoveRole,
+    DeleteInlinePolicy,
+    DeletePolicyVersion,
+    DeleteEntity,
+    TerminateInstance,
+)

@@ -1,0 +1,133 @@
+"""What a cloud was seen to hold, cut down to the fields that we use."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from msgspec import Struct
+
+from conductor.model.cloud.marks import Mark, Part, Scope
+
+ACTIVE, ERROR = "ACTIVE", "ERROR"
+
+
+def is_pending(status: str | None) -> bool:
+    return status is not None and status.startswith("PENDING_")
+
+
+class Resource(Struct, frozen=True, kw_only=True):
+    """Something that carries a mark, which may be another inventory's."""
+
+    part: Part
+    id: str
+    name: str
+    mark: Mark
+    status: str = ""
+    created: str = ""  # only ever compared with another from the same service
+
+    def __str__(self) -> str:
+        return f"{self.part} {self.id}"
+
+
+class Port(Struct, frozen=True):
+    id: str
+    addresses: tuple[str, ...]
+    groups: tuple[str, ...]
+    secured: bool = True  # without port security it can have no group, and needs none
+
+
+class Backend(Struct, frozen=True):
+    """A member of a pool, as the cloud has it."""
+
+    address: str
+    port: int
+    serving: bool = True  # unless it is switched off or known to fail its health check
+
+
+class Listener(Resource, frozen=True, kw_only=True):
+    pool_id: str | None
+    allow: frozenset[str]
+
+
+class Pool(Resource, frozen=True, kw_only=True):
+    monitor_id: str | None
+    backends: tuple[Backend, ...]
+
+
+class Balancer(Resource, frozen=True, kw_only=True):
+    address: str | None
+    port_id: str | None
+    listeners: tuple[Listener, ...] = ()
+    pools: tuple[Pool, ...] = ()
+    lodgers: tuple[str, ...] = ()  # listeners and pools that someone else has put on it
+
+    @property
+    def backends(self) -> list[Backend]:
+        return [backend for pool in self.pools for backend in pool.backends]
+
+    @property
+    def serving(self) -> list[str]:
+        return [backend.address for backend in self.backends if backend.serving]
+
+
+class Rule(Struct, frozen=True, order=True):
+    """Lets TCP in."""
+
+    cidr: str
+    port: int
+
+
+class Group(Resource, frozen=True, kw_only=True):
+    rules: frozenset[Rule]
+
+
+class FloatingIp(Resource, frozen=True, kw_only=True):
+    port_id: str | None  # its name is its address
+
+
+class Policy(Resource, frozen=True, kw_only=True):
+    spare_versions: tuple[str, ...] = ()  # its id is its ARN
+
+
+class Role(Resource, frozen=True, kw_only=True):
+    attached: tuple[str, ...] = ()
+    inline: tuple[str, ...] = ()
+
+
+class InstanceProfile(Resource, frozen=True, kw_only=True):
+    roles: tuple[str, ...] = ()
+
+
+R = TypeVar("R", bound=Resource)
+
+
+class Survey(Struct, frozen=True):
+    """One whole listing. There is no partial one: any error fails it."""
+
+    scope: Scope
+    resources: tuple[Resource, ...] = ()
+    ports: tuple[Port, ...] = ()  # those in our groups, and those that were asked for
+    unmarked: frozenset[str] = frozenset()  # ids of everything else of the same kinds
+
+    def of_row(self, mark: Mark) -> list[Resource]:
+        return [each for each in self.of_inventory(mark.inventory) if each.mark.row == mark.row]
+
+    def of_inventory(self, inventory: str) -> list[Resource]:
+        return [each for each in self.resources if each.mark.inventory == inventory]
+
+    def ports_in(self, group: Group) -> list[Port]:
+        return [port for port in self.ports if group.id in port.groups]
+
+
+def only(kind: type[R], resources: Iterable[Resource], part: Part | None = None) -> list[R]:
+    return [each for each in resources if isinstance(each, kind) and part in (None, each.part)]
+
+
+def with_children(resources: Iterable[Resource]) -> Iterator[Resource]:
+    for resource in resources:
+        yield resource
+        if isinstance(resource, Balancer):
+            yield from resource.listeners
+            for pool in resource.pools:
+                yield pool
+                if pool.monitor_id:
+                    yield Resource(part=Part.MONITOR, id=pool.monitor_id, name=pool.name, mark=pool.mark)

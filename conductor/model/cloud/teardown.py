@@ -1,0 +1,116 @@
+"""Taking marked resources away in an order that leaves nothing. It needs a listing, and no ledger."""
+
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
+from itertools import groupby
+
+from conductor.model.cloud import aws, openstack
+from conductor.model.cloud.ledger import Row, SweepSpec
+from conductor.model.cloud.marks import Part, System
+from conductor.model.cloud.plans import DONE, Plan, block, send, wait
+from conductor.model.cloud.requests import Write
+from conductor.model.cloud.resources import (
+    ERROR,
+    Balancer,
+    FloatingIp,
+    Group,
+    InstanceProfile,
+    Policy,
+    Resource,
+    Role,
+    Survey,
+    is_pending,
+    only,
+)
+from conductor.model.words import listed
+
+
+def plan(row: Row, survey: Survey, now: datetime) -> Plan:
+    """Done only when the listing has nothing of the row's, and nothing can still be on its way."""
+    found = survey.of_row(row.mark)
+    coming = (awaiting(part) for part in row.awaited if not row.overdue(part, now))
+    return remove(found, survey) + sum(coming, DONE) + lost_marks(row, survey)
+
+
+def plan_sweep(spec: SweepSpec, doomed: Collection[Resource], survey: Survey) -> Plan:
+    in_use = [] if spec.force else [each for each in only(Balancer, doomed) if each.serving]
+    spared = {balancer.mark.row for balancer in in_use}
+    refusals = (block(f"{cutting_off(str(each), each.serving)}; repeat with --force") for each in in_use)
+    return remove([each for each in doomed if each.mark.row not in spared], survey) + sum(refusals, DONE)
+
+
+def swept(spec: SweepSpec, survey: Survey, inventory: str, open_rows: Collection[str] = ()) -> list[Resource]:
+    ours = survey.of_inventory(inventory)
+    return [each for each in ours if each.mark.row not in open_rows and spec.covers(each)]
+
+
+def remove(doomed: Iterable[Resource], survey: Survey) -> Plan:
+    remove_family = _remove_from_openstack if survey.scope.system is System.OPENSTACK else _remove_from_iam
+    families = groupby(sorted(doomed, key=lambda each: (each.mark.row, each.id)), lambda each: each.mark.row)
+    return sum((remove_family(list(family), survey) for _, family in families), DONE)
+
+
+def cutting_off(balancer: str, serving: Collection[str]) -> str:
+    return f"{balancer} is serving {listed(serving)}, so deleting it cuts off the cluster's API"
+
+
+def awaiting(part: Part) -> Plan:
+    return wait(f"a {part} was asked for and is not listed yet; it may still arrive")
+
+
+def lost_marks(row: Row, survey: Survey) -> Plan:
+    return Plan(
+        blocked=tuple(
+            f"{part} {known} has lost its mark, so it is left alone; "
+            f"set its description to '{row.mark.description(part)}', or delete it by hand"
+            for part, known in row.unmarked(survey).items()
+        )
+    )
+
+
+def _remove_from_openstack(family: list[Resource], survey: Survey) -> Plan:
+    scope, balancers = survey.scope, only(Balancer, family)
+    for balancer in balancers:
+        if balancer.lodgers:
+            return block(
+                f"{balancer} carries {listed(balancer.lodgers)}, which we did not make and which would go "
+                "with it; delete that, and the conductor will go on"
+            )
+
+    steps: list[Write | openstack.AwaitBalancer] = [
+        openstack.DeleteFloatingIp(scope, each.part, each.id) for each in only(FloatingIp, family)
+    ]
+    for balancer in balancers:
+        # While it is pending Octavia refuses. Once it has settled, the next plan deletes it.
+        if not is_pending(balancer.status):
+            steps.append(openstack.DeleteBalancer(scope, balancer.part, balancer.id))
+        steps.append(openstack.AwaitBalancer(scope, balancer.id, hoped=None))
+    for group in only(Group, family, Part.MEMBER_GROUP):
+        steps += [openstack.DetachGroup(scope, group.part, group.id, p.id) for p in survey.ports_in(group)]
+        steps.append(openstack.DeleteGroup(scope, group.part, group.id))
+    # The VIP port goes with the balancer. We put this group on no other port, so we take it off none.
+    vips = {balancer.port_id for balancer in balancers}
+    for group in only(Group, family, Part.VIP_GROUP):
+        strangers = tuple(port.id for port in survey.ports_in(group) if port.id not in vips)
+        steps.append(openstack.DeleteGroup(scope, group.part, group.id, strangers))
+    return sum((wait(f"{each} is in ERROR") for each in balancers if each.status == ERROR), send(*steps))
+
+
+def _remove_from_iam(family: list[Resource], survey: Survey) -> Plan:
+    scope = survey.scope
+
+    def steps() -> Iterator[Write]:
+        for profile in only(InstanceProfile, family):
+            yield from (aws.RemoveRole(scope, profile.part, profile.name, role) for role in profile.roles)
+            yield aws.DeleteEntity(scope, profile.part, profile.name, profile.mark)
+        for role in only(Role, family):
+            yield from (aws.DetachPolicy(scope, role.part, role.name, arn) for arn in role.attached)
+            yield from (aws.DeleteInlinePolicy(scope, role.part, role.name, name) for name in role.inline)
+            yield aws.DeleteEntity(scope, role.part, role.name, role.mark)
+        for policy in only(Policy, family):
+            yield from (
+                aws.DeletePolicyVersion(scope, policy.part, policy.id, v) for v in policy.spare_versions
+            )
+            yield aws.DeleteEntity(scope, policy.part, policy.id, policy.mark)
+
+    return send(*steps())

@@ -1,0 +1,34 @@
+"""Stands in for conductor.cloud.Clouds."""
+
+import itertools
+
+from conductor.model.cloud.marks import System
+from conductor.model.cloud.requests import WRONG_SCOPE
+from conductor.model.requests import Failure
+from tests.cloud.model.account import Account
+from tests.cloud.model.project import Project
+
+
+class ModelClouds:
+    """`clock` returns seconds. Assign to `project` or `account` to change the credentials."""
+
+    def __init__(self, clock):
+        self._clock = clock
+        self._numbers = itertools.count(1)
+        self.project = self.new_project()
+        self.account = self.new_account()
+
+    def new_project(self):
+        return Project(self._clock, self._numbers)
+
+    def new_account(self):
+        return Account(self._numbers)
+
+    def perform(self, request):
+        cloud = self.project if request.system == System.OPENSTACK else self.account
+        if request.scope and not cloud.scope.contains(request.scope):
+            raise Failure(
+                f"this is in {request.scope}, but the credentials are for {cloud.scope}", WRONG_SCOPE
+            )
+        cloud.catch_up()
+        return getattr(cloud, f"on_{type(request).__name__}")(request)

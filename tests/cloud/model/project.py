@@ -1,0 +1,246 @@
+"""An OpenStack project with the subnet `private` and the external network `public`."""
+
+import uuid
+from types import SimpleNamespace as Record
+
+from conductor.model.cloud.ledger import Place
+from conductor.model.cloud.marks import Mark, Part, Scope, System
+from conductor.model.cloud.requests import Machine
+from conductor.model.cloud.resources import (
+    Backend,
+    Balancer,
+    FloatingIp,
+    Group,
+    Listener,
+    Pool,
+    Port,
+    Survey,
+    is_pending,
+)
+from conductor.model.requests import Failure
+
+LAG = 2.0  # seconds that Octavia's worker or a hypervisor takes
+GROUPS = (Part.VIP_GROUP, Part.MEMBER_GROUP)
+
+
+class Project:
+    def __init__(self, clock, numbers):
+        self._clock, self._numbers = clock, numbers
+        self.scope = Scope(System.OPENSTACK, f"{next(numbers):032x}", "RegionOne")
+        self.things = {}  # by id
+        self.switches = set()  # as the test bed's
+        self.quotas = {}  # by kind
+        self._jobs = []
+
+    def add(self, kind, name="", description="", **fields):
+        if len(self.all(kind)) >= self.quotas.get(kind, 1000):
+            raise Failure(f"Quota exceeded for {kind}", 403 if kind == Part.BALANCER else 409)
+        key = str(uuid.UUID(int=next(self._numbers)))
+        self.things[key] = Record(id=key, kind=kind, name=name, description=description, **fields)
+        return self.things[key]
+
+    def all(self, kind, **match):
+        alike = [thing for thing in self.things.values() if thing.kind == kind]
+        return [thing for thing in alike if all(getattr(thing, key) == match[key] for key in match)]
+
+    def get(self, key):
+        if key not in self.things:
+            raise Failure(f"{key} could not be found", 404)
+        return self.things[key]
+
+    def drop(self, key):
+        """Delete a thing and its children."""
+        del self.things[key]
+        for thing in list(self.things.values()):
+            if getattr(thing, "parent", None) == key:
+                self.drop(thing.id)
+            for reference in ("pool_id", "port_id"):
+                if getattr(thing, reference, None) == key:
+                    setattr(thing, reference, None)
+
+    def catch_up(self):
+        for job in list(self._jobs):
+            if job.due <= self._clock() and f"{job.service}.hold" not in self.switches:
+                self._jobs.remove(job)
+                if job.may_fail and f"{job.service}.fail" in self.switches:
+                    job.thing.status, job.thing.deleting = "ERROR", False
+                elif job.thing.id in self.things:
+                    job.finish()
+
+    def _later(self, service, thing, finish, may_fail=True):
+        job = Record(service=service, thing=thing, finish=finish, may_fail=may_fail, due=self._clock() + LAG)
+        self._jobs.append(job)
+
+    # Reads.
+
+    def on_FindPlace(self, request):
+        if request.subnet != "private" or request.floating_network not in (None, "public"):
+            raise Failure(f"{self.scope} has no such subnet or network", 404)
+        return Place(self.scope, "private", "private", "10.9.0.0/24", request.floating_network)
+
+    def on_AwaitBalancer(self, request):
+        return self.things[request.id].status if request.id in self.things else None
+
+    def on_GetServer(self, request):
+        server = self.things.get(request.id)
+        return server and Machine(self.scope, server.name, server.status, server.deleting)
+
+    def on_SurveyProject(self, request):
+        unmarked = set()
+
+        def marked(kind, *parts, **match):
+            for thing in self.all(kind, **match):
+                marks = [
+                    (p, mark) for p in parts or [kind] if (mark := Mark.in_description(thing.description, p))
+                ]
+                if not marks:
+                    unmarked.add(thing.id)
+                for part, mark in marks:
+                    if request.row in (None, mark.row):
+                        yield thing, {"part": part, "mark": mark, "id": thing.id, "name": thing.name}
+
+        def children(balancer):
+            listeners = tuple(
+                Listener(**common, pool_id=thing.pool_id, allow=thing.allow)
+                for thing, common in marked(Part.LISTENER, parent=balancer.id)
+            )
+            pools = tuple(
+                Pool(**common, backends=thing.backends, monitor_id=self._monitor_of(thing))
+                for thing, common in marked(Part.POOL, parent=balancer.id)
+            )
+            lodgers = [each for each in self.all(Part.LISTENER, parent=balancer.id) if each.id in unmarked]
+            return {
+                "listeners": listeners,
+                "pools": pools,
+                "lodgers": tuple(f"listener {x.id}" for x in lodgers),
+            }
+
+        balancers = [
+            Balancer(
+                **common,
+                **({} if thing.status == "PENDING_DELETE" else children(thing)),
+                status=thing.status,
+                address=thing.address,
+                port_id=thing.vip,
+            )
+            for thing, common in marked(Part.BALANCER)
+        ]
+        groups = [Group(**common, rules=frozenset(thing.rules)) for thing, common in marked("group", *GROUPS)]
+        floating = [FloatingIp(**common, port_id=thing.port_id) for thing, common in marked(Part.FLOATING_IP)]
+        asked = {*request.addresses, *(each.address for each in balancers)} if request.network_id else set()
+        ports = tuple(
+            Port(port.id, (port.address,), tuple(port.groups))
+            for port in self.all("port")
+            if port.address in asked or any(group.id in port.groups for group in groups)
+        )
+        return Survey(self.scope, (*balancers, *groups, *floating), ports, frozenset(unmarked))
+
+    def _monitor_of(self, pool):
+        return next((monitor.id for monitor in self.all(Part.MONITOR, parent=pool.id)), None)
+
+    # Octavia.
+
+    def on_CreateBalancer(self, request):
+        taken = {port.address for port in self.all("port")}
+        address = request.address or next(a for n in range(100, 255) if (a := f"10.9.0.{n}") not in taken)
+        if address in taken:
+            raise Failure(f"IP address {address} already allocated", 409)
+        balancer = self.add(Part.BALANCER, request.target, request.description, status="PENDING_CREATE")
+        balancer.address = address
+        balancer.vip = self.add("port", parent=balancer.id, address=address, groups=["octavia's"]).id
+        self._later("octavia", balancer, lambda: setattr(balancer, "status", "ACTIVE"))
+
+    def _update(self, balancer_id, duplicate=False):
+        balancer = self.get(balancer_id)
+        if balancer.status != "ACTIVE":
+            raise Failure(f"Load Balancer {balancer.id} is immutable and cannot be updated", 409)
+        if duplicate:
+            raise Failure("There is one already", 409)
+        balancer.status = "PENDING_UPDATE"
+        self._later("octavia", balancer, lambda: setattr(balancer, "status", "ACTIVE"), may_fail=False)
+
+    def on_CreateListener(self, request):
+        parent = request.parent_id
+        self._update(parent, self.all(Part.LISTENER, parent=parent, port=request.port))
+        fields = {"parent": parent, "port": request.port, "allow": request.allow, "pool_id": None}
+        self.add(Part.LISTENER, request.target, request.description, **fields)
+
+    def on_CreatePool(self, request):
+        listener = self.get(request.parent_id)
+        self._update(listener.parent, listener.pool_id)
+        pool = self.add(Part.POOL, request.target, request.description, parent=listener.parent, backends=())
+        listener.pool_id = pool.id
+
+    def on_CreateMonitor(self, request):
+        pool = self.get(request.parent_id)
+        self._update(pool.parent, self._monitor_of(pool))
+        self.add(Part.MONITOR, request.target, parent=pool.id)
+
+    def on_UpdateListener(self, request):
+        listener = self.get(request.target)
+        self._update(listener.parent)
+        listener.pool_id, listener.allow = request.pool_id, request.allow
+
+    def on_SetMembers(self, request):
+        pool = self.get(request.target)
+        self._update(pool.parent)
+        pool.backends = tuple(Backend(member.address, request.port) for member in request.members)
+
+    def on_DeleteBalancer(self, request):
+        if balancer := self.things.get(request.target):
+            if is_pending(balancer.status):
+                raise Failure(f"Invalid state {balancer.status} of loadbalancer resource {balancer.id}", 409)
+            balancer.status = "PENDING_DELETE"
+            self._later("octavia", balancer, lambda: self.drop(balancer.id))
+
+    # Neutron.
+
+    def on_CreateGroup(self, request):
+        self.add("group", request.target, request.description, rules=set())
+
+    def on_AddRule(self, request):
+        group = self.get(request.target)
+        if request.rule in group.rules:
+            raise Failure("Security group rule already exists", 409)
+        group.rules.add(request.rule)
+
+    def on_AttachGroup(self, request):
+        if port := self.things.get(request.port_id):
+            others = [] if request.alone else [each for each in port.groups if each != request.target]
+            port.groups = [self.get(group).id for group in (*others, request.target)]
+
+    def on_DetachGroup(self, request):
+        if port := self.things.get(request.port_id):
+            port.groups = [group for group in port.groups if group != request.target]
+
+    def on_DeleteGroup(self, request):
+        if any(request.target in port.groups for port in self.all("port")):
+            raise Failure(f"Security Group {request.target} in use", 409)
+        self.things.pop(request.target, None)
+
+    def _vacant(self, port_id):
+        if self.all(Part.FLOATING_IP, port_id=self.get(port_id).id):
+            raise Failure(f"port {port_id} already has a floating IP", 409)
+        return port_id
+
+    def on_CreateFloatingIp(self, request):
+        address = f"203.0.113.{next(self._numbers) % 250 + 2}"
+        self.add(Part.FLOATING_IP, address, request.description, port_id=self._vacant(request.port_id))
+
+    def on_AttachFloatingIp(self, request):
+        self.get(request.target).port_id = self._vacant(request.port_id)
+
+    def on_DeleteFloatingIp(self, request):
+        self.things.pop(request.target, None)
+
+    # Nova.
+
+    def new_server(self, name):
+        return self.add("server", name, status="ACTIVE", deleting=False, locked=False).id
+
+    def on_DeleteServer(self, request):
+        if server := self.things.get(request.target):
+            if server.locked:
+                raise Failure(f"Instance {server.id} is locked", 409)
+            server.deleting = True
+            self._later("nova", server, lambda: self.drop(server.id))

@@ -1,0 +1,5 @@
+from tests.cloud.contract import OpenStackContract
+
+
+class TestRealServices(OpenStackContract):
+    pass
