@@ -1,0 +1,108 @@
+"""The course of every command that changes something: rehearse, ask, send, and follow."""
+
+import argparse
+from typing import ClassVar
+
+from conductor.cli import terminal
+from conductor.cli.command import Exit, add_format
+from conductor.cli.ctl import arguments
+from conductor.cli.ctl.client import Remote, Request
+from conductor.cli.ctl.following import Follower
+from conductor.model.outcomes import Outcome, Receipt
+
+_CHANGES_SHOWN = 20  # a dry run shows all that the API sends
+
+
+class Change(Remote):
+    patience: ClassVar[float] = 60  # seconds without progress after which we stop waiting
+
+    def request(self, args: argparse.Namespace) -> Request:
+        raise NotImplementedError
+
+    def may_need_asking(self, args: argparse.Namespace) -> bool:
+        """False saves a round trip, where the conductor never has a caution to give."""
+        return True
+
+    def as_confirmed(self, request: Request, preview: Outcome) -> Request | None:
+        """A chance to hold the request to what the person has seen. None if that was nothing."""
+        return request
+
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser = super().get_parser(prog_name)
+        arguments.add_change_flags(parser)
+        add_format(parser)
+        return parser
+
+    def take_action(self, args: argparse.Namespace) -> Exit:
+        request = self.request(args)
+        if args.dry_run:
+            show_rehearsal(self.client.submit(request, dry_run=True), as_json=args.format == "json")
+            return Exit.DONE
+        if not args.yes and self.may_need_asking(args):
+            rehearsal = self.client.submit(request, dry_run=True)
+            assert rehearsal.outcome
+            _ask(rehearsal.outcome)
+            if (confirmed := self.as_confirmed(request, rehearsal.outcome)) is None:
+                if args.format == "json":
+                    terminal.say_json(rehearsal)
+                else:
+                    terminal.say(*describe(rehearsal.outcome))
+                return Exit.DONE
+            request = confirmed
+
+        follower = Follower(self.client, args.timeout, self.patience)
+        receipt = self.client.submit(request, wait=0 if args.no_wait else follower.turn())
+        if args.format == "text":
+            terminal.say(*describe(receipt.outcome, _CHANGES_SHOWN))
+        if not args.no_wait:
+            receipt = follower.follow(receipt)
+        if args.format == "json":
+            terminal.say_json(receipt)
+        return _conclude(receipt, args)
+
+
+def _ask(preview: Outcome) -> None:
+    if preview.caution:
+        if terminal.can_ask():
+            terminal.remark("This is what would happen:", *describe(preview, _CHANGES_SHOWN))
+        terminal.confirm(preview.caution)
+
+
+def show_rehearsal(receipt: Receipt, *, as_json: bool) -> None:
+    if as_json:
+        terminal.say_json(receipt)
+        return
+    terminal.say("Dry run: nothing was changed. This is what would happen:", *describe(receipt.outcome))
+    if receipt.outcome and receipt.outcome.caution:
+        terminal.say(f"caution: {receipt.outcome.caution}")
+
+
+def describe(outcome: Outcome | None, limit: int | None = None) -> list[str]:
+    if outcome is None:
+        return []
+    shown = outcome.changes[:limit]
+    hidden = max(outcome.change_count, len(outcome.changes)) - len(shown)
+    return [
+        outcome.summary,
+        *(f"  {change}" for change in shown),
+        *([f"  and {hidden:,} more"] if hidden else []),
+        *(f"note: {note}" for note in outcome.notes),
+    ]
+
+
+def _conclude(receipt: Receipt, args: argparse.Namespace) -> Exit:
+    progress = receipt.progress
+    if progress is None or progress.finished:
+        if args.format == "text" and progress and progress.total:
+            terminal.say(progress.report or "done")
+        return Exit.DONE
+
+    first, *others = progress.waiting_for or [progress.report or "the conductor is still at work"]
+    why = f"{first} (and {len(others)} more)" if others else first
+    if progress.failed:
+        terminal.remark(f"conductorctl: applied, but it will not finish: {why}")
+        return Exit.FAILED
+    count = f" ({progress.done:,} of {progress.total:,} hosts done)" if progress.total > 1 else ""
+    later = f"'conductorctl command show {receipt.id}' tells how far it is"
+    terminal.remark(f"applied, but not finished{count}: {why}; {later}")
+    return Exit.DONE if args.no_wait else Exit.UNFINISHED

@@ -1,0 +1,141 @@
+"""The native REST API, in the model's records."""
+
+import functools
+import http.client
+import itertools
+import os
+import ssl
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
+
+import msgspec
+from msgspec import Struct
+
+from conductor.cli.command import Command
+from conductor.cli.ctl import endpoint
+from conductor.cli.ctl.endpoint import Endpoint
+from conductor.model import limits
+from conductor.model.errors import ConductorError, Invalid, OutcomeUnknown, Problem, Unavailable
+from conductor.model.outcomes import Receipt
+from conductor.model.views import Page
+from conductor.model.words import one_line
+
+T = TypeVar("T")
+
+_CONNECT_TIMEOUT, _ANSWER_TIMEOUT = 10, 60
+_RETRY_PAUSES = (0.2, 1, 2)
+
+
+class Request(Struct, frozen=True):
+    method: str
+    path: str
+    body: object = None
+    query: Mapping[str, object] = {}
+    timeout: float | None = None  # for the answer
+
+
+class Unanswered(Unavailable):
+    """The request was sent, and no answer of the API's came back."""
+
+
+class Client:
+    def __init__(self, api: Endpoint) -> None:
+        self._api = api
+
+    def get(self, path: str, into: type[T], **query: object) -> T:
+        return self.send(Request("GET", path, query=query), into)
+
+    def each(self, path: str, into: type[T], at_most: int | None = None, **query: object) -> Iterator[T]:
+        """The items of a list, page after page."""
+        query["limit"] = min(at_most or limits.PAGE_SIZE, limits.PAGE_SIZE)
+        return itertools.islice(self._items(path, into, query), at_most)
+
+    def _items(self, path: str, into: type[T], query: dict[str, object]) -> Iterator[T]:
+        pages: Any = Page
+        while (page := self.get(path, pages[into], **query)).next is not None:
+            yield from page.items
+            query["marker"] = page.next
+        yield from page.items
+
+    def submit(self, request: Request, **query: object) -> Receipt:
+        """Have a command applied. It is sent again if its answer is lost, and its key makes that safe."""
+        request = msgspec.structs.replace(request, query={**request.query, **query})
+        key = {"Idempotency-Key": os.urandom(16).hex()}
+        try:
+            return self.send(request, Receipt, key)
+        except (Unanswered, OutcomeUnknown) as error:
+            doubt = error
+        for pause in _RETRY_PAUSES:
+            time.sleep(pause)
+            try:
+                return self.send(request, Receipt, key)
+            except (Unavailable, OutcomeUnknown):
+                continue  # That says nothing about the first attempt.
+        if isinstance(doubt, OutcomeUnknown) or query.get("dry_run"):
+            raise doubt
+        raise OutcomeUnknown(f"{doubt}; the command may have run, so look at 'conductorctl history'")
+
+    def send(self, request: Request, into: type[T], headers: Mapping[str, str] = {}) -> T:
+        status, reason, data = self._exchange(request, headers)
+        try:
+            if status < 300:
+                return msgspec.json.decode(data, type=into)
+            raise msgspec.json.decode(data, type=Problem).exception()
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            # A gateway's error does not tell whether the request got through.
+            kind = Unanswered if status >= 500 else ConductorError
+            answer = one_line(f"{status} {reason}", 80)
+            raise kind(f"{self._api} answered {answer}, but not as kube-conductor's API does") from None
+
+    def _exchange(self, request: Request, headers: Mapping[str, str]) -> tuple[int, str, bytes]:
+        given = urlencode({name: _text(value) for name, value in request.query.items() if value is not None})
+        target = f"{self._api.url.path}/api/v1{quote(request.path)}{'?' if given else ''}{given}"
+        body = None if request.body is None else msgspec.json.encode(request.body)
+        headers = {"X-Auth-Token": self._api.token, "Content-Type": "application/json", **headers}
+        with closing(self._connect()) as connection:
+            connection.sock.settimeout(request.timeout or _ANSWER_TIMEOUT)
+            try:
+                connection.request(request.method, target, body, headers)
+                response = connection.getresponse()
+                return response.status, response.reason, response.read()
+            except (OSError, http.client.HTTPException) as error:
+                raise Unanswered(f"{self._api} did not answer: {one_line(str(error), 200)}") from error
+
+    def _connect(self) -> http.client.HTTPConnection:
+        url = self._api.url
+        connection = (
+            http.client.HTTPSConnection(url.netloc, timeout=_CONNECT_TIMEOUT, context=self._trust)
+            if url.scheme == "https"
+            else http.client.HTTPConnection(url.netloc, timeout=_CONNECT_TIMEOUT)
+        )
+        try:
+            connection.connect()
+        except ssl.SSLCertVerificationError as error:
+            why = error.verify_message.rstrip(".")
+            raise Invalid(f"{self._api} is not trusted: {why}; --ca-file names the CA to trust") from error
+        except (OSError, UnicodeError) as error:
+            raise Unavailable(f"{self._api} cannot be reached: {error}; is the API running there?") from error
+        return connection
+
+    @functools.cached_property
+    def _trust(self) -> ssl.SSLContext:
+        try:
+            return ssl.create_default_context(cafile=self._api.ca_file)
+        except OSError as error:
+            raise Invalid(f"the CA file {self._api.ca_file} cannot be used: {error.strerror}") from None
+
+
+class Remote(Command):
+    """A command that talks to the API."""
+
+    @functools.cached_property
+    def client(self) -> Client:
+        options = self.app.options
+        return Client(endpoint.find(options.url, options.token_file, options.ca_file))
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,170 @@
+"""conductorctl host list, show, add, update, adopt and forget."""
+
+import argparse
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from conductor.cli import terminal
+from conductor.cli.command import BadUsage
+from conductor.cli.ctl import arguments
+from conductor.cli.ctl.change import Change
+from conductor.cli.ctl.client import Remote, Request
+from conductor.cli.tables import Listing, Showing
+from conductor.model.commands.hosts import AddHost, AdoptHosts, ForgetHosts
+from conductor.model.entries import Kind
+from conductor.model.hosts import Sync
+from conductor.model.lifecycle import State
+from conductor.model.outcomes import Outcome
+from conductor.model.views import HostView, Status
+from conductor.model.words import counted
+
+
+class List(Listing, Remote):
+    """List the hosts, with their Nodes and whether they are in sync."""
+
+    fields = (*HostView.__struct_fields__, "why")
+    brief = ("name", "state", "node", "sync", "why")
+    examples = ("", "--sync failing", "-f value -c name --state locked")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        states = [str(state) for state in State if state is not State.GONE]
+        parser.add_argument("--state", choices=states, metavar="STATE", help=f"only {', '.join(states)}")
+        parser.add_argument("--sync", choices=list(map(str, Sync)), help="only those that are so")
+
+    def records(self, args: argparse.Namespace) -> Iterable[dict[str, Any]]:
+        hosts = self.client.each("/hosts", HostView, state=args.state, sync=args.sync)
+        return [{**asdict(host), "why": _why(host)} for host in sorted(hosts, key=lambda host: host.name)]
+
+    def run(self, args: argparse.Namespace) -> int:
+        code = super().run(args)
+        if args.formatter == "table" and (number := self.client.get("/status", Status).unadopted_nodes):
+            terminal.say(
+                f"{counted(number, 'Node')} not adopted; see 'conductorctl host adopt --all --dry-run'"
+            )
+        return code
+
+
+class Show(Showing, Remote):
+    """Show a host, the step that it is in, and what that waits for."""
+
+    examples = ("worker-1", "worker-1 -f value -c state")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        arguments.add_host(parser)
+
+    def record(self, args: argparse.Namespace) -> HostView:
+        return self.client.get(arguments.host_path(args.host), HostView)
+
+
+class _Description(Change):
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--node-name", metavar="NAME", help="its Node's name, if not the hostname")
+        meaning = "a fact to keep about it, such as mgmt_mac; may be repeated"
+        parser.add_argument("--detail", action="append", default=[], metavar="KEY=VALUE", help=meaning)
+
+    def details(self, args: argparse.Namespace) -> dict[str, str]:
+        return arguments.unambiguous(map(arguments.pair, args.detail))
+
+    def may_need_asking(self, args: argparse.Namespace) -> bool:
+        return False
+
+
+class Add(_Description):
+    """Add a host, whether or not its Node exists yet."""
+
+    examples = ("worker-9", "worker-9 --node-name worker-9.example.com --detail mgmt_mac=08:00:27:aa:bb:cc")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("hostname", metavar="HOSTNAME", nargs="?", help="may wait until it is known")
+        super().add_arguments(parser)
+
+    def request(self, args: argparse.Namespace) -> Request:
+        if args.hostname is None and args.node_name is None and not args.detail:
+            raise BadUsage("give a HOSTNAME, or a --detail by which the host can be recognised")
+        command = AddHost(hostname=args.hostname, node_name=args.node_name, details=self.details(args))
+        return Request("POST", "/hosts", command)
+
+
+class Update(_Description):
+    """Change a host's details, or its names while it has never had a Node."""
+
+    examples = ("worker-9 --detail location=hall-2 --drop-detail mgmt_mac", "17 --hostname worker-17")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        arguments.add_host(parser)
+        parser.add_argument("--hostname", metavar="NAME", help="its new hostname")
+        super().add_arguments(parser)
+        parser.add_argument("--drop-detail", action="append", default=[], metavar="KEY", help="forget a fact")
+
+    def request(self, args: argparse.Namespace) -> Request:
+        details = self.details(args) | dict.fromkeys(args.drop_detail)
+        if args.hostname is None and args.node_name is None and not details:
+            raise BadUsage("give something to change")
+        body = {"hostname": args.hostname, "node_name": args.node_name, "details": details}
+        return Request("PATCH", arguments.host_path(args.host), body)
+
+
+class Adopt(Change):
+    """Make hosts of Nodes that exist.
+
+    That writes nothing to a Node, unless some of its labels, taints or annotations are adopted too.
+    """
+
+    examples = ("--all", "worker-1 worker-2 --labels rack tier", "worker-1 --take-over")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("names", metavar="NAME", nargs="*", help="a Node's name")
+        arguments.add_fleet(parser, "NAME")
+        for kind in Kind:
+            meaning = f"manage these {kind}s from now on, as they stand"
+            parser.add_argument(f"--{kind}s", action="extend", nargs="+", metavar="KEY", help=meaning)
+        parser.add_argument("--take-over", action="store_true", help="end a conflict by believing the Node")
+
+    def request(self, args: argparse.Namespace) -> Request:
+        if bool(args.names) == (args.all or args.selector is not None):
+            raise BadUsage("give either some NAMEs (before any --labels), --selector or --all")
+        command = AdoptHosts(
+            names=tuple(args.names),
+            selector=args.selector,
+            all=args.all,
+            labels=tuple(args.labels or ()),
+            taints=tuple(args.taints or ()),
+            annotations=tuple(args.annotations or ()),
+            take_over=args.take_over,
+        )
+        return Request("POST", "/fleet/adopt", command)
+
+    def may_need_asking(self, args: argparse.Namespace) -> bool:
+        return bool(args.take_over)
+
+
+class Forget(Change):
+    """Drop hosts from the inventory, and leave their Nodes with their labels."""
+
+    examples = ("worker-1 worker-2", "--missing")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("hosts", metavar="HOST", nargs="*", help="a hostname, Node name, uuid or id")
+        meaning = "those whose Node is gone, unless they are locked or in an operation"
+        parser.add_argument("--missing", action="store_true", help=meaning)
+
+    def request(self, args: argparse.Namespace) -> Request:
+        if not args.hosts and not args.missing:
+            raise BadUsage("give a HOST or --missing")
+        return Request("POST", "/fleet/forget", ForgetHosts(hosts=tuple(args.hosts), missing=args.missing))
+
+    def as_confirmed(self, request: Request, preview: Outcome) -> Request | None:
+        """A Node that goes missing while the person reads the question was not agreed to."""
+        assert isinstance(request.body, ForgetHosts)
+        if not request.body.missing:
+            return request
+        return (
+            replace(request, body=ForgetHosts(hosts=preview.hosts, missing=True)) if preview.hosts else None
+        )
+
+
+def _why(host: HostView) -> str:
+    step = [f"{host.step}: {why}" for why in host.waiting_for[:1]] or [host.step]
+    return "; ".join(filter(None, [host.reason, *step]))

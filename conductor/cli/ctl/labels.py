@@ -1,0 +1,36 @@
+"""conductorctl label ..."""
+
+from conductor.cli.ctl.entries import AssignEntries, DropEntries, ListEntries
+from conductor.model.commands.entries import AssignLabels, ReleaseLabels, RemoveLabels
+from conductor.model.entries import Kind
+
+
+class List(ListEntries):
+    """List the managed labels."""
+
+    kind = Kind.LABEL
+    examples = ("worker-1", "--key rack -f csv")
+
+
+class Assign(AssignEntries):
+    """Put labels on Nodes and keep them there."""
+
+    command = AssignLabels
+    examples = (
+        "worker-1 rack=r12 node-role.kubernetes.io/storage=",
+        "--selector 'rack in (r12,r13)' tier=gold --overwrite",
+    )
+
+
+class Remove(DropEntries):
+    """Take managed labels off Nodes for good."""
+
+    command = RemoveLabels
+    examples = ("worker-1 rack tier", "--all tier --dry-run")
+
+
+class Release(DropEntries):
+    """Stop managing labels, and leave them on the Nodes."""
+
+    command = ReleaseLabels
+    examples = ("worker-1 rack",)

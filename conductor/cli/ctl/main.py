@@ -1,0 +1,58 @@
+"""The entry point of conductorctl."""
+
+import argparse
+import os
+import sys
+
+from conductor.cli.program import Program
+
+
+class Conductorctl(Program):
+    """Say what the hosts of a Kubernetes cluster should be, and see what they are."""
+
+    NAME = "conductorctl"
+    commands = {
+        "status": "status:ShowStatus",
+        "host list": "hosts:List",
+        "host show": "hosts:Show",
+        "host add": "hosts:Add",
+        "host update": "hosts:Update",
+        "host adopt": "hosts:Adopt",
+        "host forget": "hosts:Forget",
+        "host lock": "lifecycle:Lock",
+        "host unlock": "lifecycle:Unlock",
+        "host reinstall": "lifecycle:Reinstall",
+        "host delete": "lifecycle:Delete",
+        "host join-config": "join:ShowJoinConfig",
+        "label list": "labels:List",
+        "label assign": "labels:Assign",
+        "label remove": "labels:Remove",
+        "label release": "labels:Release",
+        "taint list": "taints:List",
+        "taint assign": "taints:Assign",
+        "taint remove": "taints:Remove",
+        "taint release": "taints:Release",
+        "annotation list": "annotations:List",
+        "annotation assign": "annotations:Assign",
+        "annotation remove": "annotations:Remove",
+        "annotation release": "annotations:Release",
+        "history": "history:History",
+        "audit run": "control:RunAudit",
+        "audit list": "control:ListAudits",
+        "pause": "control:Pause",
+        "resume": "control:Resume",
+        "command show": "control:ShowCommand",
+    }
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        for flag, metavar, variable, meaning in (
+            ("--url", "URL", "CONDUCTOR_URL", "the API, if it is not the local standalone"),
+            ("--token-file", "FILE", "CONDUCTOR_TOKEN_FILE", "holds the token, in place of CONDUCTOR_TOKEN"),
+            ("--ca-file", "FILE", "CONDUCTOR_CA_FILE", "the certificates to trust for https"),
+        ):
+            default = os.environ.get(variable)
+            parser.add_argument(flag, metavar=metavar, default=default, help=f"{meaning} [{variable}]")
+
+
+def main() -> int:
+    return Conductorctl().run(sys.argv[1:])

@@ -1,0 +1,82 @@
+"""conductorctl status"""
+
+import argparse
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from msgspec.structs import asdict
+
+from conductor.cli import terminal
+from conductor.cli.command import Exit, add_format
+from conductor.cli.ctl.client import Remote
+from conductor.model import attention
+from conductor.model.attention import Concern
+from conductor.model.views import HostView, Status
+from conductor.model.words import counted
+
+_ONE_SCREEN = 8  # concerns, of two lines each
+
+
+class ShowStatus(Remote):
+    """Say whether everything is all right, and what to do next if not.
+
+    Exits 0 if so; 1 if no change can reach the cluster, or the API does not answer;
+    and 3 if the service works but something needs attention.
+    """
+
+    examples = ("", "--all", "-f json")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--all", action="store_true", help="go on past one screen")
+        add_format(parser)
+
+    def take_action(self, args: argparse.Namespace) -> Exit:
+        status = self.client.get("/status", Status)
+        hosts = sorted(self.client.each("/hosts", HostView), key=lambda host: host.name)
+        concerns = attention.concerns(status, hosts)
+        if args.format == "json":
+            terminal.say_json({"ok": not concerns, **asdict(status), "attention": concerns})
+        else:
+            terminal.say(*(f"{name:11}{text}" for name, text in _overview(status, hosts)), "")
+            terminal.say(*_verdict(concerns, None if args.all else _ONE_SCREEN))
+        if any(concern.critical for concern in concerns):
+            return Exit.FAILED
+        return Exit.UNFINISHED if concerns else Exit.DONE
+
+
+def _overview(status: Status, hosts: list[HostView]) -> Iterator[tuple[str, str]]:
+    yield "conductor", f"{status.conductor or 'none'}{', paused' if status.pause else ''}"
+    yield "cluster", "cannot be used" if status.cluster_error else str(status.cluster_uid)
+    yield "inventory", f"{status.inventory} at revision {status.revision:,}"
+    yield "hosts", _tally(Counter(host.state for host in hosts))
+    yield "sync", _tally(Counter(host.sync for host in hosts))
+    yield (
+        "Nodes",
+        _tally(Counter(str(host.node) for host in hosts) + Counter({"not adopted": status.unadopted_nodes})),
+    )
+    if status.pending_commands:
+        yield "commands", f"{status.pending_commands:,} waiting"
+    audit = status.last_audit
+    yield "audit", f"{audit.describe()}, {_ago(audit.finished_at)}" if audit else "none yet"
+
+
+def _verdict(concerns: list[Concern], limit: int | None) -> Iterator[str]:
+    yield f"{counted(len(concerns), 'thing')} to look at:" if concerns else "Everything is all right."
+    for concern in concerns[:limit]:
+        yield f"  {concern.subject}: {concern.problem}"
+        yield f"    next: {concern.next_step}"
+    if limit and len(concerns) > limit:
+        yield f"  and {len(concerns) - limit:,} more, which 'conductorctl status --all' lists"
+
+
+def _tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{number:,} {what}" for what, number in counts.most_common()) or "none"
+
+
+def _ago(moment: datetime) -> str:
+    seconds = max(0, int((datetime.now(UTC) - moment).total_seconds()))
+    for size, unit in ((86_400, "day"), (3_600, "hour"), (60, "minute")):
+        if seconds >= 2 * size:
+            return f"{counted(seconds // size, unit)} ago"
+    return f"{counted(seconds, 'second')} ago"

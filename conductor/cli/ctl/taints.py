@@ -1,0 +1,52 @@
+"""conductorctl taint ..."""
+
+from conductor.cli.command import BadUsage
+from conductor.cli.ctl.entries import AssignEntries, DropEntries, ListEntries
+from conductor.model.commands.entries import AssignTaints, ReleaseTaints, RemoveTaints
+from conductor.model.entries import Kind
+from conductor.model.words import quoted
+
+
+class List(ListEntries):
+    """List the managed taints."""
+
+    kind = Kind.TAINT
+    brief = ("host", "key", "value", "effect", "synced")
+    examples = ("worker-1", "--key dedicated")
+
+
+class Assign(AssignEntries):
+    """Put taints on Nodes and keep them there.
+
+    They are written as for kubectl. EFFECT is NoSchedule, PreferNoSchedule or NoExecute.
+    """
+
+    command = AssignTaints
+    item = "KEY[=VALUE]:EFFECT"
+    examples = ("worker-1 dedicated=gpu:NoSchedule", "--selector rack=r12 maintenance:NoExecute")
+
+    def parse(self, item: str) -> tuple[str, str]:
+        pair, _, effect = item.rpartition(":")
+        key, _, value = pair.partition("=")
+        if not key or not effect or "=" in effect:
+            raise BadUsage(f"{quoted(item)} must be {self.item}, as in dedicated=gpu:NoSchedule")
+        return f"{key}:{effect}", value
+
+
+class Remove(DropEntries):
+    """Take managed taints off Nodes for good.
+
+    A key without an effect stands for all of its effects.
+    """
+
+    command = RemoveTaints
+    item = "KEY[:EFFECT]"
+    examples = ("worker-1 dedicated:NoSchedule", "--all maintenance")
+
+
+class Release(DropEntries):
+    """Stop managing taints, and leave them on the Nodes."""
+
+    command = ReleaseTaints
+    item = "KEY[:EFFECT]"
+    examples = ("worker-1 dedicated",)

@@ -1,0 +1,110 @@
+"""A cliff application that loads only the command that it runs, and fails in one line."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any, ClassVar
+
+from cliff.app import App
+from cliff.commandmanager import CommandManager
+
+from conductor.cli.command import BadUsage, Exit, Parser
+from conductor.cli.terminal import remark, say
+from conductor.model.errors import ConductorError
+from conductor.model.words import one_line, quoted
+
+
+class Program(App):
+    commands: ClassVar[Mapping[str, str]]  # "module:Class" by name, within the subclass's package
+
+    def __init__(self) -> None:
+        package = type(self).__module__.rpartition(".")[0]
+        commands = CommandManager()
+        for name, target in self.commands.items():
+            commands.commands[name] = metadata.EntryPoint(name, f"{package}.{target}", package)
+        super().__init__(self.__doc__, None, commands)
+        del commands.commands["help"]
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        """Options that every command takes, before or after its name."""
+
+    def build_option_parser(self, description: str | None, *_: Any, **__: Any) -> argparse.ArgumentParser:
+        usage = "%(prog)s [options] COMMAND ..."
+        parser = Parser(self.NAME, usage, description, add_help=False, allow_abbrev=False)
+        parser.add_argument("-h", "--help", action="store_true", help="show this, or a command's examples")
+        parser.add_argument("--version", action="store_true", help="show the version")
+        parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
+        self.add_arguments(parser)
+        return parser
+
+    def run(self, argv: list[str]) -> int:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        self._invoked = self.NAME
+        try:
+            code = self._dispatch(argv)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # Or Python would complain once more as it flushes on the way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 128 + signal.SIGPIPE
+        except KeyboardInterrupt:
+            return 128 + signal.SIGINT
+        except BadUsage as error:
+            remark(f"{self.NAME}: {error}; see '{self._invoked} --help'")
+            return Exit.USAGE
+        except Exception as error:
+            if "--debug" in argv:
+                raise
+            remark(f"{self.NAME}: {_explain(error)}")
+            return Exit.FAILED
+        return code
+
+    def _dispatch(self, argv: list[str]) -> int:
+        for word in argv:
+            if word.encode(errors="replace").decode() != word:
+                raise BadUsage(f"{quoted(word)} is not valid UTF-8")
+        self.options, words = self.parser.parse_known_args(argv)
+        if words[:1] == ["help"]:
+            self.options.help, words = True, words[1:]
+        if self.options.version:
+            say(f"{self.NAME} {metadata.version('kube-conductor')}")
+            return Exit.DONE
+
+        # By its whole name only: an abbreviation in a script would break when a command is added.
+        known = self.command_manager.commands
+        name = next((name for name in (" ".join(words[:2]), *words[:1]) if name in known), None)
+        if name is None:
+            return self._guide(words)
+        self._invoked = f"{self.NAME} {name}"
+        command = known[name].load()(self, self.options)
+        parser = command.get_parser(self._invoked)
+        if self.options.help:
+            parser.print_help()
+            return Exit.DONE
+        return int(command.run(parser.parse_intermixed_args(words[len(name.split()) :])))
+
+    def _guide(self, words: list[str]) -> int:
+        """Help for a command line that names no command."""
+        known = self.command_manager.commands
+        family = [name for name in known if not words or name.split()[0] == words[0]]
+        if not family:
+            raise BadUsage(f"there is no command {quoted(words[0])}")
+        if words and not self.options.help:
+            raise BadUsage(f"'{words[0]}' takes one of: {', '.join(name.split()[1] for name in family)}")
+        if not words:
+            print(self.parser.format_help())
+        width = max(map(len, family))
+        summaries = {name: (known[name].load().__doc__ or "").partition("\n")[0] for name in family}
+        say("commands:", *(f"  {name:{width}}  {summary}" for name, summary in summaries.items()))
+        return Exit.DONE if self.options.help else Exit.USAGE
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, ConductorError | OSError):
+        return str(error)
+    return f"unexpected {type(error).__name__}: {one_line(str(error))}; --debug shows where"

@@ -1,0 +1,51 @@
+"""Talking to the person at the terminal. Any text may come from a stranger, so all of it is escaped."""
+
+import json
+import sys
+from typing import TextIO
+
+import msgspec
+
+from conductor.model.errors import Refused
+
+
+def printable(text: str) -> str:
+    """One line, with each control character spelled out as it would be in Python."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def say(*lines: str) -> None:
+    """Print what was asked for."""
+    _write(sys.stdout, lines)
+
+
+def remark(*lines: str) -> None:
+    """Print what is for the person, and not for a pipe."""
+    _write(sys.stderr, lines)
+
+
+def say_json(record: object) -> None:
+    # Unlike msgspec, the standard library escapes everything outside printable ASCII.
+    print(json.dumps(msgspec.to_builtins(record, str_keys=True), indent=2), flush=True)
+
+
+def can_ask() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+def confirm(caution: str) -> None:
+    """Return only if a person agrees."""
+    caution = caution.rstrip(".")
+    if not can_ask():
+        raise Refused(f"{caution}; there is no terminal to ask on, so add --yes to go ahead")
+    print(f"{printable(caution[:1].upper() + caution[1:])}. Go ahead? [y/N] ", end="", file=sys.stderr)
+    sys.stderr.flush()
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise Refused("not confirmed; nothing changed")
+
+
+def _write(stream: TextIO, lines: tuple[str, ...]) -> None:
+    stream.writelines(f"{printable(line)}\n" for line in lines)
+    stream.flush()
