@@ -19,6 +19,7 @@ from conductor.model.machines import (
     PatchMachine,
     RecordRefusal,
 )
+from conductor.model.nodes import Node
 from conductor.model.observations import Observation
 from conductor.model.requests import Request
 from conductor.model.sync import DeleteNode, GetNode, ListNodeVersions, PatchNode
@@ -83,6 +84,10 @@ class Cluster:
         Raises `Refused` if the inventory is bound to another cluster.
         """
         return uninstall.run(self._transport, header, dry_run)
+
+    def nodes(self) -> list[Node]:
+        """Every Node, read afresh. It is for offline work: a running conductor has the watch."""
+        return nodes.list_all(self._transport)
 
     def uid(self) -> str:
         """The uid of the kube-system namespace, which tells one cluster from another."""

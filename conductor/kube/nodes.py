@@ -81,6 +81,10 @@ def get(transport: Transport, request: GetNode) -> Node | None:
     return None if data is None else decode(data)
 
 
+def list_all(transport: Transport) -> list[Node]:
+    return [decode(item) for item in transport.items(NODES)]
+
+
 def list_versions(transport: Transport, request: ListNodeVersions) -> VersionPage:
     query: Query = {"limit": _VERSIONS_PER_PAGE, "continue": request.cursor}
     data = transport.send("GET", NODES, accept=METADATA_LIST, query=query)

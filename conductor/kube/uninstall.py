@@ -36,7 +36,7 @@ def _marks(transport: Transport, header: Header) -> Iterator[tuple[str, Callable
     for machine in _machines(transport):
         if ours(machine, header):
             yield f"Machine {machine.name}", partial(_remove_machine, transport, machine)
-    for node in [nodes.decode(item) for item in transport.items(nodes.NODES)]:
+    for node in nodes.list_all(transport):
         if plan_unstamp(node, header):
             yield f"the stamp of Node {node.name}", partial(_unstamp, transport, node, header)
 

@@ -118,6 +118,7 @@ class TestNodes:
             cluster.add_node(name, status=status)
             node = kube.perform(PatchNode(kube.perform(GetNode(name)), labels={"a": "1"}))
             assert (node.labels, node.ready) == ({"a": "1"}, name == "nameless-image")
+        assert kube.nodes() == [kube.perform(GetNode(name)) for name in sorted(SPARSE_STATUSES)]
 
     def test_one_with_a_wrong_status_is_not_ready_and_can_be_patched(self, kube, cluster, proxy):
         cluster.add_node("w1")
