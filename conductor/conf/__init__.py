@@ -19,6 +19,7 @@ from conductor.conf import (
     kubernetes,
     labels,
     lifecycle,
+    rpc,
 )
 
 PROJECT = "kube-conductor"
@@ -35,6 +36,7 @@ _GROUPS: dict[str, Sequence[cfg.Opt]] = {
     "kubernetes": kubernetes.OPTS,
     "labels": labels.OPTS,
     "lifecycle": lifecycle.OPTS,
+    "rpc": rpc.OPTS,
     "openstack": cloud.OPENSTACK_OPTS,
 }
 

@@ -22,4 +22,15 @@ OPTS = [
         min=1,
         help="Seconds for which a command that nobody waits for may still be applied.",
     ),
+    cfg.IntOpt(
+        "threads",
+        default=256,
+        min=8,
+        max=4_096,
+        help="How many requests are served at once. Half may be commands and a quarter long polls; "
+        "more of either get 429, which keeps the rest free for reads.",
+    ),
+    cfg.IntOpt("max_body_size", default=1024 * 1024, min=1024, help="Bytes that a request's body may have."),
+    cfg.StrOpt("tls_cert_file", help="PEM file with the server's certificate chain. It turns HTTPS on."),
+    cfg.StrOpt("tls_key_file", help="PEM file with the private key, unless the certificate's file has it."),
 ]

@@ -1,0 +1,29 @@
+"""Who is asking."""
+
+from collections.abc import Callable
+
+import falcon
+from msgspec import Struct
+
+from conductor.model.errors import Unauthenticated
+from conductor.store.tokens import Tokens
+
+
+class Identity(Struct, frozen=True):
+    name: str
+    roles: tuple[str, ...]
+
+
+# Raises Unauthenticated rather than return a stranger.
+Authenticator = Callable[[falcon.Request], Identity]
+
+
+def by_token(tokens: Tokens) -> Authenticator:
+    def authenticate(request: falcon.Request) -> Identity:
+        if not (secret := request.get_header("X-Auth-Token")):
+            raise Unauthenticated("the request has no X-Auth-Token header")
+        if (token := tokens.find(secret)) is None:
+            raise Unauthenticated("the token is unknown, or has been revoked")
+        return Identity(token.name, (token.role,))
+
+    return authenticate

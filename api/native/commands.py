@@ -1,0 +1,110 @@
+"""Routes that hand in a command, follow one, or withdraw one."""
+
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+from msgspec import Meta, Struct
+
+from api.exchange import Exchange, Route
+from conductor.model import decoding
+from conductor.model.commands.base import Command
+from conductor.model.commands.lifecycle import PrepareJoin
+from conductor.model.errors import Invalid, OutcomeUnknown, Unavailable
+from conductor.model.join_config import JoinConfig, JoinFormat
+from conductor.model.outcomes import Receipt
+
+PREFIX = "/api/v1"
+
+
+DryRun = Annotated[bool, Meta(description="Say what would happen, and change nothing.")]
+
+
+class Rehearsal(Struct, frozen=True, forbid_unknown_fields=True):
+    dry_run: DryRun = False
+
+
+class Patience(Struct, frozen=True, forbid_unknown_fields=True):
+    wait: Annotated[float, Meta(ge=0, le=60, description="Seconds to wait for *synced*.")] | None = None
+
+
+class Terms(Patience, frozen=True):
+    dry_run: DryRun = False
+
+
+class JoinRequest(Struct, frozen=True, forbid_unknown_fields=True):
+    format: JoinFormat = JoinFormat.KUBEADM
+
+
+def command(method: str, path: str, kind: type[Command]) -> Route:
+    """The command's fields come from the path and the body; for DELETE, from the path and the query."""
+    in_query = method == "DELETE"
+    omitted = ("host", "selector", "all", "keys") if "{host}" in path else ()
+
+    def answer(exchange: Exchange) -> Receipt:
+        query: dict[str, Any] = {**exchange.request.params}
+        own = [name for name in query if in_query and name not in Terms.__struct_fields__]
+        fields = {name: query.pop(name) for name in own} if in_query else exchange.body(dict[str, Any])
+        terms = decoding.from_fields(query, Terms, from_text=True)
+        fields = _with_path(fields, exchange)
+        return _hand_in(exchange, decoding.from_fields(fields, kind, from_text=in_query), terms)
+
+    return Route(
+        method=method,
+        path=PREFIX + path,
+        rule=kind.name(),
+        summary=(kind.__doc__ or "").partition("\n")[0],
+        answer=answer,
+        reply=Receipt,
+        query=(Terms, kind) if in_query else (Terms,),
+        body=None if in_query else kind,
+        omitted=omitted,
+        is_command=True,
+    )
+
+
+def follow(exchange: Exchange) -> Receipt:
+    desk, command_id = exchange.backend.desk, exchange.path["id"]
+    if not (wait := exchange.query(Patience).wait):
+        return desk.receipt(command_id)
+    with exchange.backend.long_polls.seat():
+        return desk.follow(command_id, wait)
+
+
+def withdraw(exchange: Exchange) -> Receipt:
+    desk = exchange.backend.desk
+    return desk.withdraw(desk.receipt(exchange.path["id"]).id)
+
+
+def join_config(exchange: Exchange) -> JoinConfig | Receipt:
+    prepare, asked = PrepareJoin(exchange.path["host"]), exchange.body(JoinRequest)
+    if exchange.query(Rehearsal).dry_run:
+        return exchange.execute(prepare, dry_run=True)
+    with exchange.backend.commands.seat():
+        return exchange.backend.join_config(prepare.host, asked.format, exchange.envelope())
+
+
+def _with_path(fields: dict[str, Any], exchange: Exchange) -> dict[str, Any]:
+    given: dict[str, Any] = {**exchange.path}
+    if "key" in given:
+        given["keys"] = [unquote(given.pop("key"))]  # The server leaves %2F as it is.
+    for name, value in given.items():
+        if fields.get(name) not in (None, value):
+            raise Invalid(f"the path gives `{name}` already; leave it out")
+    return fields | given
+
+
+def _hand_in(exchange: Exchange, command: Command, terms: Terms) -> Receipt:
+    preferences = (exchange.request.get_header("Prefer") or "").lower().split(",")
+    if "respond-async" not in map(str.strip, preferences):
+        return exchange.execute(command, dry_run=terms.dry_run, wait=terms.wait)
+
+    desk, response = exchange.backend.desk, exchange.response
+    with exchange.backend.commands.seat():
+        command_id = desk.submit(command, exchange.envelope(dry_run=terms.dry_run)).id
+    try:
+        receipt = desk.receipt(command_id)
+    except Unavailable as error:
+        raise OutcomeUnknown(f"command {command_id} is stored, but {error}", command_id) from error
+    response.status, response.location = 202, f"{PREFIX}/commands/{command_id}"
+    response.set_header("Preference-Applied", "respond-async")
+    return receipt

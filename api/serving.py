@@ -1,0 +1,36 @@
+"""The HTTP side of a program, from its start to its stop."""
+
+from collections.abc import Callable
+
+from api import access, app
+from api.exchange import Backend
+from api.health import Health
+from api.server import Server
+from conductor.program import GRACE, FinalNews, Program
+from conductor.store.database import Database
+from conductor.store.tokens import Tokens
+
+
+class Serving:
+    def __init__(
+        self,
+        program: Program,
+        database: Database,
+        backend: Backend,
+        other_trouble: Callable[[], str | None] = lambda: None,
+    ) -> None:
+        self._program = program
+        health = Health(backend.conf, database)
+        self.trouble: Callable[[], str | None] = lambda: health.trouble() or other_trouble()
+        authenticate = access.by_token(Tokens(database))
+        self._server = Server(backend.conf, app.build(backend, authenticate, self.trouble))
+        self.url = self._server.url
+        program.spawn("health", health.watch)
+        program.spawn("http", self._server.serve)
+
+    def stop(self, news: FinalNews) -> None:
+        """Requests in hand get a moment to finish. Any that still wait are then answered as things stand."""
+        stopping = self._program.spawn("stop-http", self._server.stop)
+        stopping.join(GRACE)
+        news.end()
+        stopping.join(GRACE)

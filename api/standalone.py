@@ -1,0 +1,115 @@
+"""conductor-standalone: the API and the conductor in one process, with a direct wake-up for a cast."""
+
+import contextlib
+import fcntl
+import json
+import logging
+import os
+import shlex
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from conductor.engine.runner import Runner, connect_cluster
+from oslo_config import cfg
+
+from api.exchange import Backend
+from api.serving import Serving
+from conductor import conf as configuration
+from conductor.conf.default import state_dir
+from conductor.joining import Joining
+from conductor.program import GRACE, FinalNews, Program
+from conductor.store import schema
+from conductor.store.database import Database
+from conductor.store.desk import Desk
+from conductor.store.reads import Reads
+from conductor.store.tokens import FIRST_TOKEN_FILE
+
+LOG = logging.getLogger(__name__)
+
+# Each flag, and the group of the option that it overrides.
+_FLAGS = {
+    cfg.StrOpt(
+        "state-dir", dest="flag_state_dir", metavar="DIR", help="Where the database and the token are kept."
+    ): None,
+    cfg.StrOpt(
+        "kubeconfig",
+        dest="flag_kubeconfig",
+        metavar="FILE",
+        help="The kubeconfig, in place of the usual one.",
+    ): "kubernetes",
+    cfg.StrOpt(
+        "context", dest="flag_context", metavar="NAME", help="The context, in place of the current one."
+    ): "kubernetes",
+    cfg.StrOpt(
+        "bind", dest="flag_bind", metavar="HOST:PORT", help="Where to listen (127.0.0.1:6385)."
+    ): "api",
+}
+
+
+def main() -> None:
+    conf, program = configuration.load("conductor-standalone", flags=list(_FLAGS)), Program()
+    for flag, group in _FLAGS.items():
+        if conf[flag.dest] is not None:
+            conf.set_override(flag.dest.removeprefix("flag_"), conf[flag.dest], group)
+    program.run(lambda: _serve(conf, program))
+
+
+def _serve(conf: cfg.ConfigOpts, program: Program) -> None:
+    cluster, database, news = connect_cluster(conf), Database.configured(conf), FinalNews()
+    schema.sync(database)
+    runner, active = Runner(conf, database, cluster, news), threading.Event()
+    desk = Desk(database, conf, lambda _command_id: runner.wake(), news)
+    backend = Backend(conf, desk, Reads(database), Joining(desk, database, cluster).config)
+    serving = Serving(
+        program, database, backend, lambda: None if active.is_set() else "the conductor is not active"
+    )
+    conductor = program.spawn(
+        "conductor", lambda: runner.run(lambda now: active.set() if now else active.clear())
+    )
+
+    token_file = state_dir(conf) / FIRST_TOKEN_FILE
+    with _advertised(serving.url, token_file):
+        program.spawn("greeting", lambda: _greet(serving, token_file))
+        program.wait()
+    serving.stop(news)
+    runner.stop()
+    conductor.join(GRACE)
+
+
+def _greet(serving: Serving, token_file: Path) -> None:
+    while serving.trouble():
+        time.sleep(0.02)
+    print(
+        f"kube-conductor is ready at {serving.url}\n"
+        "On this machine conductorctl finds it by itself:\n"
+        "  conductorctl host adopt --all\n"
+        "Other clients need its address and a token:\n"
+        f"  export CONDUCTOR_URL={serving.url} CONDUCTOR_TOKEN=$(cat {shlex.quote(str(token_file))})",
+        flush=True,
+    )
+
+
+@contextlib.contextmanager
+def _advertised(url: str, token_file: Path) -> Iterator[None]:
+    """Lets conductorctl find us. The kernel frees the lock when we die, which marks the file as stale."""
+    home = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser()
+    path = home / "kube-conductor" / "standalones" / f"{os.getpid()}.json"
+    local_url = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+    with contextlib.ExitStack() as cleanup:
+        try:
+            for directory in (path.parent.parent, path.parent):
+                directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Under another name until it is whole and locked.
+            draft = path.with_suffix(".new")
+            draft.touch(mode=0o600)
+            file = cleanup.enter_context(draft.open("w"))
+            fcntl.flock(file, fcntl.LOCK_EX)
+            json.dump({"url": local_url, "token_file": str(token_file)}, file)
+            file.flush()
+            draft.replace(path)
+            cleanup.callback(path.unlink, missing_ok=True)
+        except OSError as error:
+            LOG.warning("conductorctl will need CONDUCTOR_URL and CONDUCTOR_TOKEN to find us: %s", error)
+        yield

@@ -1,0 +1,53 @@
+"""join-config. The token's secret goes from its Kubernetes Secret to the caller, and nowhere else."""
+
+from msgspec.structs import asdict, replace
+
+from conductor.kube.cluster import Cluster
+from conductor.model.commands.lifecycle import PrepareJoin
+from conductor.model.entries import OUT_OF_SERVICE, Kind
+from conductor.model.errors import Refused, Unavailable
+from conductor.model.join_config import JoinConfig, JoinFormat, render
+from conductor.model.nodes import Taint
+from conductor.model.requests import Failure
+from conductor.store.database import Database
+from conductor.store.desk import Desk, Envelope
+from conductor.store.reads import find_host
+
+_TOKEN_WAIT = 10
+
+
+class Joining:
+    """Runs on the caller's thread. Whether there should be a token is still the conductor's decision."""
+
+    def __init__(self, desk: Desk, database: Database, cluster: Cluster) -> None:
+        self._desk = desk
+        self._database = database
+        self._cluster = cluster
+
+    def config(self, reference: str, form: JoinFormat, envelope: Envelope) -> JoinConfig:
+        # A repeat must have the token looked at again, and not get the first answer.
+        envelope = replace(envelope, idempotency_key=None, dry_run=False)
+        receipt = self._desk.execute(PrepareJoin(reference), envelope, wait=_TOKEN_WAIT)
+        if not receipt.synced:
+            why = "; ".join(receipt.progress.waiting_for if receipt.progress else ()) or "it is being made"
+            raise Unavailable(f"the join token of {reference} is not ready: {why}; ask again")
+
+        with self._database.reading() as connection:
+            host = find_host(connection, reference)
+        if host.join is None or host.node_name is None:
+            raise Refused(f"the join token of {host.name} was revoked as soon as it was made; ask again")
+        try:
+            secret = self._cluster.join_secret(host.join.token_id, host.uuid)
+        except Failure as failure:
+            raise Unavailable(f"the join token of {host.name} cannot be read: {failure}") from None
+
+        notes = receipt.outcome.notes if receipt.outcome else ()
+        config = JoinConfig(
+            host=host.name, node_name=host.node_name, format=form, notes=notes, **asdict(secret)
+        )
+        taints = [
+            Taint(slot.key, slot.effect, value)
+            for slot, value in host.values(Kind.TAINT).items()
+            if slot != OUT_OF_SERVICE
+        ]
+        return replace(config, content=render(config, taints))

@@ -1,0 +1,1 @@
+"""The conductor over oslo.messaging. Other services import `conductor.rpc.client`."""

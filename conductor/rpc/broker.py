@@ -1,0 +1,56 @@
+"""Transports with the queue settings that the conductor and its clients must share."""
+
+import logging
+import threading
+
+import oslo_messaging
+from oslo_config import cfg
+from oslo_messaging import opts
+
+from conductor.model.errors import Invalid
+
+_GROUP = "oslo_messaging_rabbit"
+_DEFAULTS = {
+    # These survive the broker's crash. A client whose durability differs is refused by the exchange.
+    "rabbit_quorum_queue": True,
+    "rabbit_transient_quorum_queue": True,
+    # A backlog stays in the broker, where it outlives a conductor and takes none of its memory.
+    "rabbit_qos_prefetch_count": 8,
+    "rabbit_interval_max": 3,
+    "kombu_reconnect_delay": 0.1,
+    # How long a thread goes on trying to answer a caller that has left.
+    "kombu_missing_consumer_retry_timeout": 3,
+}
+
+
+def transport(conf: cfg.ConfigOpts, url: str | None = None) -> oslo_messaging.Transport:
+    """Connects to nothing yet. Without `url`, it is `[DEFAULT] transport_url`."""
+    conf.register_opts(dict(opts.list_opts())[_GROUP], _GROUP)
+    for name, value in _DEFAULTS.items():
+        conf.set_default(name, value, _GROUP)
+    try:
+        parsed = oslo_messaging.TransportURL.parse(conf, url)
+        if parsed.hosts:
+            return oslo_messaging.get_rpc_transport(conf, parsed)
+    except (oslo_messaging.MessagingException, cfg.Error, ValueError):
+        pass  # Their messages may quote the password.
+    raise Invalid(
+        "transport_url must be a URL like rabbit://USER:PASSWORD@HOST:5672/VHOST, "
+        "with any special character in the password percent-encoded"
+    )
+
+
+def configured(conf: cfg.ConfigOpts) -> oslo_messaging.Transport:
+    """The transport of one of our own programs."""
+    if not conf.debug:
+        # The driver logs every attempt of every connection. We report an outage once, with its cause.
+        logging.getLogger("oslo.messaging._drivers.impl_rabbit").setLevel(logging.CRITICAL)
+        logging.getLogger("oslo_messaging._drivers.impl_rabbit").setLevel(logging.CRITICAL)
+    return transport(conf)
+
+
+def close(transport: oslo_messaging.Transport) -> None:
+    """Closing can block for as long as the broker is away, and nothing depends on its end."""
+    closing = threading.Thread(target=transport.cleanup, name="rpc-close", daemon=True)
+    closing.start()
+    closing.join(1)

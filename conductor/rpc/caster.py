@@ -1,0 +1,47 @@
+"""Telling the active conductor of stored commands, without making their senders wait for the broker."""
+
+import threading
+import time
+from collections import deque
+
+import oslo_messaging
+
+from conductor.model.errors import OutcomeUnknown, Unavailable
+from conductor.program import Outage
+from conductor.rpc import protocol
+from conductor.rpc.line import Line
+
+_BATCH, _TIMEOUT, _RETRY = 1_000, 10, 0.5
+
+
+class Caster:
+    def __init__(self, transport: oslo_messaging.Transport) -> None:
+        self._line = Line(transport, protocol.CASTS)
+        # Old ids may fall out: any cast makes the conductor take every pending command.
+        self._ids: deque[str] = deque(maxlen=_BATCH)
+        self._due = threading.Event()
+
+    def send(self, command_id: str) -> None:
+        self._ids.append(command_id)
+        self._due.set()
+
+    def run(self, *, probe: bool = False) -> None:
+        """Never returns. With `probe`, a missing broker is reported before there is anything to cast."""
+        outage = Outage("casts reach the broker again")
+        if probe:
+            self._due.set()
+        while self._due.wait():
+            self._due.clear()
+            batch = [self._ids.popleft() for _ in range(len(self._ids))]
+            try:
+                if batch:
+                    self._line.cast({}, protocol.WAKE, {"command_ids": batch}, _TIMEOUT)
+                else:
+                    self._line.ping(_TIMEOUT)
+            except (Unavailable, OutcomeUnknown) as error:
+                outage.failed(f"commands wait for the conductor's poll, because {error}")
+                self._ids.extend(batch)
+                self._due.set()
+                time.sleep(_RETRY)
+            else:
+                outage.worked()

@@ -1,0 +1,197 @@
+"""What a conductor does with a message. Commands go to the journal, exactly as they do over HTTP."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+import msgspec
+import oslo_messaging
+from msgspec import Struct
+from oslo_config import cfg
+from oslo_utils import versionutils
+
+from conductor.model import decoding
+from conductor.model.commands import COMMANDS
+from conductor.model.commands.base import Command
+from conductor.model.entries import Kind
+from conductor.model.errors import ConductorError, Invalid, Unavailable
+from conductor.model.history import Caller
+from conductor.model.join_config import JoinConfig, JoinFormat
+from conductor.model.outcomes import Receipt
+from conductor.model.views import HostQuery, KeyQuery, Paging
+from conductor.model.words import quoted
+from conductor.rpc import protocol
+from conductor.rpc.protocol import Terms
+from conductor.store.desk import Desk, Envelope
+from conductor.store.reads import Reads
+from conductor.store.waiters import Waiters
+
+LOG = logging.getLogger(__name__)
+
+
+class _Message(Struct, frozen=True):
+    method: str
+    args: dict[str, Any] = {}
+    version: str = "1.0"
+
+
+class _Context(Struct, frozen=True):
+    """The fields of an oslo.context that say who is calling. Anyone at the broker is believed."""
+
+    user_name: str | None = None
+    user_id: str | None = None
+    user: str | None = None
+    request_id: str | None = None
+
+    def caller(self) -> Caller:
+        return Caller(self.user_name or self.user_id or self.user or "rpc", self.request_id)
+
+
+class _Nothing(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class _OfHost(_Nothing, frozen=True):
+    host: str
+
+
+class _OfCommand(_Nothing, frozen=True):
+    command_id: str
+
+
+class _OfJoin(_OfHost, frozen=True):
+    format: JoinFormat = JoinFormat.KUBEADM
+
+
+class Request(Struct, frozen=True):
+    method: str
+    arguments: Mapping[str, Any]
+    envelope: Envelope
+    wait: float | None
+
+    def read(self, into: type[decoding.T]) -> decoding.T:
+        return decoding.from_fields(self.arguments, into)
+
+    def within_deadline(self, seconds: float) -> float:
+        deadline = self.envelope.deadline
+        return min(seconds, (deadline - datetime.now(UTC)).total_seconds()) if deadline else seconds
+
+
+class Endpoint:
+    """Stands in for oslo.messaging's dispatcher, so that a malformed message is an Invalid like any other."""
+
+    def dispatch(self, incoming: Any) -> Any:
+        try:
+            request = _parse(incoming.message, incoming.ctxt)
+            return None if request.method == protocol.PING else msgspec.to_builtins(self.handle(request))
+        except ConductorError as error:
+            if not incoming.msg_id:  # Nobody else will hear of it.
+                LOG.warning("dropped a cast of %s: %s", quoted(str(incoming.message.get("method"))), error)
+            raise oslo_messaging.ExpectedException from None
+
+    def handle(self, request: Request) -> object:
+        raise NotImplementedError
+
+
+class Casts(Endpoint):
+    """Only appends, so it never waits for the conductor."""
+
+    def __init__(self, desk: Desk, wake: Callable[[], None]) -> None:
+        self._desk = desk
+        self._wake = wake
+
+    def handle(self, request: Request) -> None:
+        if request.method == protocol.WAKE:
+            self._wake()
+        else:
+            self._desk.submit(_command(request), request.envelope)
+
+
+class Calls(Endpoint):
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        desk: Desk,
+        reads: Reads,
+        join_config: Callable[[str, JoinFormat, Envelope], JoinConfig],
+        threads: int,
+    ) -> None:
+        self._conf = conf
+        self._desk = desk
+        self._reads = reads
+        self._join_config = join_config
+        self._waiters = Waiters("calls", threads * 3 // 4)
+        self._questions: dict[str, Callable[[Request], object]] = {
+            "get_host": lambda request: reads.host(request.read(_OfHost).host),
+            "list_hosts": lambda request: reads.hosts(request.read(HostQuery)),
+            **{f"list_{kind}s": partial(self._entries, kind) for kind in Kind},
+            "list_history": lambda request: reads.history(request.read(KeyQuery)),
+            "list_audits": lambda request: reads.audits(request.read(Paging)),
+            "get_status": lambda _request: reads.status(),
+            "get_command": self._follow,
+            "withdraw_command": lambda request: desk.withdraw(request.read(_OfCommand).command_id),
+            "join_config": self._join,
+        }
+
+    def handle(self, request: Request) -> object:
+        return self._questions.get(request.method, self._execute)(request)
+
+    def _execute(self, request: Request) -> Receipt:
+        command = _command(request)
+        usual = self._conf.api.sync_wait if command.quick else 0
+        with self._waiters.seat():
+            receipt = self._desk.execute(command, request.envelope, wait=0)
+            wait = request.within_deadline(usual if request.wait is None else request.wait)
+            if wait > 0 and not receipt.synced:
+                with contextlib.suppress(
+                    Unavailable
+                ):  # It is applied, and an error would say that it is not.
+                    return self._desk.follow(receipt.id, wait)
+        return receipt
+
+    def _entries(self, kind: Kind, request: Request) -> object:
+        return self._reads.entries(kind, request.read(KeyQuery))
+
+    def _follow(self, request: Request) -> Receipt:
+        command_id = request.read(_OfCommand).command_id
+        with self._waiters.seat():
+            return self._desk.follow(command_id, request.within_deadline(request.wait or 0))
+
+    def _join(self, request: Request) -> JoinConfig:
+        asked = request.read(_OfJoin)
+        if request.envelope.dry_run:
+            raise Invalid("join_config has no dry run; call prepare_join for one")
+        with self._waiters.seat():
+            return self._join_config(asked.host, asked.format, request.envelope)
+
+
+def _parse(raw: Mapping[str, Any], context: Mapping[str, Any]) -> Request:
+    message = decoding.from_fields(dict(raw), _Message)
+    _check_version(message.version)
+    terms = decoding.from_fields(message.args, Terms)
+    if terms.deadline and terms.deadline <= datetime.now(UTC):
+        raise Unavailable("the message's deadline passed before a conductor got it; nothing changed")
+    envelope = Envelope(
+        caller=decoding.from_fields(context, _Context).caller(),
+        idempotency_key=terms.idempotency_key,
+        dry_run=terms.dry_run,
+        deadline=terms.deadline,
+    )
+    own = {name: value for name, value in message.args.items() if name not in Terms.__struct_fields__}
+    return Request(message.method, own, envelope, terms.wait)
+
+
+def _check_version(version: str) -> None:
+    with contextlib.suppress(ValueError):
+        if versionutils.is_compatible(version, protocol.VERSION):
+            return
+    raise Invalid(f"this conductor speaks RPC version {protocol.VERSION}, not {quoted(version)}; upgrade it")
+
+
+def _command(request: Request) -> Command:
+    if request.method not in COMMANDS:
+        raise Invalid(f"this topic has no method {quoted(request.method)}")
+    return request.read(COMMANDS[request.method])

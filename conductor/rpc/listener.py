@@ -1,0 +1,144 @@
+"""Keeping a consumer alive on one topic, whatever the broker does."""
+
+import contextlib
+import logging
+import socket
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import oslo_messaging
+from oslo_config import cfg
+from oslo_messaging.rpc.server import RPCServer
+
+from conductor.model.errors import Unavailable
+from conductor.model.words import one_line
+from conductor.program import Outage
+from conductor.rpc import protocol
+from conductor.rpc.endpoint import Endpoint
+from conductor.rpc.line import Line
+
+LOG = logging.getLogger(__name__)
+
+_PING_TIMEOUT, _RETRY, _MISSED_PINGS = 10, 1, 3
+
+
+class _Consumer(RPCServer):  # type: ignore[misc]
+    """An RPC server that notes when it last heard anything, and takes no more than it can handle."""
+
+    def __init__(
+        self, transport: oslo_messaging.Transport, topic: str, endpoint: Endpoint, threads: int
+    ) -> None:
+        target = oslo_messaging.Target(exchange=protocol.EXCHANGE, topic=topic, server=socket.gethostname())
+        super().__init__(transport, target, endpoint)
+        self.heard_at = time.monotonic()
+        self._threads = threads
+        # The stock server acknowledges all that it is sent and queues it in memory, where a crash loses it.
+        self._room = threading.Semaphore(threads)
+
+    def open(self) -> None:
+        self.start(override_pool_size=self._threads)
+        self.heard_at = time.monotonic()
+        LOG.info("listening on topic %s", self._target.topic)
+
+    def close(self) -> None:
+        self.stop(log_after=0)
+        self.wait(log_after=0)
+
+    def _on_incoming(self, incoming: Any) -> None:
+        self._room.acquire()
+        self.heard_at = time.monotonic()
+        super()._on_incoming(incoming)
+
+    def _process_incoming(self, incoming: Any) -> None:
+        try:
+            super()._process_incoming(incoming)
+        finally:
+            self._room.release()
+
+
+class Listener:
+    """After a broker's crash a consumer may reconnect and yet get nothing, with no error. So each is pinged
+    through the broker, and replaced when it has gone silent or the broker has been away."""
+
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        transport: oslo_messaging.Transport,
+        topic: str,
+        endpoint: Endpoint,
+        *,
+        threads: int,
+    ) -> None:
+        self._new_consumer = partial(_Consumer, transport, topic, endpoint, threads)
+        self._topic = topic
+        self._line = Line(transport, topic)
+        self._interval = conf.rpc.ping_interval
+        self._outage = Outage(f"the broker is back for topic {topic}")
+        self._wanted = self._closed = False
+        self._changed = threading.Condition()
+
+    def want(self, wanted: bool) -> None:
+        """Start or stop consuming. This never waits for the broker."""
+        with self._changed:
+            self._wanted = wanted
+            self._changed.notify()
+
+    def close(self) -> None:
+        """Make `run` return, once the messages in hand are dealt with."""
+        self._closed = True
+        self.want(False)
+
+    def run(self) -> None:
+        while not self._closed:
+            with self._changed:
+                self._changed.wait_for(lambda: self._wanted or self._closed)
+            if not self._closed and self._ping():
+                self._consume()
+            else:
+                self._rest(_RETRY)
+
+    def _consume(self) -> None:
+        consumer = self._new_consumer()
+        self._aside(consumer.open)
+        while self._rest(self._interval) and self._ping():
+            if (silence := time.monotonic() - consumer.heard_at) > _MISSED_PINGS * self._interval:
+                LOG.warning("topic %s has been silent for %.0f s; listening anew", self._topic, silence)
+                break
+        closing = self._aside(consumer.close)
+        # A consumer notices that it should stop only when its wait for the next message ends.
+        closing.join(0.02)
+        with contextlib.suppress(Unavailable):
+            self._line.ping(1)
+        if self._closed:
+            closing.join()
+
+    def _ping(self) -> bool:
+        try:
+            self._line.ping(_PING_TIMEOUT)
+        except Unavailable as error:
+            self._outage.failed(f"topic {self._topic} is not served, because {error}")
+            return False
+        self._outage.worked()
+        return True
+
+    def _rest(self, seconds: float) -> bool:
+        """False as soon as the consumer is no longer wanted."""
+        with self._changed:
+            return not self._changed.wait_for(lambda: self._closed or not self._wanted, seconds)
+
+    def _aside(self, step: Callable[[], None]) -> threading.Thread:
+        """Opening and closing both block for as long as the broker is away."""
+
+        def attempt() -> None:
+            try:
+                step()
+            except Exception as error:  # noqa: BLE001 - the driver lets many kinds through
+                level = logging.WARNING if step.__name__ == "open" else logging.DEBUG
+                LOG.log(level, "cannot %s topic %s: %s", step.__name__, self._topic, one_line(str(error)))
+
+        thread = threading.Thread(target=attempt, name=f"{step.__name__}-{self._topic}", daemon=True)
+        thread.start()
+        return thread

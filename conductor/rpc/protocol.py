@@ -1,0 +1,25 @@
+"""What both ends of a message agree on."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from conductor.model import limits
+
+EXCHANGE = "kube-conductor"
+CALLS = "conductor"
+CASTS = "conductor-casts"
+VERSION = "1.0"
+
+PING = "ping"
+WAKE = "wake"
+
+
+class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Arguments that every method takes, beside its own."""
+
+    deadline: Annotated[datetime, Meta(tz=True)] | None = None
+    idempotency_key: Annotated[str, Meta(min_length=1, max_length=limits.TEXT_LENGTH)] | None = None
+    dry_run: bool = False
+    wait: Annotated[float, Meta(ge=0, le=60)] | None = None

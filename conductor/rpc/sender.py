@@ -1,0 +1,99 @@
+"""Turning a client's method into a message: who asks, by when, and under which key."""
+
+import uuid
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any, Protocol, TypedDict, TypeVar
+
+import msgspec
+import oslo_messaging
+
+from conductor.model import decoding
+from conductor.model.commands.base import Command
+from conductor.model.errors import Invalid, OutcomeUnknown, Unavailable
+from conductor.model.outcomes import Receipt
+from conductor.rpc import protocol
+from conductor.rpc.line import Line
+from conductor.rpc.protocol import Terms
+
+T = TypeVar("T")
+
+_CAST_DEADLINE = 300
+_REPLY_TIME = 1  # for an answer that is given at the deadline to travel back
+# A context also holds its user's Keystone token, which the conductor has no use for.
+_CONTEXT_FIELDS = ("user_name", "user_id", "user", "request_id")
+
+
+class _HasDict(Protocol):
+    def to_dict(self) -> Mapping[str, Any]: ...
+
+
+Context = _HasDict | Mapping[str, Any] | None
+
+
+class Options(TypedDict, total=False):
+    """What every command takes as keywords."""
+
+    cast: bool  # return None as soon as the broker has the message
+    dry_run: bool
+    wait: float  # seconds to wait for *synced*, once applied
+    timeout: float  # seconds from now after which the command is never applied
+    idempotency_key: str  # a repeat with the same key returns the first outcome
+
+
+class Sender:
+    def __init__(self, transport: oslo_messaging.Transport, timeout: float, version_cap: str | None) -> None:
+        self._calls = Line(transport, protocol.CALLS, version_cap)
+        self._casts = Line(transport, protocol.CASTS, version_cap)
+        self._timeout = timeout
+
+    def command(
+        self, context: Context, kind: type[Command], options: Options, /, **fields: Any
+    ) -> Receipt | None:
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"{kind.name()}() got an unexpected keyword argument {min(unknown)!r}")
+        # Checked here too, since nobody would hear that a cast was malformed.
+        arguments = msgspec.to_builtins(decoding.from_fields(fields, kind))
+        cast, wait = options.get("cast", False), options.get("wait")
+        timeout = options.get("timeout", _CAST_DEADLINE if cast else self._timeout + (wait or 0))
+        key = options.get("idempotency_key") or str(uuid.uuid4())
+        arguments |= _terms(timeout, idempotency_key=key, dry_run=options.get("dry_run", False), wait=wait)
+        try:
+            if cast:
+                self._casts.cast(_caller(context), kind.name(), arguments, min(timeout, self._timeout))
+                return None
+            reply = self._calls.call(_caller(context), kind.name(), arguments, timeout + _REPLY_TIME)
+        except OutcomeUnknown as error:
+            advice = f"{error}; it is safe to repeat with idempotency_key={key!r}"
+            raise OutcomeUnknown(advice, error.command_id) from None
+        return msgspec.convert(reply, Receipt)
+
+    def question(
+        self, context: Context, method: str, answer: type[T], /, wait: float | None = None, **fields: Any
+    ) -> T:
+        """A call that is always safe to repeat."""
+        timeout = self._timeout + (wait or 0)
+        arguments = {name: value for name, value in fields.items() if value is not None}
+        arguments |= _terms(timeout, idempotency_key=str(uuid.uuid4()), wait=wait)
+        try:
+            reply = self._calls.call(_caller(context), method, arguments, timeout + _REPLY_TIME)
+        except OutcomeUnknown as error:
+            if method == "withdraw_command":
+                raise
+            raise Unavailable(str(error)) from None
+        return msgspec.convert(reply, answer)
+
+
+def _terms(timeout: float, **terms: Any) -> dict[str, Any]:
+    if not 0 < timeout <= 86_400:
+        raise Invalid(f"the timeout must be more than 0 seconds and at most a day, not {timeout}")
+    deadline = datetime.now(UTC) + timedelta(seconds=timeout)
+    encoded: dict[str, Any] = msgspec.to_builtins(
+        decoding.from_fields({"deadline": deadline, **terms}, Terms)
+    )
+    return encoded
+
+
+def _caller(context: Context) -> dict[str, Any]:
+    fields = {} if context is None else context if isinstance(context, Mapping) else context.to_dict()
+    return {name: fields[name] for name in _CONTEXT_FIELDS if fields.get(name) is not None}

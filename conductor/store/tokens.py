@@ -1,0 +1,109 @@
+"""The API's tokens. Only their SHA-256 is stored, which is enough for 256 random bits."""
+
+import hashlib
+import hmac
+import os
+import secrets
+import tempfile
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from msgspec import Struct
+
+from conductor import clock
+from conductor.model import syntax
+from conductor.model.errors import Invalid, NotFound, Refused
+from conductor.model.history import CONDUCTOR
+from conductor.model.words import quoted
+from conductor.store.database import Database, upsert
+from conductor.store.tables import api_tokens
+
+FIRST_TOKEN_FILE = "admin.token"
+
+
+class Role(StrEnum):
+    ADMIN = "admin"
+    READER = "reader"
+
+
+class Token(Struct, frozen=True):
+    name: str
+    role: Role
+    created_at: datetime
+
+
+class Tokens:
+    """Every request is checked against the table, so a change needs no restart."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def create(self, name: str, role: Role) -> str:
+        """Returns the secret, which cannot be had again."""
+        syntax.check_text("a token's name", name)
+        if name.strip() in ("", CONDUCTOR.name):
+            raise Invalid(f"a token cannot be named {quoted(name)}: the history shows its name as the actor")
+        with self._database.writing() as connection:
+            if (secret := self._insert(connection, name, role)) is None:
+                raise Refused(f"there is a token named {quoted(name)} already; revoke it first")
+        return secret
+
+    def create_first(self, path: Path) -> bool:
+        """If there are no tokens, make an admin's and write it to `path`. Of several processes, one does."""
+        with self._database.writing() as connection:
+            if connection.scalar(sa.select(api_tokens.c.name).limit(1)) is not None:
+                return False
+            if (secret := self._insert(connection, "admin", Role.ADMIN)) is None:
+                return False
+            # Before the commit, so that a crash cannot leave a token that nobody holds.
+            _write_privately(path, f"{secret}\n")
+        return True
+
+    def list(self) -> list[Token]:
+        with self._database.reading() as connection:
+            return [_token(row) for row in connection.execute(api_tokens.select().order_by("name"))]
+
+    def revoke(self, name: str) -> None:
+        syntax.check_text("a token's name", name)
+        with self._database.writing() as connection:
+            if not connection.execute(api_tokens.delete().where(api_tokens.c.name == name)).rowcount:
+                raise NotFound(f"there is no token named {quoted(name)}")
+
+    def find(self, secret: str) -> Token | None:
+        digest = _digest(secret)
+        # The index's timing can give away only part of a digest, which is no help in finding its secret.
+        with self._database.reading() as connection:
+            row = connection.execute(_BY_DIGEST, {"digest": digest}).first()
+        return _token(row) if row and hmac.compare_digest(row.digest, digest) else None
+
+    def _insert(self, connection: sa.Connection, name: str, role: Role) -> str | None:
+        secret = secrets.token_hex(32)
+        now = clock.now(self._database.clock)
+        row = {"name": name, "role": str(Role(role)), "digest": _digest(secret), "created_at": now}
+        insert = upsert(connection, api_tokens).on_conflict_do_nothing().returning(api_tokens.c.name)
+        return secret if connection.scalar(insert, row) else None
+
+
+_BY_DIGEST = api_tokens.select().where(api_tokens.c.digest == sa.bindparam("digest"))
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def _token(row: sa.Row[Any]) -> Token:
+    return Token(row.name, Role(row.role), row.created_at)
+
+
+def _write_privately(path: Path, text: str) -> None:
+    try:
+        with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        Path(file.name).replace(path)
+    except OSError as error:
+        raise Refused(f"the first token cannot be written to {path}: {error.strerror}") from None
