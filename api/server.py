@@ -33,7 +33,7 @@ class _Connection(server.HTTPConnection):
         try:
             if isinstance(self.socket, ssl.SSLSocket):
                 self.socket.do_handshake()  # nothing, once it has been done
-            return bool(super().communicate())
+            return bool(super().communicate())  # type: ignore[no-untyped-call]
         except OSError as error:
             LOG.debug("no TLS with %s: %s", self.remote_addr, error)
             return False

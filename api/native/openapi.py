@@ -33,7 +33,12 @@ _READ_ERRORS: list[type[errors.ConductorError]] = [
     errors.Busy,
     errors.Unavailable,
 ]
-_WRITE_ERRORS = [*_READ_ERRORS, errors.Refused, errors.TooLarge, errors.OutcomeUnknown]
+_WRITE_ERRORS: list[type[errors.ConductorError]] = [
+    *_READ_ERRORS,
+    errors.Refused,
+    errors.TooLarge,
+    errors.OutcomeUnknown,
+]
 
 
 def document(routes: Sequence[Route]) -> Json:

@@ -19,6 +19,7 @@ from conductor.conf import (
     kubernetes,
     labels,
     lifecycle,
+    logs,
     rpc,
 )
 
@@ -82,5 +83,6 @@ def load(program: str, argv: Sequence[str] | None = None, flags: Sequence[cfg.Op
     except (cfg.Error, UnicodeError) as error:
         sys.exit(f"{program}: {error}")
     log.setup(conf, program)
+    logs.keep_to_one_line(conf)
     logging.captureWarnings(True)
     return conf
