@@ -64,13 +64,14 @@ class Host(Struct, frozen=True, kw_only=True):
     revision: int = 0  # when that last changed; 0 while there has never been anything to manage
     conflict: str | None = None
     tolerated_stamp: str | None = None  # a stranger's stamp that a take-over has accepted
+    restored: bool = False  # loaded from a backup, and not yet compared with its Node
 
     # The operation in hand.
     state: State = State.ADDED
     step: str = ""
     waiting_for: tuple[str, ...] = ()
     drain: Drain | None = None
-    doomed_uid: str | None = None  # the Node that a deletion was agreed for
+    drained_uid: str | None = None  # the Node that the lock emptied; a namesake is not deleted in its place
     wiped: bool = False  # reinstalled, and no token made since: any Node of its name is the old kubelet's
     join: Join | None = None
     join_lapsed: bool = False

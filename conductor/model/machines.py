@@ -111,7 +111,8 @@ def plan(
         return None
     if machine.terminating and not (host and deletion_runs(host, machine)):
         return released(machine)
-    if host is None:
+    # Handed on to a namesake, a Machine could turn our own late deletion into a wish to delete that host.
+    if host is None or machine.view.host_uuid != host.uuid:
         # A Machine that is newer than this database, as after a restore, may belong to a live host.
         return None if stamps.objection(machine.stamp, header) else DeleteMachine(machine)
     held = FINALIZER in machine.finalizers or machine.terminating

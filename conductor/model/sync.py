@@ -13,6 +13,7 @@ from conductor.model.lifecycle import CORDONED, State
 from conductor.model.nodes import Node, NodeVersion, Taint
 from conductor.model.requests import Request
 from conductor.model.stamps import CORDON, STAMP, Stamp
+from conductor.model.words import listed
 
 STAMP_SLOT = Slot(Kind.ANNOTATION, STAMP)
 CORDON_SLOT = Slot(Kind.ANNOTATION, CORDON)
@@ -39,6 +40,23 @@ class PatchNode(Request[Node], frozen=True):
     @property
     def writes(self) -> str:
         return f"nodes/{self.node.name}"
+
+    def describe(self) -> str:
+        before = set(self.node.taints)
+        changed = {
+            *(Slot(Kind.LABEL, key) for key in self.labels),
+            *(Slot(Kind.ANNOTATION, key) for key in self.annotations),
+            *(
+                taint.slot
+                for taint in before.symmetric_difference(before if self.taints is None else self.taints)
+            ),
+        }
+        names = [str(slot) for slot in changed - {STAMP_SLOT, CORDON_SLOT}]
+        return listed([*names, *([] if self.cordoned is None else ["the cordon"])]) or "only the stamp"
+
+
+class IdentifyCluster(Request[str], frozen=True):
+    """The uid of the kube-system namespace."""
 
 
 class GetNode(Request[Node | None], frozen=True):
@@ -67,6 +85,8 @@ class DeleteNode(Request[None], frozen=True):
 
 def observe(host: Host, node: Node | None, header: Header) -> Host:
     """The host, with what its Node shows written into it. Removals that have arrived are dropped."""
+    if host.restored:
+        host = replace(host, restored=False, wiped=False, conflict=host.conflict or _doubt(host, node))
     if node is None:
         return replace(host, node=NodeState.MISSING, stamped_revision=0)
     conflict = host.conflict or _conflict(host, node, header)
@@ -142,6 +162,13 @@ def _conflict(host: Host, node: Node, header: Header) -> str | None:
         return objection
     if 0 < host.revision < (found := _stamped_revision(host, node)):
         return f"its stamp has revision {found}, and this host last changed at {host.revision}"
+    return None
+
+
+def _doubt(host: Host, node: Node | None) -> str | None:
+    """With no stamp to compare, a backup's entries may be ones that have since been removed."""
+    if (host.entries or host.state in CORDONED) and (node is None or STAMP not in node.annotations):
+        return f"it comes from a backup, and its Node is {'not stamped' if node else 'absent'}"
     return None
 
 

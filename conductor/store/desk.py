@@ -60,10 +60,10 @@ class Desk:
             raise _unknown(submission.id, str(error)) from error
         if receipt.state is CommandState.PENDING:
             raise _unknown(submission.id, "it was first sent with a later deadline, and is still pending")
-        if receipt.state is CommandState.WITHDRAWN:
-            raise Unavailable("no conductor took the command in time, so it was withdrawn; nothing changed")
         if receipt.error:
             raise receipt.error.exception()
+        if receipt.state is CommandState.WITHDRAWN:
+            raise Unavailable("no conductor took the command in time, so it was withdrawn; nothing changed")
 
         wait = (self._conf.api.sync_wait if command.quick else 0) if wait is None else wait
         try:

@@ -91,10 +91,11 @@ def decide(connection: sa.Connection, decisions: Sequence[Decision]) -> None:
         connection.execute(_DECIDE, [asdict(decision) for decision in decisions])
 
 
-def withdraw(connection: sa.Connection, command_id: str) -> bool:
+def withdraw(connection: sa.Connection, command_id: str, why: Problem | None = None) -> bool:
     """True if the command was still pending, and so will never run. Its idempotency key is free again."""
     change = journal.update().where(journal.c.id == command_id, _PENDING)
-    return connection.execute(change.values(state=CommandState.WITHDRAWN, idempotency_key=None)).rowcount == 1
+    values = {"state": CommandState.WITHDRAWN, "error": why, "idempotency_key": None}
+    return connection.execute(change.values(values)).rowcount == 1
 
 
 def find(connection: sa.Connection, command_id: str) -> sa.Row[Any] | None:
