@@ -11,13 +11,13 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from conductor.engine.runner import Runner, connect_cluster
 from oslo_config import cfg
 
 from api.exchange import Backend
 from api.serving import Serving
 from conductor import conf as configuration
 from conductor.conf.default import state_dir
+from conductor.engine.runner import Runner, connect_cluster
 from conductor.joining import Joining
 from conductor.program import GRACE, FinalNews, Program
 from conductor.store import schema

@@ -42,6 +42,11 @@ class Slot(NamedTuple):
         """As in kubectl, a taint's key without an effect stands for all of its effects."""
         return self[:2] == other[:2] and self.effect in ("", other.effect)
 
+    def variants(self) -> list["Slot"]:
+        """Every slot that this one covers."""
+        every_effect = self.kind is Kind.TAINT and not self.effect
+        return [self._replace(effect=effect) for effect in EFFECTS] if every_effect else [self]
+
 
 class Entry(Struct, frozen=True, gc=False):
     """What a slot should hold, and since when. A value of None is a removal that is not yet synced."""

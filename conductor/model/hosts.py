@@ -1,7 +1,7 @@
 """A host: what it should be, the operation that it is in, and what was last seen of its Node."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from msgspec import Struct
@@ -30,6 +30,10 @@ class Drain(Struct, frozen=True):
     force: bool = False
     powered_off: bool = False
     then_delete: bool = False
+
+    @classmethod
+    def starting(cls, now: datetime, seconds: float) -> "Drain":
+        return cls(now + timedelta(seconds=seconds))
 
 
 class Join(Struct, frozen=True):
@@ -76,6 +80,7 @@ class Host(Struct, frozen=True, kw_only=True):
     join: Join | None = None
     join_lapsed: bool = False
     spent_tokens: tuple[str, ...] = ()  # ids whose Secrets are still to be deleted
+    token_trouble: str = ""
     machine_deletion: MachineDeletion | None = None
 
     # What was last seen.

@@ -79,7 +79,9 @@ def _token_ready(connection: sa.Connection, goal: TokenReady) -> Progress:
         return Progress(done=1, total=1)
     header = inventory.load_header(connection)
     why = header.brake or found[0].conflict
-    return Progress(total=1, waiting_for=(why,) if why else found[0].waiting_for, stalled=bool(why))
+    return Progress(
+        total=1, waiting_for=(why or found[0].token_trouble or "the token is being made",), stalled=bool(why)
+    )
 
 
 def _audited(connection: sa.Connection, goal: Audited) -> Progress:

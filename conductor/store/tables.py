@@ -70,6 +70,7 @@ hosts = sa.Table(
     optional("join", Record(Join)),
     required("join_lapsed", sa.Boolean),
     required("spent_tokens", Record(tuple[str, ...])),
+    required("token_trouble", sa.Text),
     optional("machine_deletion", Record(MachineDeletion)),
     required("node", Choice(NodeState)),
     optional("node_uid", sa.Text),

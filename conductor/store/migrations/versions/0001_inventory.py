@@ -47,6 +47,7 @@ def upgrade() -> None:
         sa.Column("join", sa.Text),
         sa.Column("join_lapsed", sa.Boolean, nullable=False),
         sa.Column("spent_tokens", sa.Text, nullable=False),
+        sa.Column("token_trouble", sa.Text, nullable=False),
         sa.Column("machine_deletion", sa.Text),
         sa.Column("node", sa.Text, nullable=False),
         sa.Column("node_uid", sa.Text),

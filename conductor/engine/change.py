@@ -1,0 +1,193 @@
+"""One change to the inventory, staged apart from it: applied whole, or dropped as a refusal or a dry run."""
+
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from conductor.engine.world import World
+from conductor.model import lifecycle, references
+from conductor.model.entries import Slot
+from conductor.model.errors import Unavailable
+from conductor.model.history import CONDUCTOR, Caller, Event
+from conductor.model.hosts import Host
+from conductor.model.lifecycle import CORDONED, State, Trigger
+from conductor.model.nodes import Node
+from conductor.model.outcomes import Goal, HostsSynced, Outcome
+from conductor.model.requests import Failure, Request
+
+LOG = logging.getLogger(__name__)
+T = TypeVar("T")
+
+Answers = list[tuple[object, Any]]
+
+_CHANGES_SHOWN = 200
+
+
+class Unanswered(Exception):
+    """A handler needs something from outside. It is run again, from the top, once that has come."""
+
+    def __init__(self, question: object, ask: Callable[[], Awaitable[Any]]) -> None:
+        self._question = question
+        self._ask = ask
+
+    async def answer(self, answers: Answers) -> None:
+        try:
+            answers.append((self._question, await self._ask()))
+        except Failure as failure:
+            answers.append((self._question, failure))
+
+
+class Change:
+    def __init__(
+        self,
+        world: World,
+        caller: Caller = CONDUCTOR,
+        *,
+        dry_run: bool = False,
+        answers: Answers | None = None,
+    ) -> None:
+        self.world = world
+        self.inventory = world.inventory
+        self.conf = world.conf
+        self.caller = caller
+        self.dry_run = dry_run
+        self.now = world.now()
+        self.header = replace(world.inventory.header, revision=world.inventory.header.revision + 1)
+        self.hosts: dict[int, Host] = {}
+        self.events: list[Event] = []
+        self.notes: list[str] = []
+        self.caution: str | None = None
+        self.goal: Goal | None = None
+        self.on_apply: list[Callable[[], None]] = []
+        self._answers = answers or []
+
+    # Reading
+
+    def host(self, reference: str) -> Host:
+        if host := self.inventory.find(reference):
+            return host
+        raise references.no_such_host(reference)
+
+    def read(self, request: Request[T]) -> T:
+        """The answer to a request, or its Failure. Other commands go on while this one waits."""
+        return self._awaited(request, lambda: self.world.send(request))
+
+    def last_seen_node(self, host: Host) -> Node | None:
+        self._await_contact()
+        return self.world.node_of(host)
+
+    def nodes(self) -> dict[str, Node]:
+        """Every Node, from a watch that is working."""
+        self._await_contact()
+        if self.world.blind:
+            raise Unavailable(f"this command needs the cluster's Nodes, but {self.world.blind}")
+        return self.world.nodes.items
+
+    def fresh_node(self, name: str | None) -> Node | None:
+        if name is None:
+            return None
+        self.nodes()
+        self._awaited(name, lambda: self.world.read_node(name))
+        return self.world.nodes.get(name)
+
+    # Writing
+
+    def put(self, host: Host, **fields: object) -> Host:
+        host = self.hosts[host.id] = replace(host, updated_at=self.now, **fields)
+        return host
+
+    def update_header(self, **fields: object) -> None:
+        self.header = replace(self.header, **fields)
+
+    def revise(self, host: Host, **fields: object) -> Host:
+        """For a change in what the Node should carry. The new revision fences every earlier patch."""
+        return self.put(host, revision=self.header.revision, **fields)
+
+    def move(self, host: Host, trigger: Trigger, note: str = "", **fields: object) -> Host:
+        state = lifecycle.after(host.name, host.state, trigger)
+        self.log(trigger, host, old=host.state.value, new=state.value, note=note)
+        put = self.put if (state in CORDONED) == (host.state in CORDONED) else self.revise
+        return put(host, state=state, step="", waiting_for=(), **fields)
+
+    def log(
+        self,
+        action: str,
+        host: Host | None = None,
+        slot: Slot | None = None,
+        *,
+        old: str | None = None,
+        new: str | None = None,
+        note: str = "",
+    ) -> None:
+        self.events.append(
+            Event(
+                at=self.now,
+                revision=self.header.revision,
+                actor=self.caller.name,
+                request_id=self.caller.request_id,
+                action=str(action),
+                host_id=host.id if host else None,
+                host=host.name if host else None,
+                kind=slot.kind if slot else None,
+                key=slot.name if slot else None,
+                old=old,
+                new=new,
+                note=note,
+            )
+        )
+
+    def await_sync(self, hosts: Iterable[Host]) -> None:
+        self.goal = HostsSynced({host.id: self.hosts.get(host.id, host).revision for host in hosts})
+
+    # Ending
+
+    def outcome(self, summary: str) -> Outcome:
+        counts = self.events and not self.dry_run
+        return Outcome(
+            summary=summary,
+            revision=self.header.revision if counts else self.inventory.header.revision,
+            hosts=tuple(host.name for host in self.hosts.values()),
+            changes=tuple(event.describe() for event in self.events[:_CHANGES_SHOWN]),
+            change_count=len(self.events),
+            notes=tuple(self.notes),
+            caution=self.caution,
+        )
+
+    def apply(self) -> None:
+        inventory = self.inventory
+        inventory.put_header(
+            self.header if self.events else replace(self.header, revision=inventory.header.revision)
+        )
+        inventory.events += self.events
+        for host in self.hosts.values():
+            if host.state is State.GONE:
+                inventory.remove(host.id)
+            else:
+                inventory.put(host)
+        for effect in self.on_apply:
+            effect()
+
+    def __enter__(self) -> "Change":
+        """The conductor's own changes are applied at the end of the block, which must not await."""
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if error is None:
+            self.apply()
+            for event in self.events:
+                LOG.info("%s", event.describe())
+
+    def _await_contact(self) -> None:
+        if not self.world.contacted.is_set():
+            raise Unanswered(None, self.world.contacted.wait)
+
+    def _awaited(self, question: object, ask: Callable[[], Awaitable[T]]) -> T:
+        for asked, answer in self._answers:
+            if asked == question:
+                if isinstance(answer, Failure):
+                    raise answer
+                found: T = answer
+                return found
+        raise Unanswered(question, ask)

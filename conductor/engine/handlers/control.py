@@ -1,0 +1,39 @@
+"""Pause, resume and audit."""
+
+from conductor.engine.change import Change
+from conductor.model import header
+from conductor.model.commands.control import Pause, Resume, RunAudit
+from conductor.model.hosts import NodeState, Sync
+from conductor.model.lifecycle import AT_REST
+from conductor.model.outcomes import Audited
+from conductor.model.words import counted
+
+_SHOWN = 50
+
+
+def pause(change: Change, command: Pause) -> str:
+    if change.header.pause:
+        return f"already paused, by {change.header.pause.by}"
+    change.update_header(pause=header.Pause(change.caller.name, change.now, command.reason))
+    change.log("pause", note=command.reason)
+    return "pause: commands are recorded, and nothing outside is changed"
+
+
+def resume(change: Change, _: Resume) -> str:
+    if not change.header.pause:
+        return "not paused"
+    change.update_header(pause=None)
+    change.log("resume")
+    waiting = [
+        f"{host.name}: {host.reason if host.state in AT_REST else host.state}"
+        for host in change.inventory.hosts.values()
+        if host.state not in AT_REST or (host.sync is Sync.PENDING and host.node is not NodeState.MISSING)
+    ]
+    change.notes += waiting[:_SHOWN]
+    return f"resume, with work waiting on {counted(len(waiting), 'host')}"
+
+
+def run_audit(change: Change, _: RunAudit) -> str:
+    change.update_header(audit_due=True)
+    change.goal = Audited(change.header.audits_started + 1)
+    return f"audit {counted(len(change.inventory.hosts), 'host')}"

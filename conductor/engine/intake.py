@@ -1,0 +1,105 @@
+"""Applying the journal's pending commands, in order and in batches. A bad one fails alone."""
+
+import logging
+from datetime import datetime
+
+import sqlalchemy as sa
+from msgspec import Struct
+
+from conductor.engine import handlers
+from conductor.engine.change import Answers, Change, Unanswered
+from conductor.engine.world import World
+from conductor.model.errors import ConductorError, Unavailable
+from conductor.model.history import Caller
+from conductor.model.outcomes import CommandState
+from conductor.store import journal
+from conductor.store.journal import Decision, Submission
+
+LOG = logging.getLogger(__name__)
+
+_BATCH = 64
+_EVENTS_PER_BATCH = 5_000  # so that a run of fleet-wide commands is not one long transaction
+
+
+class _Inquiry(Struct):
+    """What a pending command has asked of the world outside."""
+
+    deadline: datetime
+    sender: str | None  # set if this sender relies on order, so that its later commands must wait too
+    answers: Answers = []
+    open: bool = False
+
+
+class Intake:
+    def __init__(self, world: World) -> None:
+        self.due = True
+        self._world = world
+        self._inquiries: dict[str, _Inquiry] = {}
+        self._poll()
+
+    def apply_pending(self, connection: sa.Connection) -> None:
+        now = self._world.now()
+        self._inquiries = {key: each for key, each in self._inquiries.items() if each.deadline > now}
+        parked = {key: each for key, each in self._inquiries.items() if each.open}
+        held_back = {each.sender for each in parked.values() if each.sender}
+        batch = journal.take_pending(connection, _BATCH, parked.keys(), held_back)
+        self.due = len(batch) == _BATCH
+
+        decisions = []
+        for submission in batch:
+            if len(self._world.inventory.events) > _EVENTS_PER_BATCH:
+                self.due = True
+                break
+            if submission.detached and submission.actor in held_back:
+                continue
+            try:
+                decisions.append(self._decide(submission))
+            except Unanswered as question:
+                self._ask(submission, question)
+                held_back.update([submission.actor] if submission.detached else [])
+                continue
+            except Unavailable as error:
+                journal.withdraw(connection, submission.id, error.problem())
+            self._inquiries.pop(submission.id, None)
+        journal.decide(connection, decisions)
+
+    def _decide(self, submission: Submission) -> Decision:
+        inquiry = self._inquiries.get(submission.id)
+        caller = Caller(submission.actor, submission.request_id)
+        change = Change(
+            self._world, caller, dry_run=submission.dry_run, answers=inquiry.answers if inquiry else None
+        )
+        if change.now >= submission.deadline:
+            raise Unavailable("the command was not applied before its deadline, so it was withdrawn")
+        try:
+            outcome = change.outcome(handlers.handle(change, submission.decode()))
+        except (Unanswered, Unavailable):
+            raise
+        except ConductorError as error:
+            return Decision(submission.id, CommandState.REJECTED, error=error.problem())
+        except Exception:
+            LOG.exception("command %s hit an internal error", submission.id)
+            problem = ConductorError(
+                "internal error; nothing changed, and the conductor's log has more"
+            ).problem()
+            return Decision(submission.id, CommandState.REJECTED, error=problem)
+        if not submission.dry_run:
+            change.apply()
+            LOG.info("%s (by %s, request %s)", outcome.summary, caller.name, caller.request_id)
+        return Decision(submission.id, CommandState.APPLIED, outcome, goal=change.goal)
+
+    def _ask(self, submission: Submission, question: Unanswered) -> None:
+        sender = submission.actor if submission.detached else None
+        inquiry = self._inquiries.setdefault(submission.id, _Inquiry(submission.deadline, sender))
+        inquiry.open = True
+
+        def resume(_: object) -> None:
+            inquiry.open, self.due = False, True
+
+        self._world.loop.create_task(question.answer(inquiry.answers)).add_done_callback(resume)
+
+    def _poll(self) -> None:
+        """Finds the commands whose cast was lost."""
+        self.due = True
+        if interval := self._world.conf.conductor.poll_interval:
+            self._world.loop.call_later(interval, self._poll)

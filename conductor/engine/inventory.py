@@ -1,0 +1,85 @@
+"""The inventory in memory. The active conductor is its only writer, so this copy is always the newest."""
+
+from collections.abc import Callable
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from conductor.engine.agenda import Agenda
+from conductor.model import references
+from conductor.model.header import Header
+from conductor.model.history import Event
+from conductor.model.hosts import Host
+from conductor.store import history, inventory
+
+
+class Inventory:
+    def __init__(self, connection: sa.Connection) -> None:
+        self.header = self._stored_header = inventory.load_header(connection)
+        self.hosts: dict[int, Host] = {}
+        self.events: list[Event] = []
+        self.host_changed: Agenda[int] = Agenda()
+        self.header_changed: Agenda[None] = Agenda()
+        self._ids: dict[tuple[str, str | int], int] = {}
+        self._stored: dict[int, Host | None] = {}  # the database's copy of each host that has changed
+        self._writes: list[Callable[[sa.Connection], None]] = []
+        for host in inventory.load_hosts(connection):
+            self.put(host)
+        self._stored.clear()
+
+    def find(self, reference: str) -> Host | None:
+        return next(filter(None, (self.lookup(*reading) for reading in references.readings(reference))), None)
+
+    def lookup(self, field: str, value: str | int) -> Host | None:
+        host_id = int(value) if field == "id" else self._ids.get((field, value))
+        return None if host_id is None else self.hosts.get(host_id)
+
+    def put(self, host: Host) -> None:
+        if host != self.hosts.get(host.id):
+            self._about_to_change(host.id)
+            self.hosts[host.id] = host
+            self._ids.update(dict.fromkeys(_names(host), host.id))
+
+    def update(self, host_id: int, **fields: object) -> None:
+        self.put(replace(self.hosts[host_id], **fields))
+
+    def remove(self, host_id: int) -> None:
+        self._about_to_change(host_id)
+        self.hosts.pop(host_id, None)
+
+    def put_header(self, header: Header) -> None:
+        if header != self.header:
+            self.header = header
+            self.header_changed.add(None)
+
+    def update_header(self, **fields: object) -> None:
+        self.put_header(replace(self.header, **fields))
+
+    def also_write(self, write: Callable[[sa.Connection], None]) -> None:
+        """Have something else written in this turn's transaction."""
+        self._writes.append(write)
+
+    @property
+    def unsaved(self) -> bool:
+        return bool(self._stored or self.events or self._writes) or self.header != self._stored_header
+
+    def save(self, connection: sa.Connection) -> None:
+        """If the transaction then fails, this copy is ahead of the database and must be thrown away."""
+        inventory.save_hosts(connection, ((old, self.hosts.get(key)) for key, old in self._stored.items()))
+        if self.header != self._stored_header:
+            inventory.save_header(connection, self.header)
+        history.record(connection, self.events)
+        for write in self._writes:
+            write(connection)
+        self._stored_header, self._stored, self.events, self._writes = self.header, {}, [], []
+
+    def _about_to_change(self, host_id: int) -> None:
+        old = self.hosts.get(host_id)
+        self._stored.setdefault(host_id, old)
+        self.host_changed.add(host_id)
+        for name in _names(old) if old else ():
+            del self._ids[name]
+
+
+def _names(host: Host) -> list[tuple[str, str | int]]:
+    return [(field, value) for field in references.UNIQUE_FIELDS if (value := getattr(host, field))]

@@ -1,0 +1,122 @@
+"""One Machine for each host, and one decision for each Machine that someone deletes."""
+
+import asyncio
+import functools
+
+from conductor.engine import handlers
+from conductor.engine.change import Answers, Change, Unanswered
+from conductor.engine.jobs import Jobs
+from conductor.engine.world import World
+from conductor.model import machines
+from conductor.model.commands.lifecycle import DeleteHost
+from conductor.model.errors import ConductorError, Unavailable
+from conductor.model.history import Caller
+from conductor.model.hosts import Host, MachineDeletion
+from conductor.model.machines import CreateMachine, DeleteMachine, Machine, PatchMachine
+from conductor.model.requests import Failure
+
+_KUBERNETES = Caller("kubernetes")
+
+
+class Machines:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._jobs: Jobs[str] = Jobs(world, world.machines.changed.add)
+        self._gate = asyncio.Semaphore(2)
+        self._names: dict[int, str] = {}
+        self._host_ids: dict[str, int] = {}
+        world.inventory.host_changed.subscribe(self._review_host)
+        world.machines.changed.subscribe(self.review)
+
+    def review(self, name: str) -> None:
+        if self._world.brake or not self._world.machines.listed:
+            self._jobs.cancel(name)
+        elif self._undecided(name) or self._plan(name):
+            self._jobs.run(name, f"tending Machine {name}", functools.partial(self._tend, name))
+
+    def _review_host(self, host_id: int) -> None:
+        host = self._world.inventory.hosts.get(host_id)
+        old, new = self._names.pop(host_id, None), machines.name_of(host) if host else None
+        if old and self._host_ids.get(old) == host_id:
+            del self._host_ids[old]
+        if new:
+            self._names[host_id], self._host_ids[new] = new, host_id
+        for name in filter(None, (old, new)):
+            self._world.machines.changed.add(name)
+
+    def _host(self, name: str) -> Host | None:
+        return self._world.inventory.hosts.get(self._host_ids.get(name, 0))
+
+    def _undecided(self, name: str) -> tuple[Host, Machine] | None:
+        host, machine = self._host(name), self._world.machines.get(name)
+        ours = machine and machines.ours(machine, self._world.inventory.header)
+        return (host, machine) if host and machine and ours and machines.undecided(host, machine) else None
+
+    def _plan(self, name: str) -> CreateMachine | PatchMachine | DeleteMachine | None:
+        return machines.plan(
+            self._host(name), name, self._world.machines.get(name), self._world.inventory.header
+        )
+
+    async def _tend(self, name: str) -> None:
+        if self._undecided(name):
+            await self._decide(name)
+            return
+        async with self._gate:
+            await self._explain_refusal(name)
+            if not self._undecided(name) and (request := self._plan(name)):
+                await self._write(name, request)
+
+    async def _write(self, name: str, request: CreateMachine | PatchMachine | DeleteMachine) -> None:
+        world = self._world
+        before = world.machines.get(name)
+        try:
+            written = await world.send(request)
+        except Failure as failure:
+            # Gone, or a namesake: the next review plans for whatever is there now.
+            if not failure.stale or await self._reread(name) == before:
+                raise
+            return
+        if written and not written.terminating:
+            world.machines.put(written)
+        else:
+            await self._reread(name)
+        if self._plan(name) == request:
+            raise Failure("Kubernetes accepted the write, but nothing changed")
+
+    async def _decide(self, name: str) -> None:
+        """Deleting the CRD looks like deleting every Machine, so both are read afresh, the CRD last."""
+        await self._reread(name)
+        if not (first := self._undecided(name)):
+            return
+        served = await self._world.send(machines.IsMachineKindServed())
+        answers: Answers = []
+        while (found := self._undecided(name)) and found[1].uid == first[1].uid:
+            try:
+                self._record(*found, served=served, answers=answers)
+            except Unanswered as question:
+                await question.answer(answers)
+
+    def _record(self, host: Host, machine: Machine, *, served: bool, answers: Answers) -> None:
+        change, refusal = Change(self._world, _KUBERNETES, answers=answers), None
+        try:
+            if served:
+                change.log("Machine deleted", host)
+                handlers.handle(change, DeleteHost(host.uuid, drain=True))
+        except Unavailable as error:
+            raise Failure(str(error)) from None
+        except ConductorError as error:
+            change, refusal = Change(self._world, _KUBERNETES), str(error)
+            change.log("Machine deletion refused", host, note=refusal)
+        with change:
+            change.put(
+                change.hosts.get(host.id, host), machine_deletion=MachineDeletion(machine.uid, refusal)
+            )
+
+    async def _explain_refusal(self, name: str) -> None:
+        host, machine = self._host(name), self._world.machines.get(name)
+        decision = host.machine_deletion if host else None
+        if machine and decision and decision.uid == machine.uid and decision.refusal:
+            await self._world.send(machines.RecordRefusal(machine, decision.refusal))
+
+    async def _reread(self, name: str) -> Machine | None:
+        return await self._world.machines.refresh(name, lambda: self._world.send(machines.GetMachine(name)))

@@ -1,0 +1,55 @@
+"""What the steps of a lock, unlock, reinstall or deletion have to work with."""
+
+import asyncio
+from collections.abc import Callable
+
+from conductor.engine.change import Change
+from conductor.engine.world import World
+from conductor.model.hosts import Host
+from conductor.model.lifecycle import Trigger
+from conductor.model.nodes import Node
+
+_REASONS_SHOWN = 100
+
+
+class Operation:
+    """Its steps may be cancelled at any await and run again from the first, so each can be repeated."""
+
+    def __init__(
+        self, world: World, host_id: int, evictions: asyncio.Semaphore, recovered: Callable[[], None]
+    ) -> None:
+        self.world = world
+        self.evictions = evictions  # shared by all drains
+        self.reviewed = asyncio.Event()
+        self.recovered = recovered
+        self._host_id = host_id
+
+    @property
+    def host(self) -> Host:
+        return self.world.inventory.hosts[self._host_id]
+
+    @property
+    def node(self) -> Node | None:
+        return self.world.node_of(self.host)
+
+    def begin(self, step: str) -> None:
+        if step != self.host.step:
+            self.world.inventory.update(self._host_id, step=step, waiting_for=())
+
+    def report(self, step: str, *waiting_for: str) -> None:
+        """Say what is being waited for, in place of any earlier failure."""
+        reasons = [reason for reason in waiting_for if reason]
+        if len(reasons) > _REASONS_SHOWN:
+            reasons[_REASONS_SHOWN:] = [f"and {len(reasons) - _REASONS_SHOWN:,} more"]
+        self.recovered()
+        self.world.inventory.update(self._host_id, step=step, waiting_for=tuple(reasons))
+
+    async def wait(self, step: str, *waiting_for: str) -> None:
+        """Until something about the host or its Node has changed."""
+        self.report(step, *waiting_for)
+        self.reviewed.clear()
+        await self.reviewed.wait()
+
+    def advance(self, trigger: Trigger, **fields: object) -> None:
+        with Change(self.world) as change:
+            change.move(self.host, trigger, "", **fields)

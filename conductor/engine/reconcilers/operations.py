@@ -1,0 +1,98 @@
+"""Running the operation that each host's state calls for, and no other."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable
+
+from conductor.engine.change import Change
+from conductor.engine.jobs import Jobs
+from conductor.engine.reconcilers import steps
+from conductor.engine.reconcilers.operation import Operation
+from conductor.engine.world import World
+from conductor.model.hosts import Drain, Host
+from conductor.model.lifecycle import LEAVING, State, Trigger
+
+Steps = Callable[[Operation], Awaitable[None]]
+
+_STEPS: dict[State, Steps] = {
+    State.DRAINING: steps.lock,
+    State.BLOCKED: steps.lock,
+    State.UNLOCKING: steps.unlock,
+    State.REINSTALLING: steps.reinstall,
+    State.DELETING: steps.delete,
+    State.FORGETTING: steps.forget,
+}
+
+
+class Operations:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._jobs: Jobs[int] = Jobs(world, world.review)
+        self._operations: dict[int, Operation] = {}
+        self._evictions = asyncio.Semaphore(max(1, world.conf.kubernetes.workers - 4))
+        world.inventory.host_changed.subscribe(self.review)
+
+    def review(self, host_id: int) -> None:
+        world = self._world
+        host = world.inventory.hosts.get(host_id)
+        if host is None:
+            self._stop(host_id)
+            return
+        host = self._notice(host)
+        chosen = self._steps_for(host)
+        obstacle = world.brake or (host.conflict if host.state is not State.FORGETTING else None)
+        if chosen is None:
+            self._stop(host_id)
+            if host.step or host.waiting_for:
+                world.inventory.update(host_id, step="", waiting_for=())
+        elif obstacle:
+            self._stop(host_id)
+            world.inventory.update(host_id, waiting_for=(obstacle,))
+        else:
+            self._run(host, chosen)
+
+    def _notice(self, host: Host) -> Host:
+        """The transitions that need no step."""
+        world = self._world
+        node = None if world.blind else world.node_of(host)
+        if host.state is State.ADDED and node:
+            with Change(world) as change:
+                return change.move(host, Trigger.NODE_REGISTERED)
+        if (
+            host.state is State.LOCKED
+            and node
+            and node.uid != host.drained_uid
+            and not (host.wiped or host.conflict)
+        ):
+            terms = Drain.starting(world.now(), world.conf.lifecycle.drain_deadline)
+            with Change(world) as change:
+                return change.move(host, Trigger.LOCK, "its Node is a new one", drain=terms)
+        if host.state is State.DRAINING and host.drain:
+            if (left := (host.drain.deadline - world.now()).total_seconds()) > 0:
+                world.review_in(host.id, left)
+                return host
+            with Change(world) as change:
+                return change.put(
+                    change.move(host, Trigger.OVERDUE), step=host.step, waiting_for=host.waiting_for
+                )
+        return host
+
+    def _steps_for(self, host: Host) -> Steps | None:
+        if host.wiped and host.state not in LEAVING and self._world.node_of(host):
+            return steps.reinstall
+        return _STEPS.get(host.state)
+
+    def _run(self, host: Host, chosen: Steps) -> None:
+        if host.id not in self._operations:
+            recovered = functools.partial(self._jobs.recovered, host.id)
+            self._operations[host.id] = Operation(self._world, host.id, self._evictions, recovered)
+        operation = self._operations[host.id]
+        operation.reviewed.set()
+        title = f"the {chosen.__name__} of {host.name}"
+        self._jobs.run(host.id, title, functools.partial(chosen, operation), intent=(chosen, host.drain))
+        if failure := self._jobs.failure(host.id):
+            self._world.inventory.update(host.id, waiting_for=(failure,))
+
+    def _stop(self, host_id: int) -> None:
+        self._jobs.cancel(host_id)
+        self._operations.pop(host_id, None)

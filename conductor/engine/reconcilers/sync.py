@@ -1,0 +1,163 @@
+"""Making each Node carry what its host says, whether a command, the watch or the audit found it wanting."""
+
+import asyncio
+import functools
+
+from msgspec.structs import replace
+
+from conductor.engine.change import Change
+from conductor.engine.jobs import Jobs
+from conductor.engine.world import World
+from conductor.model import sync
+from conductor.model.entries import Slot
+from conductor.model.fights import Fight
+from conductor.model.hosts import Host, NodeState, Sync
+from conductor.model.requests import Failure
+from conductor.model.sync import CORDON_SLOT, STAMP_SLOT, PatchNode
+
+_EXPRESS_WORKERS = 2  # kept free of a fleet-wide change, as are as many again for drains, tokens and reads
+_SMALL_CHANGE = 10  # hosts in one turn
+_TRIES = 5  # against a Node that keeps changing, before backing off
+
+
+class NodeSync:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._jobs: Jobs[int] = Jobs(world, world.review)
+        self._sending: set[int] = set()
+        self._fights: dict[int, dict[Slot, Fight]] = {}
+        self._bulk = asyncio.Semaphore(max(1, world.conf.kubernetes.workers - 2 * _EXPRESS_WORKERS))
+        self._express = asyncio.Semaphore(_EXPRESS_WORKERS)
+        self._turn, self._queued_this_turn = 0.0, 0
+        world.inventory.host_changed.subscribe(self.review)
+
+    def review(self, host_id: int) -> None:
+        world = self._world
+        host = world.inventory.hosts.get(host_id)
+        if host is None:
+            self._jobs.cancel(host_id)
+            self._fights.pop(host_id, None)
+            return
+        if not world.blind:
+            host = self._observe(host)
+        patch = None if world.blind else self._plan(host)
+        fought_over = self._fought_over(host, patch) if patch else None
+
+        if world.brake or host.conflict:
+            self._jobs.cancel(host_id)
+        elif host_id in self._sending:
+            pass  # Its reply brings the host here again.
+        elif patch is None or fought_over:
+            self._jobs.cancel(host_id)
+        else:
+            work = functools.partial(self._deliver, host_id)
+            self._jobs.run(
+                host_id, f"patching the Node of {host.name}", work, (host.revision, patch.node.uid)
+            )
+        standing, reason = self._standing(host, patch, fought_over)
+        world.inventory.put(replace(host, sync=standing, reason=reason))
+
+    def _observe(self, host: Host) -> Host:
+        world = self._world
+        seen = sync.observe(host, world.node_of(host), world.inventory.header)
+        news = {}
+        if seen.node_uid != host.node_uid and host.node is not NodeState.UNKNOWN:
+            news["Node found"] = f"uid {seen.node_uid}"
+        if seen.node is NodeState.MISSING and host.node in (NodeState.READY, NodeState.NOT_READY):
+            news["Node gone"] = f"uid {host.node_uid}"
+        if seen.conflict and not host.conflict:
+            news["conflict"] = seen.conflict
+        if news:
+            with Change(world) as change:
+                for action, note in news.items():
+                    change.log(action, host, note=note)
+        return seen
+
+    def _plan(self, host: Host) -> PatchNode | None:
+        node = self._world.node_of(host)
+        return sync.plan(host, node, self._world.inventory.header) if node else None
+
+    def _standing(self, host: Host, patch: PatchNode | None, fought_over: str | None) -> tuple[Sync, str]:
+        world = self._world
+        if host.conflict:
+            return Sync.CONFLICT, host.conflict
+        if world.blind:
+            behind = host.stamped_revision < host.revision or host.node is NodeState.UNKNOWN
+            return (Sync.PENDING, world.blind) if behind else (host.sync, host.reason)
+        if host.node is NodeState.MISSING:
+            return (
+                Sync.PENDING,
+                f"there is no Node {host.node_name}" if host.node_name else "it has no Node name",
+            )
+        if patch is None:
+            return Sync.SYNCED, ""
+        if world.brake:
+            return Sync.PENDING, f"{world.brake}; would change {patch.describe()}"
+        trouble = fought_over or self._jobs.failure(host.id)
+        return (Sync.FAILING, trouble) if trouble else (Sync.PENDING, "")
+
+    def _fought_over(self, host: Host, patch: PatchNode) -> str | None:
+        """Why a patch must wait. One that delivers a command, or also repairs another key, never does."""
+        fights, now = self._fights.get(host.id), self._world.loop.time()
+        if not fights or not patch.drift or host.revision > host.delivered_revision:
+            return None
+        hold = min(fights.get(drift.slot, Fight()).hold(now) for drift in patch.drift)
+        if not hold:
+            return None
+        self._world.review_in(host.id, hold)
+        return f"another controller keeps changing {patch.describe()}; repairs are slowed"
+
+    async def _deliver(self, host_id: int) -> None:
+        async with self._lane():
+            self._sending.add(host_id)
+            try:
+                for _ in range(_TRIES):
+                    if await self._patch(host_id):
+                        return
+            finally:
+                self._sending.discard(host_id)
+        raise Failure("the Node changes faster than it can be patched")
+
+    def _lane(self) -> asyncio.Semaphore:
+        """A small change overtakes a fleet-wide one."""
+        now = self._world.loop.time()
+        self._queued_this_turn = self._queued_this_turn + 1 if self._turn == now else 1
+        self._turn = now
+        return (
+            self._express if self._bulk.locked() and self._queued_this_turn <= _SMALL_CHANGE else self._bulk
+        )
+
+    async def _patch(self, host_id: int) -> bool:
+        """One attempt, planned at the last moment. False if the Node had moved on."""
+        world = self._world
+        host, header = world.inventory.hosts[host_id], world.inventory.header
+        if (patch := self._plan(host)) is None:
+            return True
+        try:
+            node = await world.send(patch)
+        except Failure as failure:
+            if not failure.stale:
+                raise
+            if world.node_of(host) is patch.node and await world.read_node(host.node_name) == patch.node:
+                raise
+            return False
+        world.nodes.put(node)
+        if rest := sync.plan(host, node, header):
+            raise Failure(
+                f"Kubernetes accepted the patch but undid {rest.describe()}; look for a mutating webhook"
+            )
+        if patch.drift:
+            self._record_repairs(host, patch)
+        return True
+
+    def _record_repairs(self, host: Host, patch: PatchNode) -> None:
+        now = self._world.loop.time()
+        fights = {slot: fight for slot, fight in self._fights.get(host.id, {}).items() if not fight.over(now)}
+        self._fights[host.id] = fights
+        with Change(self._world) as change:
+            for drift in patch.drift:
+                fights[drift.slot] = fights.get(drift.slot, Fight()).repaired(now)
+                if drift.slot == CORDON_SLOT:
+                    change.log("repair", host, note="the cordon")
+                elif drift.slot != STAMP_SLOT or len(patch.drift) == 1:
+                    change.log("repair", host, drift.slot, old=drift.found, new=drift.wanted)

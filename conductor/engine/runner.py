@@ -1,0 +1,116 @@
+"""The conductor's thread: it waits for the database and the lease, then turns the engine."""
+
+import contextlib
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable
+from random import SystemRandom
+
+from oslo_config import cfg
+
+from conductor.engine.engine import Engine
+from conductor.engine.inbox import Inbox
+from conductor.engine.workers import Workers
+from conductor.kube.cluster import Cluster
+from conductor.model.errors import OutcomeUnknown, Refused, Unavailable
+from conductor.model.requests import Request
+from conductor.store import schema
+from conductor.store.database import Database
+from conductor.store.lease import Deposed, Lease
+from conductor.store.news import News
+
+LOG = logging.getLogger(__name__)
+
+_RETRY = 0.5
+_RETRY_AFTER_FAULT = 5.0
+
+
+def connect_cluster(conf: cfg.ConfigOpts) -> Cluster:
+    options = conf.kubernetes
+    return Cluster(
+        options.kubeconfig,
+        options.context,
+        connections=options.workers,
+        request_timeout=options.request_timeout,
+        watch_timeout=options.watch_timeout,
+    )
+
+
+class Runner:
+    def __init__(self, conf: cfg.ConfigOpts, database: Database, cluster: Cluster, news: News) -> None:
+        self.inbox = Inbox()
+        self._conf = conf
+        self._database = database
+        self._cluster = cluster
+        self._news = news
+        self._lease = Lease(database, f"{socket.gethostname()}:{os.getpid()}", conf.conductor.lease_ttl)
+        self._stopping = threading.Event()
+        self._obstacle: str | None = None
+
+    def wake(self) -> None:
+        self.inbox.wake()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.wake()
+
+    def run(self, on_active: Callable[[bool], None]) -> None:
+        """Returns once stopped. Whatever goes wrong, the cure is the same: start again from the database."""
+        try:
+            while not self._stopping.is_set():
+                self._stopping.wait(self._attempt(on_active))
+        finally:
+            with contextlib.suppress(Unavailable, OutcomeUnknown):
+                self._lease.release()
+
+    def _attempt(self, on_active: Callable[[bool], None]) -> float:
+        try:
+            schema.check(self._database)
+            if self._lease.acquire():
+                self._conduct(on_active)
+            else:
+                self._wait_out(logging.INFO, "another conductor is active; waiting as its standby")
+        except Deposed:
+            self._wait_out(logging.WARNING, "another conductor has taken over")
+        except (Unavailable, OutcomeUnknown) as error:
+            self._wait_out(logging.ERROR, f"{error}; trying again")
+        except Refused:
+            raise
+        except Exception:
+            LOG.exception("the conductor hit an internal error; starting again from the database")
+            return _RETRY_AFTER_FAULT
+        return _RETRY
+
+    def _conduct(self, on_active: Callable[[bool], None]) -> None:
+        with contextlib.ExitStack() as term:
+            # A term has a queue of its own, so that it never hears the answers to an earlier one.
+            inbox = self.inbox = Inbox()
+            engine = Engine(self._conf, self._database, self._lease, SystemRandom())
+            term.callback(engine.close)
+            workers = self._hire(inbox)
+            for pool in workers.values():
+                term.callback(pool.dismiss)
+            term.callback(on_active, False)
+            term.callback(inbox.closed.set)
+            self._cluster.watch(inbox.put, inbox.closed)
+
+            LOG.info("this conductor is active")
+            on_active(True)
+            rest, self._obstacle = 0.0, None
+            while not self._stopping.is_set():
+                turn = engine.turn(inbox.take(rest))
+                for call in turn.calls:
+                    workers[call.request.system].submit(call)
+                if turn.committed:
+                    self._news.ring()
+                rest = turn.rest
+
+    def _hire(self, inbox: Inbox) -> dict[str, Workers]:
+        return {Request.system: Workers(Request.system, self._cluster, self._conf.kubernetes.workers, inbox)}
+
+    def _wait_out(self, level: int, obstacle: str) -> None:
+        if obstacle != self._obstacle:
+            LOG.log(level, "%s", obstacle)
+        self._obstacle = obstacle

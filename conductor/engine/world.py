@@ -1,0 +1,99 @@
+"""Everything that the conductor's thread knows, and its one way to reach outside."""
+
+import asyncio
+from datetime import datetime
+from random import Random
+from typing import Any, TypeVar
+
+from oslo_config import cfg
+
+from conductor import clock
+from conductor.engine.agenda import Agenda
+from conductor.engine.cache import Cache
+from conductor.engine.inventory import Inventory
+from conductor.engine.loop import Loop
+from conductor.engine.outbox import Outbox
+from conductor.model.hosts import Host
+from conductor.model.machines import Machine
+from conductor.model.nodes import Node
+from conductor.model.requests import Failure, Request
+from conductor.model.sync import GetNode, IdentifyCluster
+
+T = TypeVar("T")
+
+
+class World:
+    def __init__(self, conf: cfg.ConfigOpts, inventory: Inventory, time: clock.Clock, random: Random) -> None:
+        self.conf = conf
+        self.inventory = inventory
+        self.clock = time
+        self.random = random
+        self.loop = Loop(time.monotonic())
+        self.outbox = Outbox(self.loop, self._may_write)
+        self.nodes: Cache[Node] = Cache()
+        self.machines: Cache[Machine] = Cache()
+        self.contacted = asyncio.Event()  # the first attempt to list the Nodes has ended, well or badly
+        self.agendas: list[Agenda[Any]] = [
+            inventory.header_changed,
+            self.nodes.changed,
+            inventory.host_changed,
+            self.machines.changed,
+        ]
+        self._alarms: dict[int, asyncio.TimerHandle] = {}
+
+    @property
+    def blind(self) -> str | None:
+        """Why the cache cannot be trusted to say which Nodes exist."""
+        return self.inventory.header.cluster_error or (
+            None if self.nodes.listed else "the Nodes are being listed"
+        )
+
+    @property
+    def brake(self) -> str | None:
+        """Why nothing may be written to Kubernetes now."""
+        return self.inventory.header.brake or self.blind
+
+    def now(self) -> datetime:
+        return clock.now(self.clock)
+
+    def node_of(self, host: Host) -> Node | None:
+        return self.nodes.get(host.node_name)
+
+    def send(self, request: Request[T]) -> asyncio.Future[T]:
+        return self.outbox.send(request)
+
+    async def read_node(self, name: str | None) -> Node | None:
+        """A Node as of now or later, whatever the watch has missed."""
+
+        async def read() -> Node | None:
+            assert name
+            known, found = self.nodes.get(name), await self.send(GetNode(name))
+            # Another Node under this name, or none, is also what a different cluster would show.
+            replaced = (known and known.uid) != (found and found.uid)
+            if replaced and await self.send(IdentifyCluster()) != self.inventory.header.cluster_uid:
+                raise Failure("another cluster answers at this address")
+            return found
+
+        node = await self.nodes.refresh(name, read) if name else None
+        if self.blind:
+            raise Failure(self.blind)
+        return node
+
+    def review(self, host_id: int) -> None:
+        self.inventory.host_changed.add(host_id)
+
+    def review_in(self, host_id: int, seconds: float) -> None:
+        """Only the earliest alarm is kept, so a reviewer that still needs a later one asks again."""
+        when = self.loop.time() + max(seconds, 0.001)
+        if alarm := self._alarms.get(host_id):
+            if alarm.when() <= when:
+                return
+            alarm.cancel()
+        self._alarms[host_id] = self.loop.call_at(when, self._ring, host_id)
+
+    def _ring(self, host_id: int) -> None:
+        del self._alarms[host_id]
+        self.review(host_id)
+
+    def _may_write(self, system: str) -> bool:
+        return not (self.brake if system == Request.system else self.inventory.header.pause)
