@@ -80,10 +80,10 @@ class Route(Struct, frozen=True, kw_only=True):
     method: str
     path: str
     rule: str
-    summary: str
     answer: Callable[[Exchange], object]  # its result is sent as JSON, unless it is None
     for_readers: bool = False
     # For the OpenAPI document:
+    summary: str = ""
     reply: Any = None  # a type, or a tuple of alternatives
     query: tuple[type[Struct], ...] = ()
     body: type[Struct] | None = None

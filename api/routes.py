@@ -2,8 +2,14 @@
 
 from api import problems
 from api.native import routes as native
+from api.sysinv import faults
+from api.sysinv import routes as sysinv
 
-ROUTES = [*native.ROUTES]
+ROUTES = [*native.ROUTES, *sysinv.ROUTES]
 
 # The first prefix that fits the path decides.
-ERROR_FORMATS = {"": problems.send}
+ERROR_FORMATS = {
+    sysinv.PREFIX + sysinv.BULK_ADD: faults.send_to_uploader,
+    sysinv.PREFIX: faults.send,
+    "": problems.send,
+}

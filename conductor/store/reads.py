@@ -28,7 +28,6 @@ _ENTRIES = (
     )
     .join_from(entries, hosts)
     .where(entries.c.value.is_not(None))
-    .order_by(entries.c.id)
 )
 
 
@@ -48,8 +47,21 @@ class Reads:
             found = inventory.load_hosts(connection, *where, limit=query.limit + 1)
         return _page([HostView.of(host) for host in found], query, lambda view: view.id)
 
-    def entries(self, kind: Kind, query: KeyQuery) -> Page[EntryView]:
-        select = _ENTRIES.where(entries.c.kind == kind, entries.c.id > (query.marker or 0))
+    def bare_host(self, reference: str, *, id_first: bool = False) -> Host:
+        """Without its entries, for a reader who has a view of its own."""
+        with self._database.reading() as connection:
+            return find_host(connection, reference, bare=True, id_first=id_first)
+
+    def bare_hosts(self) -> list[Host]:
+        with self._database.reading() as connection:
+            return inventory.load_hosts(connection, bare=True)
+
+    def entries(self, kind: Kind, query: KeyQuery, *, descending: bool = False) -> Page[EntryView]:
+        select = _ENTRIES.where(entries.c.kind == kind).order_by(
+            entries.c.id.desc() if descending else entries.c.id
+        )
+        if query.marker is not None:
+            select = select.where(entries.c.id < query.marker if descending else entries.c.id > query.marker)
         if query.key is not None:
             slot = Slot.parse(kind, query.key)
             select = select.where(entries.c.key == slot.key)
@@ -106,11 +118,16 @@ class Reads:
             )
 
 
-def find_host(connection: sa.Connection, reference: str, *, bare: bool = False) -> Host:
+def find_host(
+    connection: sa.Connection, reference: str, *, bare: bool = False, id_first: bool = False
+) -> Host:
     syntax.check_hostname(reference)
-    named = sa.or_(*(hosts.c[field] == value for field, value in references.readings(reference)))
+    readings = references.readings(reference)
+    if id_first:
+        readings.sort(key=lambda reading: reading[0] != "id")
+    named = sa.or_(*(hosts.c[field] == value for field, value in readings))
     found = inventory.load_hosts(connection, named, bare=bare)
-    for field, value in references.readings(reference):
+    for field, value in readings:
         for host in found:
             if getattr(host, field) == value:
                 return host

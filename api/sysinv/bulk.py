@@ -1,0 +1,110 @@
+"""/v1/ihosts/bulk_add: many hosts from an XML file."""
+
+import contextlib
+import io
+import uuid
+from collections.abc import Iterator, Sequence
+from xml.etree.ElementTree import Element
+
+from defusedxml import DefusedXmlException, ElementTree
+from falcon.media import MultipartFormHandler
+from msgspec.structs import replace
+
+from api.exchange import Exchange
+from api.sysinv import fields, hosts
+from conductor.model import limits
+from conductor.model.commands.hosts import AddHost
+from conductor.model.errors import Busy, ConductorError, Invalid, OutcomeUnknown, Unavailable
+from conductor.model.words import one_line, quoted
+
+_BATCH = 50
+
+
+def add(exchange: Exchange) -> dict[str, str]:
+    """One malformed host rejects the file. After that, each host is added or refused by itself."""
+    commands, errors = [], []
+    for number, element in enumerate(_host_elements(_upload(exchange)), 1):
+        try:
+            commands.append(hosts.addition(_fields(element)))
+        except Invalid as error:
+            errors.append(f"host {number}: {error}")
+    if errors:
+        return {"success": "", "error": "\n".join([*errors, "No host was added."])}
+
+    added = []
+    with exchange.backend.commands.seat():
+        for command, failure in zip(commands, _add_all(exchange, commands), strict=True):
+            name = command.hostname or command.details["mgmt_mac"]
+            if failure:
+                errors.append(f"{name}: {failure}")
+            else:
+                added.append(name)
+    return {"success": "".join(f"\n {name}" for name in added), "error": "\n".join(errors)}
+
+
+def _add_all(exchange: Exchange, commands: Sequence[AddHost]) -> Iterator[ConductorError | None]:
+    """A batch is stored before any of it is awaited, which keeps the file's order and saves round trips."""
+    desk = exchange.backend.desk
+    for start in range(0, len(commands), _BATCH):
+        batch = [
+            (command, replace(exchange.envelope(), idempotency_key=str(uuid.uuid4())))
+            for command in commands[start : start + _BATCH]
+        ]
+        stored = 0
+        with contextlib.suppress(Busy, Unavailable, OutcomeUnknown):  # met again, and reported, below
+            for command, envelope in batch:
+                desk.submit(command, envelope, detached=False)
+                stored += 1
+        outage: ConductorError | None = None
+        for position, (command, envelope) in enumerate(batch):
+            if outage and position >= stored:
+                yield outage
+                continue
+            try:
+                desk.execute(command, envelope, wait=0)  # Its key finds the stored command.
+            except (Unavailable, OutcomeUnknown) as error:
+                outage = Unavailable("not tried, since the service is unavailable")
+                yield error
+            except ConductorError as error:
+                yield error
+            else:
+                yield None
+        if outage:
+            yield from (outage for _ in commands[start + _BATCH :])
+            return
+
+
+def _upload(exchange: Exchange) -> bytes:
+    data, content_type = exchange.data(), exchange.request.content_type or ""
+    if content_type.lower().startswith("multipart/form-data"):
+        with contextlib.suppress(ValueError):
+            for part in MultipartFormHandler().deserialize(io.BytesIO(data), content_type, len(data)):
+                if part.name == "file":
+                    return part.stream.read()
+    raise Invalid("send the XML file as the part named 'file' of a multipart/form-data body")
+
+
+def _host_elements(document: bytes) -> list[Element]:
+    try:
+        root = ElementTree.fromstring(document)
+    except DefusedXmlException:
+        raise Invalid("the file declares XML entities, which are not allowed; write their text out") from None
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise Invalid(f"the file is not valid XML: {one_line(str(error))}") from None
+    found = root.findall("{*}host")
+    if not 1 <= len(found) <= limits.HOSTS_PER_COMMAND:
+        raise Invalid(
+            f"the file must have from 1 to {limits.HOSTS_PER_COMMAND:,} <host> elements "
+            f"directly under <hosts>, not {len(found):,}"
+        )
+    return found
+
+
+def _fields(host: Element) -> dict[str, str]:
+    """Unknown and empty elements are ignored, as they are by sysinv."""
+    given: dict[str, str] = {}
+    for child in host:
+        name, text = child.tag.rpartition("}")[2], " ".join("".join(child.itertext()).split())
+        if text and (name == "hostname" or name in fields.DETAILS) and given.setdefault(name, text) != text:
+            raise Invalid(f"it has two values for {name}: {quoted(given[name])} and {quoted(text)}")
+    return given

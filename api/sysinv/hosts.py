@@ -1,0 +1,125 @@
+"""/v1/ihosts"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from api.exchange import Exchange
+from api.sysinv import fields, paging
+from conductor.model import decoding
+from conductor.model.commands.base import Command
+from conductor.model.commands.hosts import AddHost, UpdateHost
+from conductor.model.commands.lifecycle import DeleteHost, LockHost, ReinstallHost, UnlockHost
+from conductor.model.errors import Invalid, Refused
+from conductor.model.hosts import Host, NodeState
+from conductor.model.lifecycle import State
+from conductor.model.words import quoted
+
+Json = dict[str, Any]
+
+_ACTIONS: dict[str, Callable[[str], Command]] = {
+    "lock": LockHost,
+    "force-lock": partial(LockHost, force=True),
+    "force-unsafe-lock": partial(LockHost, force=True, unsafe=True),
+    "unlock": UnlockHost,
+    "force-unlock": UnlockHost,
+    "reinstall": ReinstallHost,
+}
+
+
+class _Query(paging.Paging, frozen=True, kw_only=True):
+    personality: str | None = None
+    sort_key: Literal["id", "uuid", "hostname", "personality", "mgmt_mac", "created_at", "updated_at"] = "id"
+
+
+class _Operation(Struct, frozen=True):
+    op: Literal["add", "replace", "remove"]
+    path: str
+    value: Any = None
+
+
+def find(exchange: Exchange, parameter: str = "host") -> Host:
+    return exchange.backend.reads.bare_host(exchange.path[parameter], id_first=True)
+
+
+def index(exchange: Exchange) -> Json:
+    """The CLI searches this list for a host and never asks for a second page, so by default it has all."""
+    query = exchange.query(_Query)
+    found = [fields.ihost(host) for host in exchange.backend.reads.bare_hosts()]
+    found.sort(key=lambda each: each[query.sort_key] or "", reverse=query.sort_dir == "desc")
+    if query.marker is not None:
+        uuids = [each["uuid"] for each in found]
+        if query.marker not in uuids:
+            raise Invalid(f"marker {quoted(query.marker)} is not the uuid of a host")
+        found = found[uuids.index(query.marker) + 1 :]
+    if query.personality is not None:
+        found = [each for each in found if each["personality"] == query.personality]
+    return paging.collection(exchange, "ihosts", found[: query.limit or None], query.limit)
+
+
+def show(exchange: Exchange) -> Json:
+    return fields.ihost(find(exchange))
+
+
+def add(exchange: Exchange) -> Json:
+    command = addition(exchange.body(Json))
+    outcome = exchange.execute(command).outcome
+    assert outcome  # An applied command has one.
+    # A host with no name goes by its id.
+    return fields.ihost(exchange.backend.reads.bare_host(outcome.hosts[0], id_first=not command.hostname))
+
+
+def addition(given: Mapping[str, Any]) -> AddHost:
+    rest = {name: value for name, value in given.items() if name != "hostname"}
+    details = {name: value for name, value in fields.details(rest).items() if value is not None}
+    if given.get("hostname") is None and "mgmt_mac" not in details:
+        raise Invalid("a host needs a hostname or a mgmt_mac")
+    return decoding.from_fields({"hostname": given.get("hostname"), "details": details}, AddHost)
+
+
+def patch(exchange: Exchange) -> Json:
+    host = find(exchange)
+    changes = {
+        each.path.removeprefix("/").removesuffix("/locn"): None if each.op == "remove" else each.value
+        for each in exchange.body(list[_Operation], empty="[]")
+    }
+    action = changes.pop("action", None)
+    if action not in (None, "none"):
+        if changes:
+            raise Invalid("send an action by itself, so that a refusal cannot leave half of a request done")
+        command = _action(host, str(action))
+        exchange.authorize(command.name())
+        exchange.execute(command)
+    elif changes:
+        exchange.execute(_update(host, changes))
+    return fields.ihost(exchange.backend.reads.bare_host(host.uuid))
+
+
+def delete(exchange: Exchange) -> None:
+    # Scripts add the host again at once, so it is worth a short wait until it is gone.
+    exchange.execute(DeleteHost(find(exchange).uuid), wait=exchange.backend.conf.api.sync_wait)
+    exchange.response.status = 204
+
+
+def _action(host: Host, action: str) -> Command:
+    if action not in _ACTIONS:
+        raise Invalid(f"action {quoted(action)} is not supported; these are: {', '.join(_ACTIONS)}")
+    if action == "lock" and host.state is State.LOCKED:
+        raise Refused(f"{host.name} is already locked")
+    # With no Node, an unlock still has work to do: it makes a join token.
+    if action == "unlock" and host.state is State.UNLOCKED and host.node is not NodeState.MISSING:
+        raise Refused(f"{host.name} is already unlocked")
+    return _ACTIONS[action](host.uuid)
+
+
+def _update(host: Host, changes: Json) -> UpdateHost:
+    if "hostname" in changes and changes["hostname"] is None:
+        raise Invalid("a hostname cannot be removed")
+    hostname = changes.pop("hostname", None)
+    details = fields.details(changes)
+    for name in fields.SET_ONCE:
+        if name in details and name in host.details and details[name] != host.details[name]:
+            raise Refused(f"{name} of {host.name} is set already; 'conductorctl host update' can change it")
+    return decoding.from_fields({"host": host.uuid, "hostname": hostname, "details": details}, UpdateHost)
