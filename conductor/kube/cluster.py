@@ -22,13 +22,14 @@ from conductor.model.machines import (
 from conductor.model.nodes import Node
 from conductor.model.observations import Observation
 from conductor.model.requests import Request
-from conductor.model.sync import DeleteNode, GetNode, ListNodeVersions, PatchNode
+from conductor.model.sync import DeleteNode, GetNode, IdentifyCluster, ListNodeVersions, PatchNode
 
 T = TypeVar("T")
 
 _WATCHES = 2  # each keeps a connection to itself
 
 _SENDERS: dict[type[Request[Any]], Callable[[Transport, Any], Any]] = {
+    IdentifyCluster: lambda transport, _: access.cluster_uid(transport),
     GetNode: nodes.get,
     ListNodeVersions: nodes.list_versions,
     PatchNode: nodes.patch,
