@@ -77,7 +77,7 @@ class Program(App):
 
         # By its whole name only: an abbreviation in a script would break when a command is added.
         known = self.command_manager.commands
-        name = next((name for name in (" ".join(words[:2]), *words[:1]) if name in known), None)
+        name = next((name for name in known if words[: len(name.split())] == name.split()), None)
         if name is None:
             return self._guide(words)
         self._invoked = f"{self.NAME} {name}"
@@ -95,7 +95,9 @@ class Program(App):
         if not family:
             raise BadUsage(f"there is no command {quoted(words[0])}")
         if words and not self.options.help:
-            raise BadUsage(f"'{words[0]}' takes one of: {', '.join(name.split()[1] for name in family)}")
+            raise BadUsage(
+                f"'{words[0]}' takes one of: {', '.join(name.partition(' ')[2] for name in family)}"
+            )
         if not words:
             print(self.parser.format_help())
         width = max(map(len, family))

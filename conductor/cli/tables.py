@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any, ClassVar
 
 import msgspec
@@ -45,7 +46,7 @@ class Listing(Lister, _Display):
         _check_columns([*args.columns, *args.sort_columns], self.fields)
         whole = args.long or args.formatter in _STRUCTURED
         columns = list(dict.fromkeys(args.columns or (self.fields if whole else self.brief)))
-        rows = msgspec.to_builtins(list(self.records(args)), str_keys=True)
+        rows = _plain(list(self.records(args)))
         # Sorted here, so that a column can order the rows without being shown.
         for name in reversed(args.sort_columns):
             rows.sort(key=lambda row: _rank(row[name]), reverse=args.sort_direction == "desc")
@@ -61,7 +62,7 @@ class Showing(ShowOne, _Display):
         raise NotImplementedError
 
     def take_action(self, args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        fields = msgspec.to_builtins(self.record(args), str_keys=True)
+        fields = _plain(self.record(args))
         _check_columns(args.columns, list(fields))
         return list(fields), [cell(value, args.formatter) for value in fields.values()]
 
@@ -69,11 +70,15 @@ class Showing(ShowOne, _Display):
 def cell(value: Any, form: str) -> Any:
     """A value as a formatter may be given it: neither a terminal nor a spreadsheet will act on it."""
     if form in _STRUCTURED:
-        return msgspec.json.decode(msgspec.json.encode(value)) if isinstance(value, tuple | dict) else value
+        return msgspec.json.decode(msgspec.json.encode(value))
     if type(value) is int:
         return value
     text = ("\n" if form == "table" else ", ").join(map(printable, _lines(value)))
     return f"'{text}" if form == "csv" and text.lstrip().startswith(_FORMULA_SIGNS) else text
+
+
+def _plain(records: object) -> Any:
+    return msgspec.to_builtins(records, str_keys=True, builtin_types=[datetime])
 
 
 def _lines(value: Any) -> list[str]:
@@ -82,8 +87,10 @@ def _lines(value: Any) -> list[str]:
             return []
         case bool():
             return ["yes" if value else "no"]
+        case datetime():
+            return [f"{value:%Y-%m-%dT%H:%M:%SZ}"]
         case dict():
-            return [f"{key}={', '.join(_lines(item))}" for key, item in value.items()]
+            return [f"{key}={line}" for key, item in value.items() for line in _lines(item)]
         case list() | tuple():
             return [line for item in value for line in _lines(item)]
     return [str(value)]

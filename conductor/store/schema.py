@@ -1,6 +1,8 @@
 """Creating, migrating and checking the schema."""
 
 import secrets
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -9,7 +11,7 @@ from msgspec.structs import asdict
 from conductor.model.errors import Refused, Unavailable
 from conductor.model.header import Header
 from conductor.model.words import quoted
-from conductor.store import tables
+from conductor.store import private_file, tables
 from conductor.store.database import Database
 
 MIGRATIONS = Path(__file__).with_name("migrations")
@@ -44,15 +46,37 @@ def check(database: Database) -> None:
 def sync(database: Database) -> bool:
     """Bring the schema up to date in one transaction, and say whether there was anything to do."""
     with database.writing() as connection:
-        if not database.is_sqlite:
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        lock(connection)
         found = version(connection)
         if found == VERSIONS[-1]:
             return False
+        if found and database.file:
+            _copy(database.file, copy_path(database.file, found))
         migrate(connection, VERSIONS[-1])
         if found is None:
             found_inventory(connection, Header(id=secrets.token_hex(6), incarnation=secrets.token_hex(4)))
     return True
+
+
+def lock(connection: sa.Connection) -> None:
+    """Keep others from changing the schema until this transaction ends. On SQLite, writing does that."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+
+
+def copy_path(file: Path, old_version: str) -> Path:
+    """Where a SQLite database is kept as it was before a migration."""
+    return file.with_name(f"{file.name}.schema-{old_version}")
+
+
+def _copy(file: Path, to: Path) -> None:
+    try:
+        with private_file.replacing(to) as draft, closing(sqlite3.connect(file)) as source:
+            source.execute("VACUUM INTO ?", [draft.name])
+    except (OSError, sqlite3.Error) as error:
+        raise Unavailable(
+            f"the database was not migrated, as it cannot be copied to {to}: {error}"
+        ) from error
 
 
 def migrate(connection: sa.Connection, target: str) -> None:

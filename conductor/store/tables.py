@@ -172,3 +172,10 @@ api_tokens = sa.Table(
     required("digest", sa.Text, unique=True),
     required("created_at", Moment),
 )
+
+sysinv_imports = sa.Table(
+    "sysinv_imports",
+    metadata,
+    required("uuid", sa.Text, primary_key=True),  # of a host's or a label's row in sysinv
+    required("host_id", sa.BigInteger),  # no foreign key: what was removed here must not be imported again
+)

@@ -15,6 +15,7 @@ _CHANGES_SHOWN = 20  # a dry run shows all that the API sends
 
 class Change(Remote):
     patience: ClassVar[float] = 60  # seconds without progress after which we stop waiting
+    last_word: ClassVar[str] = "done"
 
     def request(self, args: argparse.Namespace) -> Request:
         raise NotImplementedError
@@ -58,7 +59,7 @@ class Change(Remote):
             receipt = follower.follow(receipt)
         if args.format == "json":
             terminal.say_json(receipt)
-        return _conclude(receipt, args)
+        return _conclude(receipt, args, self.last_word)
 
 
 def _ask(preview: Outcome) -> None:
@@ -90,11 +91,11 @@ def describe(outcome: Outcome | None, limit: int | None = None) -> list[str]:
     ]
 
 
-def _conclude(receipt: Receipt, args: argparse.Namespace) -> Exit:
+def _conclude(receipt: Receipt, args: argparse.Namespace, last_word: str) -> Exit:
     progress = receipt.progress
     if progress is None or progress.finished:
-        if args.format == "text" and progress and progress.total:
-            terminal.say(progress.report or "done")
+        if args.format == "text":
+            terminal.say((progress and progress.report) or last_word)
         return Exit.DONE
 
     first, *others = progress.waiting_for or [progress.report or "the conductor is still at work"]
@@ -102,7 +103,7 @@ def _conclude(receipt: Receipt, args: argparse.Namespace) -> Exit:
     if progress.failed:
         terminal.remark(f"conductorctl: applied, but it will not finish: {why}")
         return Exit.FAILED
-    count = f" ({progress.done:,} of {progress.total:,} hosts done)" if progress.total > 1 else ""
+    count = f" ({progress.done:,} of {progress.total:,} done)" if progress.total > 1 else ""
     later = f"'conductorctl command show {receipt.id}' tells how far it is"
     terminal.remark(f"applied, but not finished{count}: {why}; {later}")
     return Exit.DONE if args.no_wait else Exit.UNFINISHED

@@ -15,6 +15,7 @@ from conductor.model.views import EntryView
 
 
 class _EntryChange(Change):
+    last_word = "synced"
     command: ClassVar[type[EntryCommand]]
     item: ClassVar[str]  # how one is written
 

@@ -71,7 +71,7 @@ def _plain_lines() -> Iterator[Callable[[Progress], None]]:
     shown: list[str] = []
 
     def show(progress: Progress) -> None:
-        count = [f"{progress.done:,} of {progress.total:,} hosts done"] if progress.total > 1 else []
+        count = [f"{progress.done:,} of {progress.total:,} done"] if progress.total > 1 else []
         lines = [*count, *(f"waiting: {why}" for why in progress.waiting_for)]
         terminal.remark(*(line for line in lines if line not in shown))
         shown[:] = lines

@@ -15,7 +15,7 @@ from conductor.model.outcomes import Progress
 
 @contextlib.contextmanager
 def live_display() -> Iterator[Callable[[Progress], None]]:
-    fleet = Bar(SpinnerColumn(), BarColumn(), MofNCompleteColumn(), "hosts", TimeElapsedColumn())
+    fleet = Bar(SpinnerColumn(), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     single = Bar(SpinnerColumn(), "waiting", TimeElapsedColumn())
     task = fleet.add_task("")
     single.add_task("")

@@ -12,8 +12,9 @@ from conductor.cli.command import Exit, add_format
 from conductor.cli.ctl.client import Remote
 from conductor.model import attention
 from conductor.model.attention import Concern
+from conductor.model.lifecycle import AT_REST
 from conductor.model.views import HostView, Status
-from conductor.model.words import counted
+from conductor.model.words import counted, listed
 
 _ONE_SCREEN = 8  # concerns, of two lines each
 
@@ -55,6 +56,8 @@ def _overview(status: Status, hosts: list[HostView]) -> Iterator[tuple[str, str]
         "Nodes",
         _tally(Counter(str(host.node) for host in hosts) + Counter({"not adopted": status.unadopted_nodes})),
     )
+    if busy := [f"{host.name} ({host.state})" for host in hosts if host.state not in AT_REST]:
+        yield "under way", listed(busy)
     if status.pending_commands:
         yield "commands", f"{status.pending_commands:,} waiting"
     audit = status.last_audit

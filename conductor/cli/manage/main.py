@@ -3,25 +3,33 @@
 import argparse
 import sys
 
-from conductor import conf
-from conductor.model.errors import ConductorError
-from conductor.store import schema
-from conductor.store.database import Database
+from conductor.cli.program import Program
+
+
+class ConductorManage(Program):
+    """Look after an inventory's database, with no need for a running service."""
+
+    NAME = "conductor-manage"
+    commands = {
+        "db-sync": "schema:DbSync",
+        "check": "check:Check",
+        "token create": "tokens:Create",
+        "token list": "tokens:List",
+        "token revoke": "tokens:Revoke",
+        "backup": "backup:Backup",
+        "restore": "backup:Restore",
+        "import-sysinv": "sysinv:ImportSysinv",
+        "rebind": "rebind:Rebind",
+        "uninstall": "uninstall:Uninstall",
+    }
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        meaning = "the service's configuration; may be repeated"
+        parser.add_argument("--config-file", action="append", default=[], metavar="FILE", help=meaning)
+        parser.add_argument("--state-dir", metavar="DIR", help="where a standalone keeps its database")
+        parser.add_argument("--kubeconfig", metavar="FILE", help="in place of [kubernetes] kubeconfig")
+        parser.add_argument("--context", metavar="NAME", help="in place of [kubernetes] context")
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="conductor-manage")
-    parser.add_argument("--config-file", action="append", default=[])
-    parser.add_argument("--state-dir")
-    parser.add_argument("command", choices=["db-sync"])
-    args = parser.parse_args()
-    settings = conf.load(parser.prog, [f"--config-file={path}" for path in args.config_file])
-    if args.state_dir:
-        settings.set_override("state_dir", args.state_dir)
-    try:
-        database = Database.configured(settings)
-        schema.sync(database)
-    except ConductorError as error:
-        sys.exit(f"{parser.prog}: {error}")
-    print(f"the database {database} has schema {schema.VERSIONS[-1]}")
-    return 0
+    return ConductorManage().run(sys.argv[1:])

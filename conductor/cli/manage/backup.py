@@ -1,0 +1,93 @@
+"""conductor-manage backup and restore."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import IO
+
+from conductor.cli import terminal
+from conductor.cli.command import BadUsage
+from conductor.cli.manage.offline import Offline
+from conductor.conf.default import state_dir
+from conductor.model.errors import Invalid, Refused, Unavailable
+from conductor.model.words import counted
+from conductor.store import backup, private_file
+from conductor.store.backup_file import Manifest, Reader
+from conductor.store.tokens import FIRST_TOKEN_FILE
+
+
+class Backup(Offline):
+    """Copy the whole database to a file, while the service runs."""
+
+    examples = ("inventory.backup", "- | ssh vault 'cat > inventory.backup'")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("file", metavar="FILE", help="made with mode 0600; - is standard output")
+        parser.add_argument("--overwrite", action="store_true", help="replace FILE once the new one is whole")
+
+    def take_action(self, args: argparse.Namespace) -> None:
+        database = self.existing_database()
+        if args.file == "-":
+            if sys.stdout.isatty():
+                raise BadUsage("a backup is not for a terminal; name a file, or redirect it")
+            terminal.remark(f"backed up {_contents(backup.save(database, sys.stdout.buffer))}")
+            return
+
+        path = Path(args.file).resolve()
+        if path.exists() and (not path.is_file() or (database.file and path.samefile(database.file))):
+            raise Refused(f"{args.file} is the database itself, or not a plain file; name another")
+        if path.exists() and not args.overwrite:
+            raise Refused(f"{args.file} exists; name another file, or add --overwrite")
+        try:
+            with private_file.replacing(path) as file:
+                manifest = backup.save(database, file)
+        except OSError as error:
+            raise Unavailable(f"{args.file} cannot be written: {error.strerror}") from error
+        terminal.say(f"backed up {_contents(manifest)} to {args.file}")
+
+
+class Restore(Offline):
+    """Load a backup into an empty SQLite or PostgreSQL database.
+
+    The inventory starts paused, with its unfinished commands, deletions and reinstalls cancelled.
+    """
+
+    examples = (
+        "inventory.backup --state-dir /var/lib/kube-conductor",
+        "inventory.backup --config-file new.conf",
+    )
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("file", metavar="FILE", help="a backup; - is standard input")
+
+    def take_action(self, args: argparse.Namespace) -> None:
+        with _opened(args.file) as file:
+            reader = Reader(file, "standard input" if args.file == "-" else args.file)
+            result = backup.restore(self.database, reader, self.actor)
+        terminal.say(
+            f"restored {_contents(result.manifest)} into {self.database}",
+            f"it has {counted(result.hosts, 'host')}",
+            *(f"  {line}" for line in result.cancelled),
+            "note: the API's tokens are those of the backup; revoke again any that were revoked since",
+            *self._token_hint(),
+            "It is paused. Start the service, and before you run 'conductorctl resume',",
+            "read 'conductorctl status' and 'conductorctl resume --dry-run'.",
+        )
+
+    def _token_hint(self) -> list[str]:
+        """conductorctl finds a standalone's token in this file, and a backup has only the token's digest."""
+        if self.database.file is None or (path := state_dir(self.conf) / FIRST_TOKEN_FILE).exists():
+            return []
+        return [f"note: copy the old {FIRST_TOKEN_FILE} to {path}, or put one from 'token create' there"]
+
+
+def _opened(name: str) -> IO[bytes]:
+    try:
+        return sys.stdin.buffer if name == "-" else Path(name).open("rb")
+    except OSError as error:
+        raise Invalid(f"{name} cannot be read: {error.strerror}") from error
+
+
+def _contents(manifest: Manifest) -> str:
+    moment = f"{manifest.created_at:%Y-%m-%dT%H:%M:%SZ}"
+    return f"inventory {manifest.inventory} as of {moment} (revision {manifest.revision:,})"

@@ -1,0 +1,112 @@
+"""What the commands of conductor-manage share: the configuration, the database and the conductor's lock."""
+
+import argparse
+import contextlib
+import functools
+import logging
+import os
+import pwd
+import socket
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+from oslo_config import cfg
+
+from conductor import clock, conf
+from conductor.cli.command import Command
+from conductor.model.errors import Invalid, Refused, Unavailable
+from conductor.model.history import Event
+from conductor.model.requests import Failure
+from conductor.store import history, inventory, lease, schema
+from conductor.store.database import Database
+from conductor.store.lease import Deposed, Lease
+
+if TYPE_CHECKING:
+    from conductor.kube.cluster import Cluster
+
+# Also how long a transaction may idle. We wait on the cluster, disks and pipes, which a conductor never does.
+_LEASE_TTL = 60
+
+
+class Offline(Command):
+    @functools.cached_property
+    def conf(self) -> cfg.ConfigOpts:
+        options = self.app.options
+        try:
+            settings = conf.load(self.app.NAME, [f"--config-file={path}" for path in options.config_file])
+        except SystemExit as mistake:
+            raise Invalid(str(mistake).removeprefix(f"{self.app.NAME}: ")) from None
+        for group, name in ((None, "state_dir"), ("kubernetes", "kubeconfig"), ("kubernetes", "context")):
+            if (value := getattr(options, name)) is not None:
+                settings.set_override(name, value, group)
+        settings.set_override("lease_ttl", _LEASE_TTL, "conductor")
+        if not options.debug:
+            logging.disable()  # What the libraries log, we say in our own words.
+        return settings
+
+    @functools.cached_property
+    def database(self) -> Database:
+        return Database.configured(self.conf)
+
+    @functools.cached_property
+    def cluster(self) -> "Cluster":
+        from conductor.engine.runner import connect_cluster  # The Kubernetes library is slow to import.
+
+        return connect_cluster(self.conf)
+
+    @property
+    def actor(self) -> str:
+        try:
+            return f"{self.app.NAME}:{pwd.getpwuid(os.getuid()).pw_name}"
+        except KeyError:  # as in a container that runs under an arbitrary id
+            return f"{self.app.NAME}:{os.getuid()}"
+
+    def run(self, args: argparse.Namespace) -> int:
+        try:
+            return super().run(args)
+        except Failure as failure:
+            raise Unavailable(f"{failure}; 'conductor-manage check' tells more") from failure
+        except Deposed:
+            raise Refused("a conductor has taken over meanwhile; stop it, and run this again") from None
+        finally:
+            if "database" in vars(self):
+                self.database.close()
+
+    def existing_database(self) -> Database:
+        """Merely connecting would make an empty SQLite file at a mistyped path."""
+        if self.database.file and not self.database.file.exists():
+            hint = "name it with --config-file or --state-dir, or run 'conductor-manage db-sync'"
+            raise Unavailable(f"there is no database {self.database.file}; {hint}")
+        return self.database
+
+    def current_database(self) -> Database:
+        schema.check(self.existing_database())
+        return self.database
+
+    @contextlib.contextmanager
+    def as_conductor(self) -> Iterator[Lease]:
+        """Hold the conductor's lock. Each transaction that writes must `hold` the lease that this gives."""
+        ours = Lease(self.database, f"{self.app.NAME}@{socket.gethostname()}:{os.getpid()}", _LEASE_TTL)
+        try:
+            if not ours.acquire():
+                with self.database.reading() as connection:
+                    name = lease.holder(self.database, connection)
+                who = f"the conductor {name}" if name else "a conductor"
+                raise Refused(f"{who} is active; stop it and any standby, and run this again")
+            yield ours
+        finally:
+            ours.release()
+
+    def record(self, connection: sa.Connection, action: str, **fields: Any) -> None:
+        """Put this command in the history."""
+        revision = inventory.load_header(connection).revision
+        now = clock.now(self.database.clock)
+        history.record(
+            connection, [Event(at=now, revision=revision, actor=self.actor, action=action, **fields)]
+        )
+
+
+def add_safeguards(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="show what would happen, and change nothing")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask for confirmation")

@@ -1,0 +1,57 @@
+"""conductor-manage uninstall"""
+
+import argparse
+
+from msgspec.structs import replace
+
+from conductor import clock
+from conductor.cli import terminal
+from conductor.cli.manage.offline import Offline, add_safeguards
+from conductor.model.header import Header, Pause
+from conductor.model.words import counted
+from conductor.store import inventory
+from conductor.store.lease import Lease
+
+_SHOWN = 20
+
+
+class Uninstall(Offline):
+    """Take this inventory's stamps, join tokens and Machines off the cluster.
+
+    Nodes stay as they are, with their labels, taints and cordons. So does the database, but paused,
+    so that a conductor which is started by mistake puts nothing back.
+    """
+
+    examples = ("--dry-run", "--yes")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add_safeguards(parser)
+
+    def take_action(self, args: argparse.Namespace) -> None:
+        self.current_database()
+        if args.dry_run:
+            terminal.say(*list(self.cluster.uninstall(self._header(), dry_run=True)) or ["nothing to remove"])
+            return
+        with self.as_conductor() as lease:
+            marks = list(self.cluster.uninstall(self._header(), dry_run=True))
+            if not args.yes:
+                terminal.remark(*marks[:_SHOWN] if terminal.can_ask() else ())
+                terminal.confirm(f"this takes {counted(len(marks), 'mark')} of ours off the cluster")
+            self._pause(lease)
+            for line in self.cluster.uninstall(self._header()):
+                terminal.say(line)
+                with self.database.writing() as connection:
+                    lease.hold(connection)
+        terminal.say("the cluster carries nothing of this inventory's now, and the inventory is paused")
+
+    def _header(self) -> Header:
+        with self.database.reading() as connection:
+            return inventory.load_header(connection)
+
+    def _pause(self, lease: Lease) -> None:
+        with self.database.writing() as connection:
+            lease.hold(connection)
+            old = inventory.load_header(connection)
+            pause = Pause(self.actor, clock.now(self.database.clock), "uninstalled from the cluster")
+            inventory.save_header(connection, replace(old, pause=pause, revision=old.revision + 1))
+            self.record(connection, "uninstall")

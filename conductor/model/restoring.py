@@ -1,0 +1,52 @@
+"""What becomes of an inventory that is put back from a backup, or moved to another cluster."""
+
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from conductor.model import lifecycle
+from conductor.model.header import Header, Pause
+from conductor.model.hosts import Host, NodeState, Sync
+from conductor.model.lifecycle import State, Trigger
+
+
+def reincarnated(old: Header, incarnation: str, actor: str, now: datetime, backed_up: datetime) -> Header:
+    """A stamp of the old incarnation past the backup's revision then tells of changes that we have lost."""
+    return Header(
+        id=old.id,
+        incarnation=incarnation,
+        earlier_incarnations={**old.earlier_incarnations, old.incarnation: old.revision},
+        revision=old.revision + 1,
+        last_host_id=old.last_host_id,
+        pause=Pause(actor, now, f"restored from a backup of {backed_up:%Y-%m-%dT%H:%M:%SZ}"),
+        cluster_uid=old.cluster_uid,
+        audits_started=old.audits_started,
+    )
+
+
+def restored(host: Host) -> Host:
+    return replace(uprooted(host), restored=True)
+
+
+def uprooted(host: Host) -> Host:
+    """A host whose Node may not be the one that we knew. So no earlier consent to delete it holds."""
+    host = replace(
+        host,
+        node=NodeState.UNKNOWN,
+        sync=Sync.CONFLICT if host.conflict else Sync.PENDING,
+        reason=host.conflict or "its Node has not been seen yet",
+        wiped=False,
+        drain=host.drain and replace(host.drain, then_delete=False),
+    )
+    if not lifecycle.allows(host.state, Trigger.CANCELLED):
+        return host
+    return replace(
+        host, state=lifecycle.after(host.name, host.state, Trigger.CANCELLED), step="", waiting_for=()
+    )
+
+
+def unfinished(host: Host) -> str | None:
+    """The operation that `uprooted` cancels."""
+    if host.state is State.DELETING or (host.drain and host.drain.then_delete):
+        return "deletion"
+    return "reinstall" if host.state is State.REINSTALLING or host.wiped else None

@@ -1,0 +1,150 @@
+"""Copying the whole database out to a file, and into an empty database of either kind.
+
+Both work on the tables as the database has them, which may be an earlier schema than this release's.
+"""
+
+import functools
+import itertools
+import secrets
+from typing import IO, Any
+
+import sqlalchemy as sa
+from msgspec import Struct
+
+from conductor import clock
+from conductor.model import restoring
+from conductor.model.errors import Refused, Unavailable
+from conductor.model.history import Event
+from conductor.model.outcomes import CommandState
+from conductor.model.words import quoted
+from conductor.store import history, inventory, schema, tables
+from conductor.store.backup_file import VERSION, Manifest, Reader, Section, Writer
+from conductor.store.database import Database
+
+_BATCH = 1_000
+_SQLITE_NUMBERS = sa.table("sqlite_sequence", sa.column("name"), sa.column("seq"))
+
+
+class Restored(Struct, frozen=True):
+    manifest: Manifest
+    hosts: int
+    cancelled: list[str]
+
+
+def save(database: Database, file: IO[bytes]) -> Manifest:
+    """All from one moment, without holding up a conductor."""
+    with database.reading() as connection:
+        if (version := schema.version(connection)) is None:
+            raise Refused(f"the database {database} holds no inventory to back up")
+        header = connection.execute(sa.select(*tables.header.c["id", "revision"])).one()
+        manifest = Manifest(
+            VERSION,
+            schema=version,
+            inventory=header.id,
+            revision=header.revision,
+            created_at=clock.now(database.clock),
+        )
+        writer = Writer(file, manifest)
+        for table in _tables(connection):
+            columns = tuple(map(str, table.c.keys()))
+            writer.begin(Section(str(table.name), columns, _last_number(connection, table)))
+            query = table.select().order_by(*table.primary_key).execution_options(yield_per=_BATCH)
+            for rows in connection.execute(query).partitions():
+                writer.add(list(map(tuple, rows)))
+        writer.finish()
+    return manifest
+
+
+def restore(database: Database, reader: Reader, actor: str) -> Restored:
+    """In one transaction, so that a conductor which waits for this database sees all of it or nothing."""
+    manifest = reader.manifest
+    if manifest.schema not in schema.VERSIONS:
+        raise Refused(f"the backup has schema {quoted(manifest.schema)}; upgrade kube-conductor to read it")
+    with database.writing() as connection:
+        schema.lock(connection)
+        if schema.version(connection) is not None:
+            raise Refused(f"the database {database} is not empty; restore into a new one, without db-sync")
+        schema.migrate(connection, manifest.schema)
+        _load(connection, reader)
+        connection.execute(tables.lease.insert(), {"epoch": 0, "expires": 0})
+        schema.migrate(connection, schema.VERSIONS[-1])
+        return _reincarnate(database, connection, manifest, actor)
+
+
+def _load(connection: sa.Connection, reader: Reader) -> None:
+    expected = {table.name: table for table in _tables(connection)}
+    for section in reader.sections():
+        table = expected.pop(section.name, None)
+        if table is None or sorted(section.columns) != sorted(table.c.keys()):
+            raise reader.damaged(f"its table {quoted(section.name)} does not fit its schema")
+        connection.execute(table.delete())  # A migration may have put first rows in.
+        rows = reader.rows(_shape(table, section.columns))
+        while batch := list(itertools.islice(rows, _BATCH)):
+            connection.execute(
+                table.insert(), [dict(zip(section.columns, row, strict=True)) for row in batch]
+            )
+        if section.last_number:
+            _set_last_number(connection, table, section.last_number)
+    if expected:
+        raise reader.damaged(f"it lacks the table {min(expected)}")
+
+
+def _reincarnate(database: Database, connection: sa.Connection, manifest: Manifest, actor: str) -> Restored:
+    now = clock.now(database.clock)
+    old = inventory.load_header(connection)
+    header = restoring.reincarnated(old, secrets.token_hex(4), actor, now, manifest.created_at)
+    hosts = inventory.load_hosts(connection, bare=True)
+    inventory.save_header(connection, header)
+    inventory.save_hosts(connection, [(host, restoring.restored(host)) for host in hosts])
+
+    journal = tables.journal
+    why = Unavailable("it was pending when the backup was made, and the restore withdrew it").problem()
+    pending = journal.update().where(journal.c.state == CommandState.PENDING)
+    connection.execute(pending.values(state=CommandState.WITHDRAWN, error=why, idempotency_key=None))
+
+    event = functools.partial(Event, at=now, revision=header.revision, actor=actor)
+    cancelled = [
+        event(action="cancel", host_id=host.id, host=host.name, note=f"its {operation} was unfinished")
+        for host in hosts
+        if (operation := restoring.unfinished(host))
+    ]
+    assert header.pause
+    start = event(action="restore", old=old.incarnation, new=header.incarnation, note=header.pause.reason)
+    history.record(connection, [start, *cancelled])
+    return Restored(manifest, len(hosts), [each.describe() for each in cancelled])
+
+
+def _tables(connection: sa.Connection) -> list[sa.Table]:
+    """Ours, each after those that it refers to. The lease belongs to a database, not to its contents."""
+    found = sa.MetaData()
+    found.reflect(connection, only=lambda name, _: name in tables.metadata.tables and name != "lease")
+    return found.sorted_tables
+
+
+def _shape(table: sa.Table, columns: tuple[str, ...]) -> Any:
+    fields = (table.c[name] for name in columns)
+    kinds = tuple(each.type.python_type | None if each.nullable else each.type.python_type for each in fields)
+    return tuple[kinds]  # type: ignore[valid-type]
+
+
+def _last_number(connection: sa.Connection, table: sa.Table) -> int | None:
+    if connection.dialect.name == "sqlite":
+        query = sa.select(_SQLITE_NUMBERS.c.seq).where(_SQLITE_NUMBERS.c.name == table.name)
+    elif table.autoincrement_column is not None:
+        query = sa.select(sa.func.pg_sequence_last_value(_sequence(table)))
+    else:
+        return None
+    number: int | None = connection.scalar(query)
+    return number
+
+
+def _set_last_number(connection: sa.Connection, table: sa.Table, number: int) -> None:
+    if connection.dialect.name == "sqlite":
+        connection.execute(_SQLITE_NUMBERS.delete().where(_SQLITE_NUMBERS.c.name == table.name))
+        connection.execute(_SQLITE_NUMBERS.insert().values(name=table.name, seq=number))
+    else:
+        connection.execute(sa.select(sa.func.setval(_sequence(table), number)))
+
+
+def _sequence(table: sa.Table) -> sa.ColumnElement[Any]:
+    return sa.func.pg_get_serial_sequence(table.name, table.primary_key.c[0].name)

@@ -1,0 +1,112 @@
+"""The backup's format: lines of JSON in gzip, whose checksum and length give away any damage.
+
+First comes a Manifest. For each table follow a Section and then its rows, each an array of the values as
+they are stored. An End comes last.
+"""
+
+import contextlib
+import gzip
+import zlib
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import IO, Any
+
+import msgspec
+from msgspec import Struct
+
+from conductor.model.errors import Invalid, Refused
+from conductor.model.words import one_line
+
+VERSION = 1
+LONGEST_LINE = 256 * 1024 * 1024
+
+
+class _Signature(Struct, frozen=True, tag_field="format", tag="kube-conductor-backup"):
+    """All that a later version of the format has to keep."""
+
+    version: int
+
+
+class Manifest(_Signature, frozen=True, kw_only=True):
+    schema: str
+    inventory: str
+    revision: int
+    created_at: datetime
+
+
+class Section(Struct, frozen=True, tag="table"):
+    name: str
+    columns: tuple[str, ...]
+    last_number: int | None = None  # the highest that the table ever gave out, if it numbers its rows
+
+
+class End(Struct, frozen=True, tag="end"):
+    rows: int
+
+
+class Writer:
+    def __init__(self, file: IO[bytes], manifest: Manifest) -> None:
+        self._stream = gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0)
+        self._encoder = msgspec.json.Encoder()
+        self._rows = 0
+        self._write([manifest])
+
+    def begin(self, section: Section) -> None:
+        self._write([section])
+
+    def add(self, rows: list[tuple[Any, ...]]) -> None:
+        self._rows += len(rows)
+        self._write(rows)
+
+    def finish(self) -> None:
+        self._write([End(self._rows)])
+        self._stream.close()
+
+    def _write(self, records: Iterable[object]) -> None:
+        self._stream.write(self._encoder.encode_lines(records))
+
+
+class Reader:
+    """Raises Invalid as soon as the file turns out to be damaged, which may be at its very end."""
+
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        self._stream = gzip.GzipFile(mode="rb", fileobj=file)
+        self._name = name
+        self._rows = 0
+        with self._failing_as("is not a backup made by 'conductor-manage backup'"):
+            self._advance()
+            if (version := msgspec.json.decode(self._line, type=_Signature).version) != VERSION:
+                raise Refused(f"{name} has version {version} of the backup format; upgrade kube-conductor")
+            self.manifest = msgspec.json.decode(self._line, type=Manifest)
+
+    def sections(self) -> Iterator[Section]:
+        """Each section's rows must be read before the next is asked for."""
+        with self._failing_as():
+            self._advance()
+            while isinstance(found := msgspec.json.decode(self._line, type=Section | End), Section):
+                yield found
+            if self._stream.read(1) or found.rows != self._rows:
+                raise self.damaged(f"it does not end after {found.rows:,} rows, as it says")
+
+    def rows(self, shape: Any) -> Iterator[tuple[Any, ...]]:
+        decoder = msgspec.json.Decoder(shape)
+        with self._failing_as():
+            while self._advance().startswith(b"["):
+                self._rows += 1
+                yield decoder.decode(self._line)
+
+    def damaged(self, why: str) -> Invalid:
+        return Invalid(f"{self._name} is damaged: {why}; nothing was restored")
+
+    def _advance(self) -> bytes:
+        self._line = self._stream.readline(LONGEST_LINE)
+        if not self._line.endswith(b"\n"):
+            raise EOFError("a line is missing, unfinished or too long")
+        return self._line
+
+    @contextlib.contextmanager
+    def _failing_as(self, verdict: str = "is damaged or cut short") -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, gzip.BadGzipFile, zlib.error, msgspec.DecodeError, UnicodeError) as error:
+            raise Invalid(f"{self._name} {verdict} ({one_line(str(error))}); nothing was restored") from None

@@ -1,0 +1,104 @@
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from conductor.cli.ctl.main import Conductorctl
+from conductor.cli.manage.main import ConductorManage
+from tests.unit.cli.replies import receipt
+
+EVERY_COMMAND = [(program, name) for program in (Conductorctl, ConductorManage) for name in program.commands]
+
+
+@pytest.mark.parametrize(("program", "name"), EVERY_COMMAND)
+def test_help_has_examples_that_parse(program, name, capsys):
+    assert program().run([*name.split(), "--help"]) == 0
+    examples = capsys.readouterr().out.partition("examples:\n")[2].splitlines()
+    assert examples
+
+    app = program()
+    parser = app.command_manager.commands[name].load()(app, None).get_parser(name)
+    for example in examples:
+        words = shlex.split(example.partition(" >")[0].partition(" |")[0])
+        _, rest = app.parser.parse_known_args(words[1 + len(name.split()) :])
+        parser.parse_intermixed_args(rest)
+
+
+@pytest.mark.parametrize(
+    ("line", "path", "body"),
+    [
+        (
+            "label assign w1 a=1 --overwrite b=",
+            "labels/assign",
+            {"labels": {"a": "1", "b": ""}, "overwrite": True},
+        ),
+        (
+            "label remove -l rack=r1 a b",
+            "labels/remove",
+            {"host": None, "selector": "rack=r1", "keys": ["a", "b"]},
+        ),
+        ("annotation assign w1 'a=x=y: z'", "annotations/assign", {"annotations": {"a": "x=y: z"}}),
+        ("taint assign w1 a=b:NoSchedule", "taints/assign", {"taints": {"a:NoSchedule": "b"}}),
+        ("taint assign w1 a:NoExecute", "taints/assign", {"taints": {"a:NoExecute": ""}}),
+        (
+            "taint release --all a b:NoSchedule",
+            "taints/release",
+            {"all": True, "keys": ["a", "b:NoSchedule"]},
+        ),
+        ("host adopt w1 w2 --labels a b", "fleet/adopt", {"names": ["w1", "w2"], "labels": ["a", "b"]}),
+        ("host update 7 --detail a=1 --drop-detail b", "hosts/7", {"details": {"a": "1", "b": None}}),
+        ("host lock w1 --powered-off", "hosts/w1/lock", {"powered_off": True, "force": False}),
+    ],
+)
+def test_a_command_line_becomes_one_request(api, ctl, line, path, body):
+    api.replies = [receipt()]
+    assert ctl(*shlex.split(line), "--yes").code == 0
+    (request,) = api.requests
+    assert request.path == f"/api/v1/{path}"
+    assert request.body.items() >= body.items()
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "cause"),
+    [
+        ("lable assign w1 a=b", 2, "no command 'lable'"),
+        ("host del w1", 2, "takes one of"),
+        ("label assign w1", 2, "at least one KEY=VALUE"),
+        ("label assign a=b c=d", 2, "give a HOST"),
+        ("label assign w1 a", 2, "'a' must be KEY=VALUE"),
+        ("label assign w1 a=1 a=2", 2, "given twice"),
+        ("label assign --all --selector x a=1", 2, "not allowed with"),
+        ("label assign w1 a=1 --timeout nan", 2, "not a time"),
+        ("label remove w1 a=1", 2, "without its value"),
+        ("taint assign w1 a=b", 2, "KEY[=VALUE]:EFFECT"),
+        ("host adopt --labels a w1", 2, "before any --labels"),
+        ("host list -c nmae", 2, "no column 'nmae'"),
+        ("host show w1 -f shell", 2, "invalid choice"),
+        ("annotation assign w1 a=\udcff", 2, "not valid UTF-8"),
+        ("label assign w1 'a b=1'", 1, "key 'a b' is invalid"),
+        ("label assign --selector '' a=1", 1, "selector"),
+        ("host delete ../pause", 1, "cannot name a host"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_sends_nothing(api, ctl, line, code, cause):
+    ran = ctl(*shlex.split(line))
+    assert (ran.code, ran.out, api.requests) == (code, "", [])
+    assert cause in ran.err
+    assert ran.err.count("\n") == 1
+
+
+def test_completion_is_bash_that_knows_the_options(ctl):
+    script = ctl("complete").out
+    subprocess.run(["bash", "-n"], input=script, text=True, check=True)
+    assert "--powered-off" in script
+    assert "join-config" in script
+
+
+def test_assigning_a_label_loads_no_heavy_library(api):
+    api.replies = [receipt()]
+    code = "import sys; from conductor.cli.ctl.main import main; assert main() == 0; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, "label", "assign", "w1", "a=b"], text=True)
+    heavy = {"rich", "yaml", "sqlalchemy", "oslo_config", "kubernetes", "prettytable", "cmd2"}
+    assert "conductor.cli.ctl.labels" in loaded.split()
+    assert not heavy & set(loaded.split())
