@@ -1,0 +1,1 @@
+"""A tour of kube-conductor on a throw-away cluster. tools/demo runs it."""
