@@ -1,0 +1,61 @@
+"""A conductor process without its threads: what conductor.engine.runner does, one turn at a time."""
+
+from random import Random
+
+from conductor.engine.engine import Engine
+from conductor.store.lease import Lease
+from tests.simulation.watches import MachineWatch, NodeWatch
+
+_PASSES = 200  # through the agendas in one turn
+
+
+class Unsettled(BaseException):
+    """No `except Exception` of the engine's may swallow this."""
+
+
+class Conductor:
+    """One term of office. `engine` is None until it has the lease, and again once the term is over."""
+
+    def __init__(self, name, conf, database, cluster):
+        self.name = name
+        self.engine = None
+        self.inbox = []
+        self.due = 0.0
+        self.nodes, self.machines = NodeWatch(cluster), MachineWatch(cluster)
+        self._conf, self._database = conf, database
+        self._lease = Lease(database, name, conf.conductor.lease_ttl)
+        self._passes = 0
+
+    def take_office(self, seed):
+        if self._lease.acquire():
+            self.engine = Engine(self._conf, self._database, self._lease, Random(seed))
+            world = self.engine.world
+            for agenda in world.agendas:
+                agenda.work_off = self._counted(agenda.work_off)
+            world.loop._run_once = self._counted(world.loop._run_once)
+        return self.engine is not None
+
+    def hear(self, watch, count=None):
+        """Move a watch's news to the inbox."""
+        for _ in range(len(watch.pending) if count is None else min(count, len(watch.pending))):
+            self.inbox.append(watch.pending.popleft())
+
+    def turn(self):
+        messages, self.inbox, self._passes = self.inbox, [], 0
+        turn = self.engine.turn(messages)
+        self.due = self._database.clock.monotonic() + turn.rest
+        return turn
+
+    def stop(self):
+        engine, self.engine, self._passes = self.engine, None, 0
+        if engine:
+            engine.close()
+
+    def _counted(self, work):
+        def counted():
+            self._passes += 1
+            if self._passes > _PASSES + 10 * len(self.engine.world.inventory.hosts if self.engine else ()):
+                raise Unsettled(f"a turn of {self.name} never settles")
+            work()
+
+        return counted

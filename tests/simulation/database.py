@@ -1,0 +1,69 @@
+"""The real store on SQLite in memory, with a virtual clock and failures on request."""
+
+import contextlib
+import functools
+import sqlite3
+
+from conductor.store import schema, tables
+from conductor.store.database import Database
+
+INVENTORY = "ours"
+
+
+class VirtualClock:
+    def __init__(self):
+        self.seconds = 0.0
+
+    def monotonic(self):
+        return self.seconds
+
+    def time(self):
+        return 1_800_000_000 + self.seconds
+
+
+class MemoryDatabase(Database):
+    """It has no file lock, so a second `Lease` on it deposes the first as it would on PostgreSQL."""
+
+    def __init__(self):
+        super().__init__("sqlite://", clock=VirtualClock())
+        with self.engine.connect() as connection:
+            self.raw = connection.connection.driver_connection
+
+    def reset(self):
+        """Quicker than a new one, which would have to compile every statement again."""
+        self.clock = VirtualClock()
+        _template().raw.backup(self.raw)
+
+    def rows(self, query, *parameters):
+        """Plain SQL, so that a check shares no code with what it checks."""
+        return self.raw.execute(query, parameters).fetchall()
+
+    @contextlib.contextmanager
+    def failing(self, how, after=0):
+        """Fail in the driver: at a "statement", or with a "lost commit" or an "unanswered commit"."""
+        dialect, method = self.engine.dialect, "do_execute" if how == "statement" else "do_commit"
+        real, countdown = getattr(dialect, method), iter(range(after if how == "statement" else 0))
+
+        def fail(*arguments):
+            if next(countdown, None) is not None:
+                return real(*arguments)
+            if how == "unanswered commit":
+                real(*arguments)
+            elif how == "lost commit":
+                self.raw.rollback()
+            raise sqlite3.OperationalError(f"simulated {how}")
+
+        setattr(dialect, method, fail)
+        try:
+            yield
+        finally:
+            delattr(dialect, method)
+
+
+@functools.cache
+def _template():
+    database = MemoryDatabase()
+    schema.sync(database)
+    with database.writing() as connection:
+        connection.execute(tables.header.update().values(id=INVENTORY, incarnation="first"))
+    return database

@@ -1,0 +1,276 @@
+"""A Kubernetes API server in memory. contract.py holds it to the real one.
+
+`perform` stands in for conductor.kube.Cluster. The other public methods are what other people do.
+"""
+
+import itertools
+from datetime import timedelta
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from conductor.model.drain import Budget, Pod
+from conductor.model.join import Token
+from conductor.model.machines import FINALIZER, Machine, MachineView
+from conductor.model.nodes import Node, NodeVersion
+from conductor.model.requests import Failure
+from conductor.model.selectors import Requirement, Selector
+from conductor.model.sync import VersionPage
+
+GRACE = timedelta(seconds=30)
+PAGE = 2  # Nodes, so that even a small cluster's list has pages of different ages
+
+
+class PlacedPod(Struct, frozen=True):
+    name: str
+    uid: str
+    node_name: str
+    pod: Pod
+    version: int = 0
+
+
+class Secret(Struct, frozen=True):
+    name: str
+    uid: str
+    owner: str | None
+    expires_at: object
+    version: int = 0
+
+
+class Edit(Struct, frozen=True):
+    kind: str
+    before: object
+    after: object
+    version: int
+
+
+class ModelCluster:
+    def __init__(self, now):
+        """`now` returns a datetime."""
+        self.uid = "cluster-1"
+        self.nodes, self.machines, self.pods, self.tokens = {}, {}, {}, {}
+        self.budgets = {}  # the labels and minAvailable of each
+        self.refusals = {}  # the Events, by their Machine's uid
+        self.crd = "absent"  # or "served", or "terminating"
+        self.edits = []  # every change that there has been; its place in this list is its version
+        self._now = now
+        self._numbers = itertools.count(1)
+
+    def perform(self, request):
+        return getattr(self, f"_on_{type(request).__name__}")(request)
+
+    # Storage, with its two rules: preconditions, and that a write which changes nothing is no write.
+
+    def _store(self, kind, name, item):
+        items = getattr(self, kind)
+        if item != (before := items.get(name)):
+            version = len(self.edits) + 1
+            if item is None:
+                del items[name]
+            else:
+                item = items[name] = replace(item, version=version)
+            self.edits.append(Edit(kind, before, item, version))
+        if self.crd == "terminating" and not self.machines:
+            self.crd = "absent"
+        return item
+
+    def _create(self, kind, item):
+        if item.name in getattr(self, kind):
+            raise Failure(f"{kind} {item.name} already exists", 409)
+        return self._store(kind, item.name, replace(item, uid=f"u{next(self._numbers)}"))
+
+    def unchanged(self, items, name, uid, version):
+        """What a patch applies to."""
+        if name not in items:
+            raise Failure(f"{name} not found", 404)
+        if (items[name].uid, items[name].version) != (uid, version):
+            raise Failure(f"{name} has been modified", 409)
+        return items[name]
+
+    def same(self, items, name, uid):
+        """What a deletion applies to, if anything."""
+        return items[name] if name in items and items[name].uid == uid else None
+
+    # Nodes
+
+    def add_node(self, name, *, labels=None, annotations=None, taints=(), ready=True, **more):
+        node = Node(name, "", 0, labels or {}, annotations or {}, tuple(taints), ready=ready, **more)
+        return self._create("nodes", replace(node, boot_id=f"boot{next(self._numbers)}"))
+
+    def edit_node(self, name, *, labels=None, annotations=None, **fields):
+        """As a merge patch: None removes a key."""
+        node = self.nodes[name]
+        merged = {
+            "labels": _merged(node.labels, labels),
+            "annotations": _merged(node.annotations, annotations),
+        }
+        return self._store("nodes", name, replace(node, **merged, **fields))
+
+    def delete_node(self, name):
+        self._store("nodes", name, None)
+
+    def _on_IdentifyCluster(self, _):
+        return self.uid
+
+    def _on_GetNode(self, request):
+        return self.nodes.get(request.name)
+
+    def _on_ListNodeVersions(self, request):
+        version, start = map(int, request.cursor.split()) if request.cursor else (len(self.edits), 0)
+        nodes = self.as_of("nodes", version)
+        page = [NodeVersion(node.name, node.uid, node.version) for node in nodes[start : start + PAGE]]
+        return VersionPage(page, f"{version} {start + PAGE}" if nodes[start + PAGE :] else None)
+
+    def as_of(self, kind, version):
+        items = dict(getattr(self, kind))
+        for edit in reversed(self.edits[version:]):
+            if edit.kind == kind:
+                items[(edit.before or edit.after).name] = edit.before
+        return [items[name] for name in sorted(items) if items[name]]
+
+    def _on_PatchNode(self, patch):
+        node = self.unchanged(self.nodes, patch.node.name, patch.node.uid, patch.node.version)
+        spec = {"taints": patch.taints, "cordoned": patch.cordoned}
+        spec = {name: value for name, value in spec.items() if value is not None}
+        return self.edit_node(node.name, labels=patch.labels, annotations=patch.annotations, **spec)
+
+    def _on_DeleteNode(self, request):
+        if self.same(self.nodes, request.name, request.uid):
+            self.delete_node(request.name)
+
+    # Pods and budgets, all in the default namespace
+
+    def add_pod(self, name, node_name, *, controller="ReplicaSet", **fields):
+        pod = Pod("default", name, "", controller=controller, **fields)
+        return self._create("pods", PlacedPod(name, "", node_name, pod))
+
+    def finish_pod(self, name):
+        self._store("pods", name, None)
+
+    def add_budget(self, name, labels, min_available=1):
+        self.budgets[name] = (labels, min_available)
+
+    def _allowed(self, labels, min_available):
+        pods = [each.pod for each in self.pods.values() if labels.items() <= each.pod.labels.items()]
+        return max(0, sum(pod.running and not pod.due_gone_at for pod in pods) - min_available)
+
+    def _on_ListPods(self, request):
+        here = (each for _, each in sorted(self.pods.items()) if each.node_name == request.node_name)
+        return [replace(each.pod, uid=each.uid) for each in here]
+
+    def _on_ListBudgets(self, request):
+        return [
+            Budget(
+                request.namespace,
+                name,
+                Selector(tuple(Requirement(key, "=", (value,)) for key, value in labels.items())),
+                self._allowed(labels, least),
+            )
+            for name, (labels, least) in sorted(self.budgets.items())
+        ]
+
+    def _on_EvictPod(self, request):
+        found = self.pods.get(request.pod.name)
+        if found and found.pod.running and not found.pod.due_gone_at:
+            guards = [each for each in self.budgets.values() if each[0].items() <= found.pod.labels.items()]
+            if len(guards) > 1:
+                raise Failure("this pod has more than one PodDisruptionBudget", 500)
+            if guards and not self._allowed(*guards[0]):
+                raise Failure("it would violate the pod's disruption budget", 429)
+        self._on_DeletePod(request)
+
+    def _on_DeletePod(self, request):
+        found = self.same(self.pods, request.pod.name, request.pod.uid)
+        if found and found.pod.finished and not found.pod.finalizers:
+            self.finish_pod(found.name)
+        elif found and not found.pod.due_gone_at:
+            terminating = replace(found.pod, due_gone_at=self._now() + GRACE)
+            self._store("pods", found.name, replace(found, pod=terminating))
+
+    # Tokens
+
+    def add_token(self, token_id, owner=None, expires_at=None):
+        return self._create("tokens", Secret(token_id, "", owner, expires_at))
+
+    def delete_token(self, token_id):
+        self._store("tokens", token_id, None)
+
+    def clean_tokens(self):
+        """The token cleaner's work."""
+        for secret in list(self.tokens.values()):
+            if secret.expires_at and secret.expires_at <= self._now():
+                self.delete_token(secret.name)
+
+    def _on_GetToken(self, request):
+        secret = self.tokens.get(request.id)
+        return secret and Token(secret.name, secret.uid, secret.version, secret.owner)
+
+    def _on_CreateToken(self, request):
+        self.add_token(request.id, request.owner, request.expires_at)
+
+    def _on_ExtendToken(self, request):
+        secret = self.unchanged(self.tokens, request.token.id, request.token.uid, request.token.version)
+        self._store("tokens", secret.name, replace(secret, expires_at=request.expires_at))
+
+    def _on_DeleteToken(self, request):
+        if self.same(self.tokens, request.token.id, request.token.uid):
+            self.delete_token(request.token.id)
+
+    # Machines
+
+    def install_crd(self):
+        self.crd = "served"
+
+    def delete_crd(self):
+        self.crd = "terminating" if self.machines else "absent"
+        for name in list(self.machines):
+            self.delete_machine(name)
+
+    def add_machine(self, name, stamp="", view=None, finalizers=()):
+        return self._create("machines", Machine(name, "", 0, stamp, view or MachineView(), finalizers))
+
+    def edit_machine(self, name, **fields):
+        before = self.machines[name]
+        after = replace(before, **fields)
+        if before.terminating and not set(after.finalizers) <= set(before.finalizers):
+            raise Failure("no new finalizers can be added if the object is being deleted", 422)
+        if after.terminating and not after.finalizers:
+            self._store("machines", name, None)
+            return after
+        return self._store("machines", name, after)
+
+    def delete_machine(self, name):
+        self.edit_machine(name, terminating=True)
+
+    def _served(self):
+        if self.crd == "absent":
+            raise Failure("the server could not find the requested resource")
+        return self.machines
+
+    def _on_IsMachineKindServed(self, _):
+        return self.crd == "served"
+
+    def _on_GetMachine(self, request):
+        return self._served().get(request.name)
+
+    def _on_CreateMachine(self, request):
+        self._served()
+        if self.crd == "terminating":
+            raise Failure("create is not allowed while the definition is terminating", 403)
+        return self.add_machine(request.name, request.stamp, request.view, (FINALIZER,))
+
+    def _on_PatchMachine(self, request):
+        wanted = request.machine
+        self.unchanged(self._served(), wanted.name, wanted.uid, wanted.version)
+        return self.edit_machine(wanted.name, view=wanted.view, finalizers=wanted.finalizers)
+
+    def _on_DeleteMachine(self, request):
+        if self.same(self._served(), request.machine.name, request.machine.uid):
+            self.delete_machine(request.machine.name)
+
+    def _on_RecordRefusal(self, request):
+        self.refusals.setdefault(request.machine.uid, request.reason)
+
+
+def _merged(old, patch):
+    return {key: value for key, value in {**old, **(patch or {})}.items() if value is not None}

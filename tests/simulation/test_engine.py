@@ -1,0 +1,26 @@
+"""Orders of events that the seeds have found, or that the design rests on, each played out by hand."""
+
+from conductor.model.commands.entries import AssignLabels, RemoveLabels
+from conductor.model.commands.hosts import AdoptHosts
+from conductor.model.sync import PatchNode
+
+
+def adopted(rig, *names):
+    for name in names:
+        rig.cluster.add_node(name)
+    rig.run(AdoptHosts(all=True))
+
+
+def test_a_late_patch_cannot_bring_back_a_label_that_never_arrived(rig):
+    adopted(rig, "w1")
+    with rig.holding(PatchNode) as held:
+        rig.run(AssignLabels(host="w1", labels={"a": "b"}))
+        rig.time_out(late := held[0])
+        rig.flights.remove(late)
+        removal = rig.run(RemoveLabels(host="w1", keys=("a",)))
+    rig.pass_time(1)
+    assert rig.desk.receipt(removal.id).synced
+
+    rig.land(late)
+    assert late.result.status == 409
+    assert rig.cluster.nodes["w1"].labels == {}

@@ -1,0 +1,68 @@
+"""The two watches of conductor.kube.observers, over the model's list of edits and one step at a time."""
+
+from collections import deque
+
+from msgspec.structs import replace
+
+from conductor.model.observations import Changed, ClusterFound, ClusterLost, MachinesListed, NodesListed
+
+
+class Watch:
+    """`read` takes news from the server and `pending` holds it, so that it can be old when it is told."""
+
+    kind: str
+
+    def __init__(self, cluster):
+        self.pending = deque()
+        self._cluster = cluster
+        self._version = None
+
+    def read(self):
+        if self._version is None:
+            self._list(self._cluster.as_of(self.kind, len(self._cluster.edits)))
+        else:
+            self.pending += (
+                Changed(edit.after or replace(edit.before, version=edit.version), deleted=not edit.after)
+                for edit in self._cluster.edits[self._version :]
+                if edit.kind == self.kind
+            )
+        self._version = len(self._cluster.edits)
+
+    def expire(self):
+        """410: whatever has not been read is lost, and the next read is a list."""
+        self._version = None
+
+
+class NodeWatch(Watch):
+    kind = "nodes"
+    _lost = False
+
+    def lose(self):
+        if not self._lost:
+            self._lost = True
+            self.pending.append(ClusterLost("no answer"))
+
+    def read(self):
+        if self._lost and self._version is not None:
+            self.pending.append(ClusterFound(self._cluster.uid))
+        self._lost = False
+        super().read()
+
+    def _list(self, nodes):
+        self.pending.append(NodesListed(self._cluster.uid, nodes))
+
+
+class MachineWatch(Watch):
+    kind = "machines"
+    _served = None
+
+    def read(self):
+        if self._cluster.crd != "absent" or self._version is not None:
+            super().read()
+        if self._cluster.crd == "absent" and self._served is not False:
+            self._served, self._version = False, None
+            self.pending.append(MachinesListed(None))
+
+    def _list(self, machines):
+        self._served = True
+        self.pending.append(MachinesListed(machines))
