@@ -1,5 +1,6 @@
 """Routes that hand in a command, follow one, or withdraw one."""
 
+import re
 from typing import Annotated, Any
 from urllib.parse import unquote
 
@@ -35,10 +36,14 @@ class JoinRequest(Struct, frozen=True, forbid_unknown_fields=True):
     format: JoinFormat = JoinFormat.KUBEADM
 
 
+def in_path(path: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"{(\w+)}", path))
+
+
 def command(method: str, path: str, kind: type[Command]) -> Route:
     """The command's fields come from the path and the body; for DELETE, from the path and the query."""
     in_query = method == "DELETE"
-    omitted = ("host", "selector", "all", "keys") if "{host}" in path else ()
+    omitted = ("host", "selector", "all", "keys") if "{host}" in path else in_path(path)
 
     def answer(exchange: Exchange) -> Receipt:
         query: dict[str, Any] = {**exchange.request.params}

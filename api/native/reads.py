@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from api.exchange import Exchange, Route
-from api.native.commands import PREFIX
+from api.native.commands import PREFIX, in_path
 from conductor.model import decoding
 from conductor.store.reads import Reads
 
@@ -39,5 +39,5 @@ def read(
         for_readers=True,
         reply=reply,
         query=(query,),
-        omitted=("host",) if "{host}" in path else (),
+        omitted=in_path(path),
     )

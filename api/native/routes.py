@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from api.exchange import Route
-from api.native import commands, openapi
+from api.native import cloud, commands, openapi
 from api.native.commands import PREFIX, command
 from api.native.reads import Nothing, OneHost, read
 from conductor.model.audit import AuditReport
@@ -64,6 +64,7 @@ ROUTES: list[Route] = [
         query=(commands.Rehearsal,),
         body=commands.JoinRequest,
     ),
+    *cloud.ROUTES,
     read("/audits", "list_audits", "List audits, newest first.", Paging, Page[AuditReport], Reads.audits),
     command("POST", "/audits", control.RunAudit),
     command("POST", "/pause", control.Pause),

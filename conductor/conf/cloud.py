@@ -10,7 +10,7 @@ OPTS = [
     cfg.StrOpt(
         "cluster_name",
         help="What the cluster is called in the names and marks of its cloud resources. "
-        "The default is the name of the kubeconfig's context.",
+        "The default is its name in the kubeconfig.",
     ),
     cfg.FloatOpt("timeout", default=30, min=0.1, help="Seconds to wait for an answer from a cloud."),
     cfg.FloatOpt(

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from conductor.engine.world import World
 from conductor.model import lifecycle, references
+from conductor.model.cloud.listing import CloudListing
 from conductor.model.entries import Slot
 from conductor.model.errors import Unavailable
 from conductor.model.history import CONDUCTOR, Caller, Event
@@ -59,6 +60,7 @@ class Change:
         self.events: list[Event] = []
         self.notes: list[str] = []
         self.caution: str | None = None
+        self.cloud: CloudListing | None = None
         self.goal: Goal | None = None
         self.on_apply: list[Callable[[], None]] = []
         self._answers = answers or []
@@ -72,7 +74,7 @@ class Change:
 
     def read(self, request: Request[T]) -> T:
         """The answer to a request, or its Failure. Other commands go on while this one waits."""
-        return self._awaited(request, lambda: self.world.send(request))
+        return self.awaited(request, lambda: self.world.send(request))
 
     def last_seen_node(self, host: Host) -> Node | None:
         self._await_contact()
@@ -89,7 +91,7 @@ class Change:
         if name is None:
             return None
         self.nodes()
-        self._awaited(name, lambda: self.world.read_node(name))
+        self.awaited(name, lambda: self.world.read_node(name))
         return self.world.nodes.get(name)
 
     # Writing
@@ -153,6 +155,7 @@ class Change:
             change_count=len(self.events),
             notes=tuple(self.notes),
             caution=self.caution,
+            cloud=self.cloud,
         )
 
     def apply(self) -> None:
@@ -183,7 +186,7 @@ class Change:
         if not self.world.contacted.is_set():
             raise Unanswered(None, self.world.contacted.wait)
 
-    def _awaited(self, question: object, ask: Callable[[], Awaitable[T]]) -> T:
+    def awaited(self, question: object, ask: Callable[[], Awaitable[T]]) -> T:
         for asked, answer in self._answers:
             if asked == question:
                 if isinstance(answer, Failure):

@@ -6,11 +6,12 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from conductor.engine.agenda import Agenda
+from conductor.engine.cloud.ledger import Ledger
 from conductor.model import references
 from conductor.model.header import Header
 from conductor.model.history import Event
 from conductor.model.hosts import Host
-from conductor.store import history, inventory
+from conductor.store import cloud, history, inventory
 
 
 class Inventory:
@@ -23,6 +24,7 @@ class Inventory:
         self._ids: dict[tuple[str, str | int], int] = {}
         self._stored: dict[int, Host | None] = {}  # the database's copy of each host that has changed
         self._writes: list[Callable[[sa.Connection], None]] = []
+        self.ledger = Ledger(cloud.load_rows(connection), self.also_write)
         for host in inventory.load_hosts(connection):
             self.put(host)
         self._stored.clear()

@@ -10,10 +10,12 @@ from random import SystemRandom
 
 from oslo_config import cfg
 
+from conductor.cloud import Clouds
 from conductor.engine.engine import Engine
 from conductor.engine.inbox import Inbox
 from conductor.engine.workers import Workers
 from conductor.kube.cluster import Cluster
+from conductor.model.cloud.marks import System
 from conductor.model.errors import OutcomeUnknown, Refused, Unavailable
 from conductor.model.requests import Request
 from conductor.store import schema
@@ -44,6 +46,8 @@ class Runner:
         self._conf = conf
         self._database = database
         self._cluster = cluster
+        self._clouds = Clouds(conf)
+        conf.set_default("cluster_name", cluster.name, "cloud")
         self._news = news
         self._lease = Lease(database, f"{socket.gethostname()}:{os.getpid()}", conf.conductor.lease_ttl)
         self._stopping = threading.Event()
@@ -108,7 +112,10 @@ class Runner:
                 rest = turn.rest
 
     def _hire(self, inbox: Inbox) -> dict[str, Workers]:
-        return {Request.system: Workers(Request.system, self._cluster, self._conf.kubernetes.workers, inbox)}
+        return {
+            Request.system: Workers(Request.system, self._cluster, self._conf.kubernetes.workers, inbox),
+            **{system: Workers(system, self._clouds, self._conf.cloud.workers, inbox) for system in System},
+        }
 
     def _wait_out(self, level: int, obstacle: str) -> None:
         if obstacle != self._obstacle:

@@ -38,6 +38,8 @@ class World:
             self.nodes.changed,
             inventory.host_changed,
             self.machines.changed,
+            inventory.ledger.changed,
+            inventory.ledger.due,
         ]
         self._alarms: dict[int, asyncio.TimerHandle] = {}
 

@@ -64,7 +64,9 @@ class Cluster:
         watch_timeout: float,
     ) -> None:
         """Reads the kubeconfig, or raises `Invalid`. It does not talk to the cluster."""
-        self._transport = Transport(Credentials(kubeconfig, context, connections + _WATCHES), request_timeout)
+        credentials = Credentials(kubeconfig, context, connections + _WATCHES)
+        self.name = credentials.cluster_name
+        self._transport = Transport(credentials, request_timeout)
         self._watch_timeout = watch_timeout
 
     def perform(self, request: Request[T]) -> T:

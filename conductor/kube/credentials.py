@@ -9,7 +9,12 @@ from pathlib import Path
 import urllib3
 from kubernetes.client.configuration import Configuration
 from kubernetes.client.rest import RESTClientObject
-from kubernetes.config import load_incluster_config, load_kube_config
+from kubernetes.config import (
+    ConfigException,
+    list_kube_config_contexts,
+    load_incluster_config,
+    load_kube_config,
+)
 
 from conductor.model.errors import Invalid
 from conductor.model.requests import Failure
@@ -32,6 +37,18 @@ class Credentials:
         self._next_reload = 0.0
         self._configuration, self.pool = self._load()
         self.server: str = self._configuration.host
+
+    @property
+    def cluster_name(self) -> str:
+        """What the kubeconfig calls the cluster. A pod's service account has no name for it."""
+        if not self._path:
+            return ""
+        try:
+            contexts, current = list_kube_config_contexts(self._path)
+        except ConfigException:  # It has no current context, which a named one makes needless.
+            return self._context or ""
+        chosen = next((each for each in contexts if each["name"] == self._context), current)
+        return str(chosen["context"]["cluster"])
 
     @property
     def anonymous(self) -> bool:

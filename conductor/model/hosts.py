@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from conductor.model.cloud.bindings import Instance
 from conductor.model.entries import Entry, Kind, Slot
 from conductor.model.lifecycle import State
 from conductor.model.nodes import CONTROL_PLANE_LABELS
@@ -60,6 +61,7 @@ class Host(Struct, frozen=True, kw_only=True):
     hostname: str | None
     node_name: str | None
     details: Mapping[str, str] = {}  # facts for people and for sysinv's clients, such as mgmt_mac
+    instance: Instance | None = None
     created_at: datetime
     updated_at: datetime | None = None
 
@@ -82,6 +84,7 @@ class Host(Struct, frozen=True, kw_only=True):
     spent_tokens: tuple[str, ...] = ()  # ids whose Secrets are still to be deleted
     token_trouble: str = ""
     machine_deletion: MachineDeletion | None = None
+    keep_instance: bool = False  # when the host is deleted
 
     # What was last seen.
     node: NodeState = NodeState.UNKNOWN

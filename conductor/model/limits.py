@@ -9,3 +9,7 @@ SELECTOR_LENGTH = 4_096
 DETAILS_PER_HOST = 64
 TEXT_LENGTH = 255  # a detail, a reason, a user name, a request id, an idempotency key
 PAGE_SIZE = 5_000
+CLOUD_ITEMS_PER_COMMAND = 100  # CIDRs to allow, or ids to purge
+CLOUD_ID_LENGTH = 2_048  # an ARN
+POLICY_LENGTH = 6_144  # IAM's own limit, which leaves out white space
+POLICY_FILE_BYTES = 1024 * 1024

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from conductor.model.cloud.listing import CloudListing
 from conductor.model.errors import Problem
 from conductor.model.lifecycle import State
 
@@ -25,6 +26,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     change_count: int = 0
     notes: tuple[str, ...] = ()
     caution: str | None = None  # why a person should be asked before this is done
+    cloud: CloudListing | None = None  # the answer of list_cloud_resources
 
 
 class Progress(Struct, frozen=True, kw_only=True):
@@ -81,5 +83,10 @@ class Audited(Struct, frozen=True, tag=True):
     audit_id: int
 
 
+class RowsInState(Struct, frozen=True, tag=True):
+    row_ids: tuple[str, ...]  # in the ledger
+    state: str
+
+
 # What must be true outside before an applied command counts as finished.
-Goal = HostsSynced | HostsInState | TokenReady | Audited
+Goal = HostsSynced | HostsInState | TokenReady | Audited | RowsInState

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from conductor.model import limits, syntax
 from conductor.model.audit import AuditReport
+from conductor.model.cloud.bindings import Instance
 from conductor.model.entries import Kind
 from conductor.model.header import Pause
 from conductor.model.hosts import Host, NodeState, Sync
@@ -67,6 +68,7 @@ class HostView(Struct, frozen=True, kw_only=True):
     annotations: Mapping[str, str]
     removing: tuple[str, ...]
     details: Mapping[str, str]
+    instance: Instance | None = None
     revision: int
     created_at: datetime
     updated_at: datetime | None
@@ -98,6 +100,7 @@ class HostView(Struct, frozen=True, kw_only=True):
             annotations=named(Kind.ANNOTATION),
             removing=tuple(map(str, host.removals)),
             details=host.details,
+            instance=host.instance,
             revision=host.revision,
             created_at=host.created_at,
             updated_at=host.updated_at,

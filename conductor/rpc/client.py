@@ -13,6 +13,8 @@ import oslo_messaging
 from oslo_config import cfg
 
 from conductor.model.audit import AuditReport
+from conductor.model.cloud.listing import CloudListing
+from conductor.model.cloud.views import LoadBalancerView, ProfileView
 from conductor.model.commands import control, entries, lifecycle
 from conductor.model.commands.hosts import AddHost, AdoptHosts, ForgetHosts, UpdateHost
 from conductor.model.errors import (
@@ -29,11 +31,13 @@ from conductor.model.join_config import JoinConfig
 from conductor.model.outcomes import Receipt
 from conductor.model.views import EntryView, HostView, Page, Status
 from conductor.rpc import broker
+from conductor.rpc.cloud import CloudMethods
 from conductor.rpc.sender import Context, Options, Sender
 
 __all__ = [
     "AuditReport",
     "Busy",
+    "CloudListing",
     "ConductorClient",
     "ConductorError",
     "Context",
@@ -42,10 +46,12 @@ __all__ = [
     "HostView",
     "Invalid",
     "JoinConfig",
+    "LoadBalancerView",
     "NotFound",
     "Options",
     "OutcomeUnknown",
     "Page",
+    "ProfileView",
     "Receipt",
     "Refused",
     "Status",
@@ -62,13 +68,14 @@ def connect(transport_url: str, *, timeout: float = 30, version_cap: str | None 
     return client
 
 
-class ConductorClient:
+class ConductorClient(CloudMethods):
     """Safe to share between threads. No method outlasts its timeout, even if the broker is away."""
 
     def __init__(
         self, transport: oslo_messaging.Transport, *, timeout: float = 30, version_cap: str | None = None
     ) -> None:
         sender = Sender(transport, timeout, version_cap)
+        self._sender = sender
         self._send, self._ask = sender.command, sender.question
         self._own_transport: oslo_messaging.Transport | None = None
 
@@ -105,10 +112,18 @@ class ConductorClient:
         hostname: str | None = None,
         node_name: str | None = None,
         details: Mapping[str, str | None] = {},
+        instance: str | None = None,
         **options: Unpack[Options],
     ) -> Receipt | None:
         return self._send(
-            context, UpdateHost, options, host=host, hostname=hostname, node_name=node_name, details=details
+            context,
+            UpdateHost,
+            options,
+            host=host,
+            hostname=hostname,
+            node_name=node_name,
+            details=details,
+            instance=instance,
         )
 
     def adopt_hosts(
@@ -122,6 +137,7 @@ class ConductorClient:
         taints: Sequence[str] = (),
         annotations: Sequence[str] = (),
         take_over: bool = False,
+        instances: bool = False,
         **options: Unpack[Options],
     ) -> Receipt | None:
         return self._send(
@@ -135,6 +151,7 @@ class ConductorClient:
             taints=taints,
             annotations=annotations,
             take_over=take_over,
+            instances=instances,
         )
 
     def forget_hosts(
@@ -337,10 +354,18 @@ class ConductorClient:
         drain: bool = False,
         force: bool = False,
         unsafe: bool = False,
+        keep_instance: bool = False,
         **options: Unpack[Options],
     ) -> Receipt | None:
         return self._send(
-            context, lifecycle.DeleteHost, options, host=host, drain=drain, force=force, unsafe=unsafe
+            context,
+            lifecycle.DeleteHost,
+            options,
+            host=host,
+            drain=drain,
+            force=force,
+            unsafe=unsafe,
+            keep_instance=keep_instance,
         )
 
     def prepare_join(self, context: Context, host: str, **options: Unpack[Options]) -> Receipt | None:

@@ -14,6 +14,7 @@ from oslo_config import cfg
 from oslo_utils import versionutils
 
 from conductor.model import decoding
+from conductor.model.cloud.views import OneBalancer
 from conductor.model.commands import COMMANDS
 from conductor.model.commands.base import Command
 from conductor.model.entries import Kind
@@ -130,6 +131,11 @@ class Calls(Endpoint):
             **{f"list_{kind}s": partial(self._entries, kind) for kind in Kind},
             "list_history": lambda request: reads.history(request.read(KeyQuery)),
             "list_audits": lambda request: reads.audits(request.read(Paging)),
+            "list_load_balancers": lambda _request: reads.cloud.load_balancers(),
+            "get_load_balancer": lambda request: reads.cloud.load_balancer(
+                request.read(OneBalancer).balancer
+            ),
+            "list_profiles": lambda _request: reads.cloud.profiles(),
             "get_status": lambda _request: reads.status(),
             "get_command": self._follow,
             "withdraw_command": lambda request: desk.withdraw(request.read(_OfCommand).command_id),

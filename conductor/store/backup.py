@@ -17,7 +17,7 @@ from conductor.model.errors import Refused, Unavailable
 from conductor.model.history import Event
 from conductor.model.outcomes import CommandState
 from conductor.model.words import quoted
-from conductor.store import history, inventory, schema, tables
+from conductor.store import cloud, history, inventory, schema, tables
 from conductor.store.backup_file import VERSION, Manifest, Reader, Section, Writer
 from conductor.store.database import Database
 
@@ -96,6 +96,7 @@ def _reincarnate(database: Database, connection: sa.Connection, manifest: Manife
     hosts = inventory.load_hosts(connection, bare=True)
     inventory.save_header(connection, header)
     inventory.save_hosts(connection, [(host, restoring.restored(host)) for host in hosts])
+    spared = cloud.cancel_deletions(connection)
 
     journal = tables.journal
     why = Unavailable("it was pending when the backup was made, and the restore withdrew it").problem()
@@ -108,6 +109,7 @@ def _reincarnate(database: Database, connection: sa.Connection, manifest: Manife
         for host in hosts
         if (operation := restoring.unfinished(host))
     ]
+    cancelled += [event(action="cancel", note=f"the deletion of {row} was unfinished") for row in spared]
     assert header.pause
     start = event(action="restore", old=old.incarnation, new=header.incarnation, note=header.pause.reason)
     history.record(connection, [start, *cancelled])

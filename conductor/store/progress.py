@@ -5,12 +5,21 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from conductor.model.audit import AuditReport
+from conductor.model.cloud.bindings import BLOCKED_STEP
 from conductor.model.header import Header
 from conductor.model.hosts import Host, NodeState, Sync
 from conductor.model.lifecycle import DRAINS, LEAVING, State
-from conductor.model.outcomes import Audited, Goal, HostsInState, HostsSynced, Progress, TokenReady
+from conductor.model.outcomes import (
+    Audited,
+    Goal,
+    HostsInState,
+    HostsSynced,
+    Progress,
+    RowsInState,
+    TokenReady,
+)
 from conductor.model.words import counted
-from conductor.store import inventory
+from conductor.store import cloud, inventory
 from conductor.store.tables import audits, hosts
 
 _SHOWN = 20
@@ -28,6 +37,8 @@ def towards(connection: sa.Connection, goal: Goal | None) -> Progress:
             return _token_ready(connection, goal)
         case Audited():
             return _audited(connection, goal)
+        case RowsInState():
+            return cloud.progress(connection, goal)
 
 
 def _synced(connection: sa.Connection, goal: HostsSynced) -> Progress:
@@ -116,7 +127,8 @@ def _needs_someone(host: Host) -> bool:
     token_waits = host.node is NodeState.MISSING and (
         host.join_lapsed or bool(host.join and host.join.checked)
     )
-    return host.state is State.BLOCKED or host.conflict is not None or token_waits
+    blocked = host.state is State.BLOCKED or host.step == BLOCKED_STEP
+    return blocked or host.conflict is not None or token_waits
 
 
 def _near(ids: Collection[int]) -> sa.ColumnElement[bool]:

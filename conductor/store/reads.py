@@ -14,6 +14,7 @@ from conductor.model.history import Event
 from conductor.model.hosts import Host, Sync
 from conductor.model.views import EntryView, HostQuery, HostView, KeyQuery, Page, Paging, Status
 from conductor.store import inventory, journal, lease
+from conductor.store.cloud import CloudReads
 from conductor.store.database import Database
 from conductor.store.tables import audits, entries, history, hosts
 
@@ -34,6 +35,7 @@ _ENTRIES = (
 class Reads:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.cloud = CloudReads(database)
 
     def host(self, reference: str) -> HostView:
         with self._database.reading() as connection:

@@ -4,6 +4,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from conductor.model.cloud.bindings import Instance
+from conductor.model.cloud.ledger import Row, RowState
 from conductor.model.entries import Kind
 from conductor.model.errors import Problem
 from conductor.model.header import Pause
@@ -79,6 +81,8 @@ hosts = sa.Table(
     required("delivered_revision", sa.BigInteger),
     required("sync", Choice(Sync)),
     required("reason", sa.Text),
+    optional("instance", Record(Instance)),
+    required("keep_instance", sa.Boolean, server_default=sa.false()),
 )
 
 entries = sa.Table(
@@ -162,6 +166,14 @@ lease = sa.Table(
     required("epoch", sa.BigInteger, primary_key=True, autoincrement=False),
     optional("holder", sa.Text),
     required("expires", sa.Double),  # in seconds, by the database's clock
+)
+
+ledger = sa.Table(
+    "ledger",
+    metadata,
+    required("id", sa.Text, primary_key=True),
+    required("state", Choice(RowState)),
+    required("record", Record(Row)),
 )
 
 api_tokens = sa.Table(

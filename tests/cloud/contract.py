@@ -139,6 +139,7 @@ class OpenStackContract:
         server = site.new_server("w-1")
         get, delete = openstack.GetServer(None, server), openstack.DeleteServer(None, Part.INSTANCE, server)
         assert (site.perform(get).name, site.perform(get).deleting) == ("w-1", False)
+        assert site.perform(openstack.ListServers(None)).by_id == {server: site.perform(get)}
         site.lock_server(server)
         assert refusal(site, delete) == 409
         site.lock_server(server, False)
@@ -201,6 +202,7 @@ class AwsContract:
         instance = site.new_instance("w-1")
         machine = site.perform(aws.GetInstance(None, instance))
         assert (machine.name, machine.scope.region) == ("w-1", "eu-west-1")
+        assert site.perform(aws.ListInstances(None)).by_id == {instance: machine}
         elsewhere = type(machine.scope)(machine.scope.system, machine.scope.account, "us-west-2")
         assert refusal(site, aws.GetInstance(elsewhere, instance)) == WRONG_SCOPE
         for each in (instance, instance, "i-0000000000000dead"):

@@ -12,6 +12,7 @@ from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import Change
 from conductor.cli.ctl.client import Remote, Request
 from conductor.cli.tables import Listing, Showing
+from conductor.model.cloud.bindings import InstanceId
 from conductor.model.commands.hosts import AddHost, AdoptHosts, ForgetHosts
 from conductor.model.entries import Kind
 from conductor.model.hosts import Sync
@@ -97,12 +98,24 @@ class Update(_Description):
         parser.add_argument("--hostname", metavar="NAME", help="its new hostname")
         super().add_arguments(parser)
         parser.add_argument("--drop-detail", action="append", default=[], metavar="KEY", help="forget a fact")
+        binding = parser.add_mutually_exclusive_group()
+        meaning = "bind it to an OpenStack server or an EC2 instance, by id or providerID"
+        binding.add_argument("--instance", metavar="ID", help=meaning)
+        binding.add_argument("--no-instance", action="store_true", help="unbind it, and leave the instance")
 
     def request(self, args: argparse.Namespace) -> Request:
         details = self.details(args) | dict.fromkeys(args.drop_detail)
-        if args.hostname is None and args.node_name is None and not details:
+        if args.instance is not None:
+            InstanceId.parse(args.instance)  # An unset shell variable must not unbind it.
+        instance = "" if args.no_instance else args.instance
+        if args.hostname is None and args.node_name is None and instance is None and not details:
             raise BadUsage("give something to change")
-        body = {"hostname": args.hostname, "node_name": args.node_name, "details": details}
+        body = {
+            "hostname": args.hostname,
+            "node_name": args.node_name,
+            "details": details,
+            "instance": instance,
+        }
         return Request("PATCH", arguments.host_path(args.host), body)
 
 
@@ -121,6 +134,10 @@ class Adopt(Change):
             meaning = f"manage these {kind}s from now on, as they stand"
             parser.add_argument(f"--{kind}s", action="extend", nargs="+", metavar="KEY", help=meaning)
         parser.add_argument("--take-over", action="store_true", help="end a conflict by believing the Node")
+        meaning = (
+            "bind each to the cloud instance that its providerID names; deleting the host then deletes that"
+        )
+        parser.add_argument("--instances", action="store_true", help=meaning)
 
     def request(self, args: argparse.Namespace) -> Request:
         if bool(args.names) == (args.all or args.selector is not None):
@@ -133,6 +150,7 @@ class Adopt(Change):
             taints=tuple(args.taints or ()),
             annotations=tuple(args.annotations or ()),
             take_over=args.take_over,
+            instances=args.instances,
         )
         return Request("POST", "/fleet/adopt", command)
 

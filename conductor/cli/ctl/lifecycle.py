@@ -10,6 +10,7 @@ from conductor.cli.ctl.client import Request
 _MEANINGS = {
     "drain": "lock it first",
     "force": "delete the pods that eviction will not, and do not wait on a dead kubelet",
+    "keep_instance": "leave the cloud instance that it is bound to",
     "powered_off": "set the out-of-service taint, which detaches its volumes, until the unlock",
     "unsafe": "skip the guards on the control plane and on how many hosts may be out of service",
 }
@@ -70,7 +71,7 @@ class Reinstall(_Operation):
 class Delete(_Operation):
     """Delete a locked host, with its Node and any cloud instance. Its history stays."""
 
-    switches = ("drain", "force", "unsafe")
+    switches = ("drain", "force", "unsafe", "keep_instance")
     examples = ("worker-1", "worker-1 --drain --yes")
 
     def request(self, args: argparse.Namespace) -> Request:

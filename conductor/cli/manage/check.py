@@ -13,6 +13,7 @@ from oslo_config import cfg
 from conductor import conf
 from conductor.cli import terminal
 from conductor.cli.command import Exit, add_format
+from conductor.cli.manage.cloud import check_clouds
 from conductor.cli.manage.offline import Offline
 from conductor.model.errors import ConductorError, Invalid, Refused, Unavailable
 from conductor.model.machines import IsMachineKindServed
@@ -131,6 +132,7 @@ CHECKS: dict[str, tuple[Callable[[Offline], str], str]] = {
         _permissions,
         "apply etc/kubernetes/rbac.yaml, and bind its roles to the kubeconfig's user",
     ),
+    "clouds": (check_clouds, "see that [openstack] and [aws] lead to valid credentials"),
 }
 
 

@@ -20,6 +20,7 @@ class ConductorManage(Program):
         "restore": "backup:Restore",
         "import-sysinv": "sysinv:ImportSysinv",
         "rebind": "rebind:Rebind",
+        "cloud-purge": "cloud:CloudPurge",
         "uninstall": "uninstall:Uninstall",
     }
 

@@ -9,7 +9,7 @@ from conductor.cli import terminal
 from conductor.cli.manage.offline import Offline, add_safeguards
 from conductor.model.header import Header, Pause
 from conductor.model.words import counted
-from conductor.store import inventory
+from conductor.store import cloud, inventory
 from conductor.store.lease import Lease
 
 _SHOWN = 20
@@ -28,7 +28,8 @@ class Uninstall(Offline):
         add_safeguards(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
-        self.current_database()
+        with self.current_database().reading() as connection:
+            cloud.check_empty(connection)
         if args.dry_run:
             terminal.say(*list(self.cluster.uninstall(self._header(), dry_run=True)) or ["nothing to remove"])
             return

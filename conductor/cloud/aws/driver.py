@@ -10,7 +10,7 @@ from botocore.exceptions import ClientError
 from conductor.cloud.aws.survey import marked_entities
 from conductor.model.cloud import aws as requests
 from conductor.model.cloud.marks import Part, Scope, System
-from conductor.model.cloud.requests import MISCONFIGURED, CloudRequest, Machine, Write
+from conductor.model.cloud.requests import MISCONFIGURED, CloudRequest, Machine, Machines, Write
 from conductor.model.cloud.resources import Survey
 from conductor.model.requests import Failure
 from conductor.model.words import one_line
@@ -46,7 +46,9 @@ class Aws:
                 case requests.SurveyAccount():
                     return Survey(self._account, tuple(marked_entities(self._iam, request.row)))
                 case requests.GetInstance():
-                    return self._instance(request.id)
+                    return self._instances(InstanceIds=[request.id]).get(request.id)
+                case requests.ListInstances():
+                    return Machines(self.scope, self._instances())
                 case Write():
                     return self._change(request)
         except ClientError as error:
@@ -63,13 +65,14 @@ class Aws:
             raise Failure("EC2 needs a region; set [aws] region", MISCONFIGURED)
         return self._regional
 
-    def _instance(self, instance_id: str) -> Machine | None:
-        for reservation in self._ec2.describe_instances(InstanceIds=[instance_id])["Reservations"]:
-            for instance in reservation["Instances"]:
-                if (state := instance["State"]["Name"]) != "terminated":
-                    tags = {tag["Key"]: tag["Value"] for tag in instance.get("Tags", ())}
-                    return Machine(self.scope, tags.get("Name", ""), state, state == "shutting-down")
-        return None
+    def _instances(self, **only: list[str]) -> dict[str, Machine]:
+        pages = self._ec2.get_paginator("describe_instances").paginate(**only)
+        found = {}
+        for instance in pages.search("Reservations[].Instances[]"):
+            if (state := instance["State"]["Name"]) != "terminated":
+                name = next((tag["Value"] for tag in instance.get("Tags", ()) if tag["Key"] == "Name"), "")
+                found[instance["InstanceId"]] = Machine(self.scope, name, state, state == "shutting-down")
+        return found
 
     def _change(self, request: Write) -> None:
         iam, name = self._iam, request.target

@@ -6,7 +6,7 @@ from conductor.cloud.openstack.project import Json, Project
 from conductor.cloud.openstack.survey import Surveyor
 from conductor.model.cloud import openstack as requests
 from conductor.model.cloud.ledger import Place
-from conductor.model.cloud.requests import WRONG_SCOPE, CloudRequest, Machine, Write
+from conductor.model.cloud.requests import WRONG_SCOPE, CloudRequest, Machine, Machines, Write
 from conductor.model.requests import Failure
 from conductor.model.words import listed, quoted
 
@@ -29,7 +29,11 @@ class OpenStack:
                 found = self._project.octavia.find(f"/lbaas/loadbalancers/{request.id}", "loadbalancer")
                 return found and found["provisioning_status"]
             case requests.GetServer():
-                return self._server(request.id)
+                return self._machine(self._project.nova.find(f"/servers/{request.id}", "server"))
+            case requests.ListServers():
+                servers = self._project.nova.every("/servers/detail", key="servers")
+                by_id = {each["id"]: machine for each in servers if (machine := self._machine(each))}
+                return Machines(self.scope, by_id)
             case requests.DeleteServer():
                 return self._project.nova.delete(f"/servers/{request.target}")
             case Write() if request.part in requests.OCTAVIA_PARTS:
@@ -158,13 +162,12 @@ class OpenStack:
             )
         return found[0]
 
-    def _server(self, server_id: str) -> Machine | None:
-        server = self._project.nova.find(f"/servers/{server_id}", "server")
+    def _machine(self, server: Json | None) -> Machine | None:
         if server is None or server["status"] in ("DELETED", "SOFT_DELETED"):
             return None
         if server["tenant_id"] != self.scope.account:
             raise Failure(
-                f"server {server_id} is in project {server['tenant_id']}, not in {self.scope}", WRONG_SCOPE
+                f"server {server['id']} is in project {server['tenant_id']}, not in {self.scope}", WRONG_SCOPE
             )
         return Machine(
             self.scope, server["name"], server["status"], server.get("OS-EXT-STS:task_state") == "deleting"

@@ -41,8 +41,8 @@ class Service:
                 raise
             return None
 
-    def every(self, path: str, **filters: Any) -> list[Json]:
-        key = path.rpartition("/")[2].replace("-", "_")
+    def every(self, path: str, key: str = "", **filters: Any) -> list[Json]:
+        key = key or path.rpartition("/")[2].replace("-", "_")
         found: list[Json] = []
         while True:
             page = self.call("GET", path, params=filters, skip_cache=True)

@@ -24,7 +24,7 @@ class Pursuit(ABC, Generic[Seen]):
     def __init__(self) -> None:
         self._troubles = Troubles()
         self._plan = DONE
-        self._pending: dict[str, str] = {}  # balancers' statuses, by id
+        self._pending: dict[str, str] = {}  # what is awaited of each balancer, by id
         self._standing = Standing()
 
     @abstractmethod
@@ -48,6 +48,12 @@ class Pursuit(ABC, Generic[Seen]):
     @abstractmethod
     def still_wanted(self) -> bool:
         """Asked before each request."""
+
+    @property
+    def stuck(self) -> bool:
+        """Blocked, with no balancer at work whose end could be worth waiting for."""
+        at_work = any(reason in self._standing.waiting_for for reason in self._pending.values())
+        return bool(self._standing.blocked) and not at_work
 
     async def run(self) -> bool:
         """True once a fresh look finds nothing to do; False as soon as the work is no longer wanted."""
@@ -76,7 +82,7 @@ class Pursuit(ABC, Generic[Seen]):
         """Take the chains forward side by side. Returns whether to look again at once."""
         steps = [step for chain in plan.chains for step in chain]
         awaited = {step.id for step in steps if isinstance(step, AwaitBalancer)}
-        self._pending = {key: status for key, status in self._pending.items() if key in awaited}
+        self._pending = {key: why for key, why in self._pending.items() if key in awaited}
         # While the cloud is at work on a write, the plan leaves it out, though it may be needed again.
         if not self._pending and not plan.waiting_for:
             self._troubles.keep_only(steps)
@@ -106,7 +112,7 @@ class Pursuit(ABC, Generic[Seen]):
             times = self._troubles.answered(step)
             if isinstance(step, AwaitBalancer):
                 if is_pending(result):
-                    self._pending[step.id] = result
+                    self._pending[step.id] = f"{Part.BALANCER} {step.id} is {result}"
                     return
                 self._pending.pop(step.id, None)
                 if result != step.hoped:
@@ -116,6 +122,5 @@ class Pursuit(ABC, Generic[Seen]):
                 chain.popleft()
 
     def _show(self) -> None:
-        pending = [f"{Part.BALANCER} {key} is {status}" for key, status in self._pending.items()]
-        self._standing = self._troubles.standing(self._plan, pending, self.now())
+        self._standing = self._troubles.standing(self._plan, self._pending.values(), self.now())
         self.show(self._standing)

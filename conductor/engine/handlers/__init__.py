@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from conductor.engine.change import Change
+from conductor.engine.cloud.handlers import HANDLERS as CLOUD_HANDLERS
 from conductor.engine.handlers import adoption, control, entries, hosts, lifecycle
 from conductor.model.commands import control as control_commands
 from conductor.model.commands import entries as entry_commands
@@ -29,6 +30,7 @@ HANDLERS: dict[type[Command], Callable[[Change, Any], str]] = {
     control_commands.Pause: control.pause,
     control_commands.Resume: control.resume,
     control_commands.RunAudit: control.run_audit,
+    **CLOUD_HANDLERS,
 }
 
 

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from conductor.engine.change import Change
+from conductor.engine.cloud import binding
 from conductor.engine.handlers.entries import check_reach, check_size
 from conductor.engine.handlers.hosts import blank_host
 from conductor.model import lifecycle, sync
@@ -31,6 +32,8 @@ def adopt(change: Change, command: AdoptHosts) -> str:
         elif node:
             _take_entries(change, host, node, patterns)
 
+    if command.instances:
+        binding.bind_by_provider_id(change, hosts)
     if in_conflict:
         change.notes.append(f"in conflict, and left alone until --take-over: {listed(in_conflict)}")
     for pattern in patterns:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from conductor.engine.change import Change
+from conductor.engine.cloud import binding
 from conductor.model import join, lifecycle, limits, syntax
 from conductor.model.commands.hosts import AddHost, ForgetHosts, UpdateHost
 from conductor.model.errors import Invalid, Refused
@@ -34,6 +35,8 @@ def update(change: Change, command: UpdateHost) -> str:
     for name in sorted(before.keys() | after.keys()):
         if before.get(name) != after.get(name):
             change.log("update", new, old=before.get(name), new=after.get(name), note=name)
+    if command.instance is not None:
+        new = binding.bind(change, new, command.instance)
     if change.events:
         change.put(new)
     return f"update host {new.name}"
@@ -107,6 +110,11 @@ def _gone_and_idle(change: Change, hosts: list[Host]) -> list[Host]:
     """A host that has never had a Node reads as locked, and is waiting for one."""
     nodes = change.nodes()
     missing = [host for host in hosts if host.node_name not in nodes]
+    if bound := [host.name for host in missing if host.instance]:
+        change.notes.append(
+            f"skipped, as bound to an instance that 'host delete' deletes: {listed(bound, 20)}"
+        )
+        missing = [host for host in missing if not host.instance]
     idle = {host.id: host for host in missing if host.state is State.UNLOCKED and not host.join}
     if skipped := [host.name for host in missing if host.id not in idle]:
         change.notes.append(f"skipped, as locked or in the middle of an operation: {listed(skipped, 20)}")
@@ -123,6 +131,8 @@ def _forget(change: Change, host: Host) -> None:
         )
     if node_is_ours and host.state in CORDONED:
         change.notes.append(f"the Node of {host.name} stays cordoned")
+    if host.instance:
+        change.notes.append(f"{host.instance} of {host.name} stays")
     host = change.move(join.revoked(host), Trigger.FORGET, drain=None, wiped=False)
     if not node_is_ours and not host.spent_tokens:
         change.move(host, Trigger.FINISHED)

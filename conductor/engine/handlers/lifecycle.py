@@ -5,6 +5,7 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from conductor.engine.change import Change
+from conductor.engine.cloud import binding
 from conductor.engine.handlers.entries import remove_entries, set_entries
 from conductor.model import availability, drain, join, lifecycle, sync
 from conductor.model.commands.lifecycle import DeleteHost, LockHost, PrepareJoin, ReinstallHost, UnlockHost
@@ -58,7 +59,8 @@ def delete(change: Change, command: DeleteHost) -> str:
     else:
         change.move(join.revoked(host), Trigger.DELETE)
         _mind_etcd(change, host, "delete", unsafe=command.unsafe)
-    change.caution = f"this deletes {host.name} and its Node"
+    instance = binding.plan_deletion(change, host, command.keep_instance)
+    change.caution = f"this deletes {host.name} and its Node{instance}"
     change.goal = HostsInState((host.id,), State.GONE)
     return f"delete {host.name}"
 
@@ -109,6 +111,7 @@ def _start_drain(
     if not unsafe:
         hosts = change.inventory.hosts.values()
         availability.check_lock(host, hosts, change.conf.lifecycle.max_unavailable)
+    binding.check_not_last_member(change, host, force)
 
     # A second lock can only add to the first.
     earlier = host.drain or Drain(change.now)

@@ -1,5 +1,7 @@
 """A reconciler reviews what has changed and starts or cancels jobs. It keeps nothing that a restart needs."""
 
+from conductor.engine.cloud.members import PoolMembers
+from conductor.engine.cloud.rows import CloudRows
 from conductor.engine.reconcilers.audit import Audit
 from conductor.engine.reconcilers.machines import Machines
 from conductor.engine.reconcilers.operations import Operations
@@ -12,4 +14,5 @@ from conductor.engine.world import World
 
 def start(world: World) -> list[object]:
     """They review a host in this order. NodeSync is first: it writes into the host what its Node shows."""
-    return [kind(world) for kind in (NodeSync, Tokens, Operations, Machines, Strays, Audit, Retention)]
+    kinds = (NodeSync, Tokens, Operations, Machines, Strays, Audit, Retention, PoolMembers, CloudRows)
+    return [kind(world) for kind in kinds]

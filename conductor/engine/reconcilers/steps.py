@@ -2,6 +2,8 @@
 
 import asyncio
 
+from conductor.engine.cloud.instances import delete_instance
+from conductor.engine.cloud.members import pools_holding
 from conductor.engine.reconcilers.drain import drain_once
 from conductor.engine.reconcilers.operation import Operation
 from conductor.model import sync
@@ -19,6 +21,9 @@ async def lock(operation: Operation) -> None:
     while node := operation.node or await operation.world.read_node(operation.host.node_name):
         if not (node.cordoned and _delivered(operation.host)):
             await operation.wait("cordon", operation.host.reason)
+            continue
+        if why := pools_holding(operation.world, operation.host, terms.force):
+            await operation.wait("leave pool", *why)
             continue
         operation.begin("drain")
         remains = await drain_once(operation, node, terms)
@@ -63,6 +68,7 @@ async def reinstall(operation: Operation) -> None:
 
 async def delete(operation: Operation) -> None:
     await _revoke_tokens(operation)
+    await delete_instance(operation)
     operation.begin("delete Node")
     while node := await operation.world.read_node(operation.host.node_name):
         if node.uid != operation.host.drained_uid and not operation.host.wiped:

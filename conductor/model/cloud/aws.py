@@ -3,7 +3,7 @@
 from typing import Generic, TypeVar
 
 from conductor.model.cloud.marks import Mark, Part, Scope, System
-from conductor.model.cloud.requests import CloudRequest, Machine, Write
+from conductor.model.cloud.requests import CloudRequest, Machine, Machines, Write
 from conductor.model.cloud.resources import Survey
 
 T = TypeVar("T", covariant=True)
@@ -33,6 +33,10 @@ class GetInstance(_Read[Machine | None], frozen=True):
 
     def __str__(self) -> str:
         return f"read {Part.INSTANCE} {self.id}"
+
+
+class ListInstances(_Read[Machines], frozen=True):
+    """The region's."""
 
 
 class _Write(Write, frozen=True):

@@ -113,6 +113,18 @@ class Row(Struct, frozen=True, kw_only=True):
     def wanted(self) -> bool:
         return self.state in (RowState.CREATING, RowState.READY)
 
+    @property
+    def makes_things(self) -> bool:
+        """Whether anything ever carries this row's mark."""
+        return isinstance(self.spec, BalancerSpec | ProfileSpec)
+
+    @property
+    def endpoint(self) -> str | None:
+        address = self.floating_address or self.address
+        if address is None or not isinstance(self.spec, BalancerSpec):
+            return None
+        return f"[{address}]:{self.spec.port}" if ":" in address else f"{address}:{self.spec.port}"
+
     def overdue(self, part: Part, now: datetime) -> bool:
         """Whether a part that is absent can be taken not to be on its way."""
         return self.awaited.get(part, now) <= now

@@ -1,11 +1,30 @@
 """Which hosts belong in a load balancer's pool."""
 
+import functools
 from collections.abc import Collection, Iterable
 from ipaddress import ip_address, ip_network
 
 from msgspec.structs import replace
 
-from conductor.model.cloud.ledger import Member, Row
+from conductor.model.cloud.ledger import BalancerSpec, Member, Row
+from conductor.model.hosts import Host
+from conductor.model.lifecycle import State
+from conductor.model.nodes import Node
+from conductor.model.selectors import Selector
+
+_selector = functools.lru_cache(Selector.parse)
+
+
+def member_for(row: Row, host: Host, node: Node | None) -> Member | None:
+    spec = row.spec
+    if host.state is not State.UNLOCKED or not isinstance(spec, BalancerSpec):
+        return None
+    if node is None:
+        # The cluster may be out of sight. Not knowing is no reason to cut it off.
+        return next((member for member in row.members if member.host_id == host.id), None)
+    fits = _selector(spec.selector).matches(node.labels) if spec.selector else host.control_plane
+    address = address_for(spec.place.cidr, node.addresses) if fits else None
+    return Member(host.id, host.name, address) if address else None
 
 
 def address_for(cidr: str, addresses: Iterable[str]) -> str | None:

@@ -4,7 +4,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from conductor.model.cloud.ledger import Member, Place
 from conductor.model.cloud.marks import Mark, Part, System
-from conductor.model.cloud.requests import CloudRequest, Machine, Write
+from conductor.model.cloud.requests import CloudRequest, Machine, Machines, Write
 from conductor.model.cloud.resources import Rule, Survey
 from conductor.model.words import listed
 
@@ -48,6 +48,10 @@ class GetServer(_Read[Machine | None], frozen=True):
 
     def __str__(self) -> str:
         return f"read {Part.INSTANCE} {self.id}"
+
+
+class ListServers(_Read[Machines], frozen=True):
+    """The project's."""
 
 
 class _Write(Write, frozen=True):

@@ -53,3 +53,8 @@ class Machine(Struct, frozen=True):
     name: str
     status: str
     deleting: bool = False
+
+
+class Machines(Struct, frozen=True):
+    scope: Scope
+    by_id: dict[str, Machine]

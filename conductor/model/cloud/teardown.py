@@ -22,6 +22,8 @@ from conductor.model.cloud.resources import (
     is_pending,
     only,
 )
+from conductor.model.errors import Refused
+from conductor.model.hosts import Host
 from conductor.model.words import listed
 
 
@@ -35,7 +37,7 @@ def plan(row: Row, survey: Survey, now: datetime) -> Plan:
 def plan_sweep(spec: SweepSpec, doomed: Collection[Resource], survey: Survey) -> Plan:
     in_use = [] if spec.force else [each for each in only(Balancer, doomed) if each.serving]
     spared = {balancer.mark.row for balancer in in_use}
-    refusals = (block(f"{cutting_off(str(each), each.serving)}; repeat with --force") for each in in_use)
+    refusals = (block(cutting_off(str(each), each.serving)) for each in in_use)
     return remove([each for each in doomed if each.mark.row not in spared], survey) + sum(refusals, DONE)
 
 
@@ -50,8 +52,21 @@ def remove(doomed: Iterable[Resource], survey: Survey) -> Plan:
     return sum((remove_family(list(family), survey) for _, family in families), DONE)
 
 
+def check_idle(doomed: Iterable[Resource], force: bool) -> None:
+    for balancer in only(Balancer, doomed):
+        if balancer.serving and not force:
+            raise Refused(cutting_off(str(balancer), balancer.serving))
+
+
+def no_purge(hosts: Iterable[Host]) -> str | None:
+    """A conflict means that another conductor, or a newer copy of this database, may be at work."""
+    if disputed := [host.name for host in hosts if host.conflict]:
+        return f"no purge runs while a host is in conflict ({listed(disputed)}); see 'host adopt --take-over'"
+    return None
+
+
 def cutting_off(balancer: str, serving: Collection[str]) -> str:
-    return f"{balancer} is serving {listed(serving)}, so deleting it cuts off the cluster's API"
+    return f"{balancer} is serving {listed(serving)}, so deleting it cuts off the cluster's API; use --force"
 
 
 def awaiting(part: Part) -> Plan:

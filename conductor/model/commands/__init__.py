@@ -1,6 +1,6 @@
 """Every command, by name."""
 
-from conductor.model.commands import control, entries, hosts, lifecycle
+from conductor.model.commands import cloud, control, entries, hosts, lifecycle
 from conductor.model.commands.base import Command
 
 _ALL: tuple[type[Command], ...] = (
@@ -25,6 +25,13 @@ _ALL: tuple[type[Command], ...] = (
     control.Pause,
     control.Resume,
     control.RunAudit,
+    cloud.CreateLoadBalancer,
+    cloud.DeleteLoadBalancer,
+    cloud.CreateProfile,
+    cloud.DeleteProfile,
+    cloud.TeardownCloud,
+    cloud.PurgeCloud,
+    cloud.ListCloudResources,
 )
 
 COMMANDS = {command.name(): command for command in _ALL}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sized
 
 from conductor.model import limits, syntax
+from conductor.model.cloud.bindings import InstanceId
 from conductor.model.commands.base import Command, HostCommand
 from conductor.model.entries import Kind, Slot, check_slot
 from conductor.model.errors import Invalid
@@ -30,9 +31,12 @@ class UpdateHost(HostCommand, frozen=True, kw_only=True):
     hostname: str | None = None
     node_name: str | None = None
     details: dict[str, str | None] = {}
+    instance: str | None = None  # an id or a providerID to bind it to; empty to unbind it
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.instance:
+            InstanceId.parse(self.instance)
         _check_description(self.hostname, self.node_name, self.details)
 
 
@@ -48,6 +52,7 @@ class AdoptHosts(Command, frozen=True, kw_only=True):
     taints: tuple[str, ...] = ()
     annotations: tuple[str, ...] = ()
     take_over: bool = False
+    instances: bool = False  # bind each host to the instance that its Node's providerID names
 
     def __post_init__(self) -> None:
         if bool(self.names) + (self.selector is not None) + self.all != 1:

@@ -22,11 +22,12 @@ class ReinstallHost(HostCommand, frozen=True, kw_only=True):
 
 
 class DeleteHost(HostCommand, frozen=True, kw_only=True):
-    """Delete a locked host and its Node. With `drain`, lock it first."""
+    """Delete a locked host, its instance and its Node. With `drain`, lock it first."""
 
     drain: bool = False
     force: bool = False  # as for a lock
     unsafe: bool = False
+    keep_instance: bool = False
 
 
 class PrepareJoin(HostCommand, frozen=True):

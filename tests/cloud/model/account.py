@@ -3,7 +3,7 @@
 from types import SimpleNamespace as Record
 
 from conductor.model.cloud.marks import Part, Scope, System
-from conductor.model.cloud.requests import Machine
+from conductor.model.cloud.requests import Machine, Machines
 from conductor.model.cloud.resources import InstanceProfile, Policy, Role, Survey
 from conductor.model.requests import Failure
 
@@ -84,6 +84,9 @@ class Account:
             if request.id in self.instances
             else None
         )
+
+    def on_ListInstances(self, _):
+        return Machines(self.scope, {key: self.on_GetInstance(Record(id=key)) for key in self.instances})
 
     def on_TerminateInstance(self, request):
         self.instances.pop(request.target, None)

@@ -5,7 +5,7 @@ from types import SimpleNamespace as Record
 
 from conductor.model.cloud.ledger import Place
 from conductor.model.cloud.marks import Mark, Part, Scope, System
-from conductor.model.cloud.requests import Machine
+from conductor.model.cloud.requests import Machine, Machines
 from conductor.model.cloud.resources import (
     Backend,
     Balancer,
@@ -84,6 +84,9 @@ class Project:
     def on_GetServer(self, request):
         server = self.things.get(request.id)
         return server and Machine(self.scope, server.name, server.status, server.deleting)
+
+    def on_ListServers(self, _):
+        return Machines(self.scope, {server.id: self.on_GetServer(server) for server in self.all("server")})
 
     def on_SurveyProject(self, request):
         unmarked = set()

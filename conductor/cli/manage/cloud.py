@@ -1,0 +1,88 @@
+"""conductor-manage cloud-purge."""
+
+import argparse
+import time
+
+from conductor.cli import terminal
+from conductor.cli.command import BadUsage, Exit
+from conductor.cli.ctl.arguments import duration
+from conductor.cli.manage.offline import Offline, add_safeguards
+from conductor.cloud import Clouds
+from conductor.conf.cloud import named_systems
+from conductor.engine.cloud.offline import OfflinePurge, Outside
+from conductor.model.cloud import surveys, teardown
+from conductor.model.cloud.marks import System
+from conductor.model.cloud.resources import Survey
+from conductor.model.errors import Unavailable
+from conductor.model.requests import Failure
+from conductor.model.words import counted, quoted
+
+
+class CloudPurge(Offline):
+    """Delete an inventory's cloud resources, with no conductor and no database.
+
+    It goes by the marks in the cloud. Without --inventory it lists the inventories whose marks it finds.
+    Stop that inventory's conductor first, if it has one, or it will make its resources again.
+    """
+
+    examples = ("", "--inventory 3f9a1c7e52d0 --dry-run", "--inventory 3f9a1c7e52d0 --system aws --yes")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--inventory", metavar="ID", help="whose resources to delete")
+        meaning = "where to look (default: each cloud that is configured); may be repeated"
+        parser.add_argument("--system", action="append", choices=list(map(str, System)), help=meaning)
+        parser.add_argument("--force", action="store_true", help="even a load balancer whose members serve")
+        add_safeguards(parser)
+        meaning = "keep trying for this long, even if it is blocked: 90, 90s, 5m or 1h"
+        parser.add_argument("--timeout", type=duration, metavar="TIME", help=meaning)
+
+    def take_action(self, args: argparse.Namespace) -> Exit:
+        systems = set(map(System, args.system or ())) or named_systems(self.conf)
+        if not systems:
+            raise BadUsage("no cloud is configured; set [openstack] cloud or [aws] region, or give --system")
+        clouds = Clouds(self.conf)
+        found = [_survey(clouds, system) for system in sorted(systems)]
+        if args.inventory is None:
+            for survey in found:
+                terminal.say(*surveys.inventories(survey) or [f"nothing has a mark in {survey.scope}"])
+            return Exit.DONE
+
+        doomed = [each for survey in found for each in survey.of_inventory(args.inventory)]
+        going = surveys.named(doomed)
+        terminal.say(*(f"will go: {line}" for line in going))
+        for survey in found:
+            terminal.say(*(f"will stay: {line}" for line in surveys.inventories(survey, but=args.inventory)))
+            if not survey.of_inventory(args.inventory):
+                terminal.say(f"nothing has the mark of {quoted(args.inventory)} in {survey.scope}")
+        teardown.check_idle(doomed, args.force)
+        if args.dry_run or not doomed:
+            return Exit.DONE
+        if not args.yes:
+            terminal.confirm(f"this deletes {counted(len(going), 'cloud resource')} for good")
+
+        outside = Outside(clouds.perform, time, time.sleep, terminal.say)
+        code = Exit.DONE
+        for survey in found:
+            left = OfflinePurge(outside, survey.scope, args.inventory, args.force).finish(args.timeout)
+            if left is None:
+                terminal.say(f"done: nothing is left in {survey.scope}")
+            else:
+                terminal.remark(*(f"blocked: {why}" for why in left.blocked))
+                terminal.remark(f"not finished in {survey.scope}; run this again to go on")
+                code = Exit.UNFINISHED
+        return code
+
+
+def check_clouds(command: Offline) -> str:
+    """For 'conductor-manage check'."""
+    clouds = Clouds(command.conf)
+    scopes = [str(_survey(clouds, system).scope) for system in sorted(named_systems(command.conf))]
+    return f"we can list {' and '.join(scopes)}" if scopes else "none is configured"
+
+
+def _survey(clouds: Clouds, system: System) -> Survey:
+    request = surveys.look(system)
+    try:
+        return clouds.perform(request)
+    except Failure as failure:
+        raise Unavailable(f"cannot {request}: {failure}") from None

@@ -1,0 +1,106 @@
+"""What the host commands do about instances and pools."""
+
+from collections.abc import Iterable
+
+from conductor.engine.change import Change
+from conductor.engine.cloud.reading import or_raise, read, read_each
+from conductor.model.cloud import instances
+from conductor.model.cloud.bindings import Instance, InstanceId
+from conductor.model.errors import NotFound, Refused
+from conductor.model.hosts import Host
+from conductor.model.lifecycle import LEAVING
+from conductor.model.words import listed
+
+
+def bind(change: Change, host: Host, text: str) -> Host:
+    """An empty text unbinds."""
+    if host.drain and host.drain.then_delete:
+        raise Refused(f"cannot change the instance of {host.name}: it is being deleted; unlock it first")
+    if not text:
+        return _bound(change, host, None)
+    asked, node = InstanceId.parse(text), change.last_seen_node(host)
+    if (machine := read(change, instances.look(asked.system, None, asked.id))) is None:
+        raise NotFound(
+            f"there is no instance {asked.id} where the conductor's {asked.system} credentials lead"
+        )
+    if (other := _owners(change).get(asked.id, host)).id != host.id:
+        raise Refused(f"instance {asked.id} is bound to {other.name} already")
+    foreign = node.provider_id if node and not InstanceId.within(node.provider_id) else ""
+    instance = Instance(machine.scope, asked.id, foreign)
+    if why := instance.contradiction(node):
+        change.notes.append(f"the deletion of {host.name} will be blocked: {why}")
+    return _bound(change, host, instance)
+
+
+def bind_by_provider_id(change: Change, hosts: Iterable[Host]) -> None:
+    """A host that is bound already stays as it is."""
+    asked: dict[int, InstanceId] = {}
+    skipped: dict[str, list[str]] = {}
+    hosts = [change.hosts.get(host.id, host) for host in hosts]
+    hosts = [host for host in hosts if not (host.instance or host.conflict or _being_deleted(host))]
+    for host in hosts:
+        node = change.world.node_of(host)
+        if found := InstanceId.within(node.provider_id if node else ""):
+            asked[host.id] = found
+        else:
+            skipped.setdefault("no providerID names one in OpenStack or AWS", []).append(host.name)
+
+    systems = sorted({each.system for each in asked.values()})
+    answers = read_each(change, [instances.look_at_all(system) for system in systems])
+    machines = {key: machine for answer in answers for key, machine in or_raise(answer).by_id.items()}
+    owners = _owners(change)
+    for host in (host for host in hosts if host.id in asked):
+        key = asked[host.id].id
+        if key not in machines:
+            skipped.setdefault("it is not where the conductor's credentials lead", []).append(host.name)
+        elif owners.setdefault(key, host).id != host.id:
+            skipped.setdefault("it is bound to another host", []).append(host.name)
+        else:
+            _bound(change, host, Instance(machines[key].scope, key))
+    change.notes += [f"bound to no instance, as {why}: {listed(names, 20)}" for why, names in skipped.items()]
+
+
+def plan_deletion(change: Change, host: Host, keep: bool) -> str:
+    """Records what is to become of a host's instance, and returns that as the end of a caution."""
+    earlier = change.inventory.hosts[host.id]
+    keep = keep or (earlier.keep_instance and _being_deleted(earlier))
+    change.put(change.hosts.get(host.id, host), keep_instance=keep)
+    if host.instance is None:
+        return ""
+    if keep:
+        change.notes.append(f"{host.instance} stays, in {host.instance.scope}")
+        return ""
+    if why := host.instance.contradiction(change.world.node_of(host)):
+        raise Refused(f"cannot delete {host.name}: {why}; bind the right one, or use --keep-instance")
+    return f", and {host.instance} in {host.instance.scope}"
+
+
+def check_not_last_member(change: Change, host: Host, forced: bool) -> None:
+    for row in change.inventory.ledger.balancers():
+        if [member.host_id for member in row.members] != [host.id]:
+            continue
+        if not forced:
+            raise Refused(
+                f"cannot lock {host.name}: it is the last member of {row}; "
+                "bring another member into service first, or use --force"
+            )
+        change.notes.append(f"{row} will have no member")
+
+
+def _being_deleted(host: Host) -> bool:
+    return host.state in LEAVING or bool(host.drain and host.drain.then_delete)
+
+
+def _owners(change: Change) -> dict[str, Host]:
+    return {host.instance.id: host for host in change.inventory.hosts.values() if host.instance}
+
+
+def _bound(change: Change, host: Host, instance: Instance | None) -> Host:
+    if instance == host.instance:
+        return host
+    old = host.instance.id if host.instance else None
+    if instance:
+        change.log("bind", host, old=old, new=instance.id, note=f"an instance in {instance.scope}")
+    else:
+        change.log("unbind", host, old=old)
+    return change.put(host, instance=instance)

@@ -1,0 +1,54 @@
+"""The step of a host's deletion that deletes its instance."""
+
+from typing import TypeVar
+
+from conductor.engine.change import Change
+from conductor.engine.cloud.conducted import ConductedPursuit
+from conductor.engine.reconcilers.operation import Operation
+from conductor.model.cloud import instances
+from conductor.model.cloud.bindings import BLOCKED_STEP, STEP, Instance
+from conductor.model.cloud.plans import Plan
+from conductor.model.cloud.requests import CloudRequest, Machine
+from conductor.model.cloud.troubles import Standing
+
+T = TypeVar("T")
+
+
+async def delete_instance(operation: Operation) -> None:
+    while (instance := operation.host.instance) and not operation.host.keep_instance:
+        await operation.world.read_node(operation.host.node_name)
+        if why := instance.contradiction(operation.node):
+            await operation.wait(BLOCKED_STEP, why)
+            continue
+        operation.report(STEP)
+        if await _Deletion(operation, instance).run():
+            with Change(operation.world) as change:
+                change.log("unbind", operation.host, old=instance.id, note="the instance is gone")
+                change.put(operation.host, instance=None)
+
+
+class _Deletion(ConductedPursuit[Machine | None]):
+    def __init__(self, operation: Operation, instance: Instance) -> None:
+        super().__init__(operation.world, operation.reviewed)
+        self._operation = operation
+        self._instance = instance
+
+    def still_wanted(self) -> bool:
+        host = self._operation.host
+        repeated = host.step not in (STEP, BLOCKED_STEP)  # as 'host delete' clears it
+        return not (repeated or host.keep_instance or self._instance.contradiction(self._operation.node))
+
+    def look(self) -> CloudRequest[Machine | None]:
+        return instances.look(self._instance.scope.system, self._instance.scope, self._instance.id)
+
+    def plan(self, seen: Machine | None) -> Plan:
+        return instances.plan_deletion(self._instance.id, seen)
+
+    async def send(self, request: CloudRequest[T]) -> T:
+        return await self.send_for(self._operation.host, request)
+
+    def show(self, standing: Standing) -> None:
+        if self.still_wanted():
+            way_out = ["'host delete --keep-instance' leaves it"] if standing.blocked else []
+            step = BLOCKED_STEP if standing.blocked else STEP
+            self._operation.report(step, *standing.blocked, *standing.waiting_for, *way_out)

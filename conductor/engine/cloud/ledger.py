@@ -1,0 +1,41 @@
+"""The ledger in memory. It is saved in the turn's transaction, before any request leaves."""
+
+import functools
+from collections.abc import Callable, Iterable
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from conductor.engine.agenda import Agenda
+from conductor.model.cloud.ledger import BalancerSpec, Row
+from conductor.store import cloud
+
+
+class Ledger:
+    def __init__(
+        self, rows: Iterable[Row], also_write: Callable[[Callable[[sa.Connection], None]], None]
+    ) -> None:
+        self.rows = {row.id: row for row in rows}
+        self.open = {key: row for key, row in self.rows.items() if row.open}
+        self.changed: Agenda[str] = Agenda()
+        self.due: Agenda[str] = Agenda()  # rows whose work is to start again from a fresh look
+        self._also_write = also_write
+
+    def balancers(self) -> list[Row]:
+        return [row for row in self.open.values() if row.wanted and isinstance(row.spec, BalancerSpec)]
+
+    def put(self, row: Row) -> None:
+        if row != self.rows.get(row.id):
+            self.rows[row.id] = self.open[row.id] = row
+            if not row.open:
+                del self.open[row.id]
+            self.changed.add(row.id)
+            self._also_write(functools.partial(cloud.save_row, row=row))
+
+    def update(self, row_id: str, **fields: object) -> None:
+        self.put(replace(self.rows[row_id], **fields))
+
+    def redirect(self, row: Row) -> None:
+        """For a change in what is wanted, which makes any plan in hand out of date."""
+        self.put(row)
+        self.due.add(row.id)

@@ -1,0 +1,168 @@
+"""The commands that take things out of a cloud. Each says what will go and what will stay."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from conductor.engine.change import Change
+from conductor.engine.cloud.creating import new_row, stage
+from conductor.engine.cloud.listing import survey_all, systems_in_use
+from conductor.engine.cloud.reading import or_raise, read_each
+from conductor.model.cloud import surveys, teardown
+from conductor.model.cloud.ledger import BalancerSpec, InstanceSpec, ProfileSpec, Row, RowState, SweepSpec
+from conductor.model.cloud.resources import Resource, Survey, with_children
+from conductor.model.commands.cloud import DeleteLoadBalancer, DeleteProfile, PurgeCloud, TeardownCloud
+from conductor.model.errors import NotFound, Refused
+from conductor.model.outcomes import RowsInState
+from conductor.model.requests import Failure
+from conductor.model.words import counted, listed, quoted
+
+
+def delete_load_balancer(change: Change, command: DeleteLoadBalancer) -> str:
+    row = _named(change, BalancerSpec, command.balancer, "'lb list'")
+    change.notes.append("will stay: the subnet, and the members' instances and ports")
+    change.caution = f"this deletes {row} for good, and gives up its addresses"
+    return _delete_one(change, row, command.force)
+
+
+def delete_profile(change: Change, command: DeleteProfile) -> str:
+    row = _named(change, ProfileSpec, command.profile, "'cloud profile list'")
+    change.caution = f"this deletes {row}, and any instance that uses it loses its permissions"
+    return _delete_one(change, row, force=True)
+
+
+def teardown_cloud(change: Change, command: TeardownCloud) -> str:
+    ledger = change.inventory.ledger
+    found = survey_all(change) if _needs_a_look(change, command.force) else {}
+    rows = list(ledger.open.values())
+    for row in rows:
+        _doom(change, row, found.get(row.system), command.force)
+    for system in systems_in_use(change):
+        sweep = SweepSpec(everything=True, force=command.force)
+        if isinstance(survey := found.get(system), Survey):
+            strays = teardown.swept(sweep, survey, change.header.id, ledger.open)
+            teardown.check_idle(strays, command.force)
+            _will_go(change, surveys.named(strays))
+            change.notes += [
+                f"will stay: {line}" for line in surveys.inventories(survey, but=change.header.id)
+            ]
+        elif survey:
+            change.notes.append(f"{system} cannot be listed now, so more may go than is shown: {survey}")
+        # Where the rows are, whatever the credentials say today.
+        known = next((row.scope for row in rows if row.system is system and row.makes_things), None)
+        earlier = [
+            row for row in rows if row.system is system and row.name == "teardown" and row.kind == "sweep"
+        ]
+        rows = [row for row in rows if row not in earlier]
+        row = earlier[0] if earlier else new_row(change, "teardown", system, known, sweep)
+        rows.append(replace(row, spec=sweep))
+    rows += _instance_rows(change, command.instances, rows)
+    change.notes.append("will stay: everything without this inventory's mark, and the hosts and their Nodes")
+    if change.events or not all(isinstance(found.get(system), Survey) for system in systems_in_use(change)):
+        also = ", and the bound instances" if command.instances else ""
+        change.caution = f"this deletes for good everything that this inventory has made in a cloud{also}"
+    return _start(change, rows, f"tear down {counted(len(change.events), 'cloud resource')}")
+
+
+def purge_cloud(change: Change, command: PurgeCloud) -> str:
+    ledger, inventory = change.inventory.ledger, change.header.id
+    if why := teardown.no_purge(change.inventory.hosts.values()):
+        raise Refused(why)
+    found = [or_raise(survey) for survey in survey_all(change).values()]
+    ours = [each for survey in found for each in survey.of_inventory(inventory)]
+    _check_ids(command.ids, ours, ledger.open)
+    deleted = frozenset(
+        () if command.ids else {each.mark.row for each in ours} & (ledger.rows.keys() - ledger.open)
+    )
+    sweep = SweepSpec(rows=deleted, ids=frozenset(command.ids), force=command.force)
+    rows = []
+    for survey in found:
+        if doomed := teardown.swept(sweep, survey, inventory, ledger.open):
+            teardown.check_idle(doomed, command.force)
+            _will_go(change, surveys.named(doomed))
+            rows.append(new_row(change, "purge", survey.scope.system, survey.scope, sweep))
+    spared = (each for each in ours if each.mark.row not in ledger.open and not sweep.covers(each))
+    change.notes += [f"will stay, unless its id is given: {each} ({quoted(each.name)})" for each in spared]
+    if not rows:
+        return f"nothing to purge in {listed([str(survey.scope) for survey in found]) or 'any cloud'}"
+    change.caution = f"this deletes {counted(len(change.events), 'cloud resource')} for good"
+    return _start(change, rows, f"purge {counted(len(change.events), 'cloud resource')}")
+
+
+def _named(change: Change, kind: type[BalancerSpec | ProfileSpec], name: str, lister: str) -> Row:
+    for row in change.inventory.ledger.open.values():
+        if isinstance(row.spec, kind) and row.name == name:
+            return row
+    raise NotFound(f"there is no {kind.__struct_config__.tag} {quoted(name)}; {lister} shows them")
+
+
+def _needs_a_look(change: Change, force: bool) -> bool:
+    """With nothing to preview and nothing to guard, the intent is stored without waiting for the cloud."""
+    return change.dry_run or not force
+
+
+def _delete_one(change: Change, row: Row, force: bool) -> str:
+    looks = [surveys.look(row.system, row.scope, row.id)] if _needs_a_look(change, force) else []
+    _doom(change, row, next(iter(read_each(change, looks)), None), force)
+    return _start(change, [row], f"delete {row}")
+
+
+def _doom(change: Change, row: Row, survey: Survey | Failure | None, force: bool) -> None:
+    """Goes by the ledger where the cloud has not answered."""
+    force = force or not row.wanted
+    if isinstance(row.spec, InstanceSpec):
+        _will_go(change, [f"instance {row.spec.id}"])
+    elif isinstance(survey, Survey) and row.scope and survey.scope.contains(row.scope):
+        teardown.check_idle(doomed := survey.of_row(row.mark), force)
+        _will_go(change, surveys.named(doomed))
+    elif row.members and not force:
+        raise Refused(teardown.cutting_off(str(row), [member.name for member in row.members]))
+    else:
+        _will_go(change, [f"{part} {known}" for part, known in row.parts.items()])
+        if survey is not None and row.makes_things:
+            why = survey if isinstance(survey, Failure) else f"the credentials are for {survey.scope}"
+            change.notes.append(f"{row} is shown as it was last seen: {why}")
+
+
+def _instance_rows(change: Change, wanted: bool, rows: list[Row]) -> list[Row]:
+    new = []
+    for host in change.inventory.hosts.values():
+        if not (instance := host.instance) or any(row.spec == InstanceSpec(instance.id) for row in rows):
+            continue
+        why = (
+            instance.contradiction(change.world.node_of(host)) or host.conflict
+            if wanted
+            else "no --instances"
+        )
+        if why:
+            change.notes.append(f"will stay: {instance} of {host.name} ({why})")
+        else:
+            _will_go(change, [f"{instance} of {host.name}"])
+            new.append(
+                new_row(change, host.name, instance.scope.system, instance.scope, InstanceSpec(instance.id))
+            )
+    return new
+
+
+def _check_ids(ids: Iterable[str], ours: list[Resource], open_rows: Mapping[str, Row]) -> None:
+    by_id = {each.id: each for each in with_children(ours)}
+    for asked in ids:
+        if (resource := by_id.get(asked)) is None:
+            raise NotFound(f"nothing with the id {quoted(asked)} has this inventory's mark; see 'cloud list'")
+        if row := open_rows.get(resource.mark.row):
+            raise Refused(f"{resource} is no leftover: it belongs to {row}, which is {row.state}")
+        if resource not in ours:
+            raise Refused(f"{resource} goes only with its load balancer; give the id of that")
+
+
+def _will_go(change: Change, names: Iterable[str]) -> None:
+    for name in names:
+        change.log("will go", note=name)
+
+
+def _start(change: Change, rows: list[Row], summary: str) -> str:
+    change.log("cloud", note=summary)
+    for row in rows:
+        stage(change, row, RowState.DELETING)
+    change.goal = RowsInState(tuple(row.id for row in rows), RowState.DELETED)
+    return summary

@@ -1,0 +1,60 @@
+"""The instance that a host runs on."""
+
+import re
+
+from msgspec import Struct
+
+from conductor.model.cloud.marks import Part, Scope, System
+from conductor.model.errors import Invalid
+from conductor.model.nodes import Node
+from conductor.model.words import quoted
+
+STEP, BLOCKED_STEP = "delete instance", "delete instance (blocked)"
+
+_FORMS = {
+    System.OPENSTACK: re.compile(
+        r"(?:openstack://[^/]*/)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})", re.I
+    ),
+    System.AWS: re.compile(r"(?:aws://(?:/[-a-z0-9]*)?/)?(i-[0-9a-f]{8,17})"),
+}
+
+
+class InstanceId(Struct, frozen=True):
+    system: System
+    id: str
+
+    @classmethod
+    def within(cls, text: str) -> "InstanceId | None":
+        """Reads a providerID, or a bare id."""
+        for system, form in _FORMS.items():
+            if found := form.fullmatch(text):
+                return cls(system, found[1].lower())
+        return None
+
+    @classmethod
+    def parse(cls, text: str) -> "InstanceId":
+        if found := cls.within(text):
+            return found
+        raise Invalid(
+            f"{quoted(text)} does not name an instance: give a server's uuid, an EC2 id such as i-0abc1234, "
+            "or a providerID that starts with openstack:// or aws://"
+        )
+
+
+class Instance(Struct, frozen=True):
+    """A host's binding."""
+
+    scope: Scope
+    id: str
+    provider_id: str = ""  # the Node's when it was bound, if that names no instance (as k3s:// does not)
+
+    def __str__(self) -> str:
+        return f"{Part.INSTANCE} {self.id}"
+
+    def contradiction(self, node: Node | None) -> str | None:
+        """Why this may not be the machine that the Node runs on."""
+        if node is None or node.provider_id in ("", self.provider_id):
+            return None
+        if InstanceId.within(node.provider_id) == InstanceId(self.scope.system, self.id):
+            return None
+        return f"it is bound to {self}, but its Node's providerID is {quoted(node.provider_id)}"

@@ -1,0 +1,167 @@
+"""The real engine and store on the model of the clouds, in one thread and on the model's clock."""
+
+import itertools
+from random import Random
+from types import SimpleNamespace
+
+from conductor import conf
+from conductor.engine.engine import Engine, Wake
+from conductor.engine.outbox import Reply
+from conductor.model.cloud.ledger import RowState
+from conductor.model.commands import cloud, control, hosts
+from conductor.model.history import Caller
+from conductor.model.nodes import CONTROL_PLANE_LABELS, Node
+from conductor.model.observations import ClusterLost, NodesListed
+from conductor.model.outcomes import CommandState
+from conductor.model.requests import Failure, Request
+from conductor.model.views import KeyQuery
+from conductor.store import schema
+from conductor.store.database import Database
+from conductor.store.desk import Desk, Envelope
+from conductor.store.lease import Lease
+from conductor.store.reads import Reads
+
+API = cloud.CreateLoadBalancer(balancer="api", subnet="private", floating_network="public")
+_seeds = itertools.count()
+
+
+class Killed(Exception):
+    """Raise this from `Rig.perform`, and the conductor starts again with only its database."""
+
+
+def control_plane_node(number):
+    name = f"cp-{number}"
+    labels = {CONTROL_PLANE_LABELS[0]: ""}
+    return Node(name, f"uid-{name}", 1, labels, ready=True, addresses=(f"10.9.0.{number}",))
+
+
+class Rig:
+    """Without a `kube` driver, Kubernetes shows `nodes` once at each start, and then never answers."""
+
+    def __init__(self, site, file, *, kube=None, nodes=()):
+        self.site, self.kube, self.nodes = site, kube, list(nodes)
+        self.perform = site.perform  # Replace it to meddle.
+        self.unanswered = lambda request: False
+        self.sent = []
+        self.conf = conf.defaults()
+        for group, name, value in (
+            ("audit", "interval", 0),
+            ("cloud", "cluster_name", "lab"),
+            ("conductor", "poll_interval", 0),
+            ("lifecycle", "max_unavailable", "100%"),
+            ("openstack", "cloud", "model"),
+        ):
+            self.conf.set_override(name, value, group)
+        clock = SimpleNamespace(time=site.clock, monotonic=lambda: site.clock() % 1e8)
+        self.database = Database(f"sqlite:///{file}", clock=clock)
+        schema.sync(self.database)
+        self.reads = Reads(self.database)
+        self._desk = Desk(self.database, self.conf, lambda _: self._inbox.append(Wake()))
+        self._lease = Lease(self.database, "rig", 3_600)
+        assert self._lease.acquire()
+        self._engine = None
+        self.restart()
+
+    def restart(self):
+        if self._engine:
+            self._engine.close()
+        self._engine = Engine(self.conf, self.database, self._lease, Random(next(_seeds)))
+        self._inbox = []
+        self.relist()
+
+    def close(self):
+        self._engine.close()
+        self._lease.release()
+        self.database.close()
+
+    def relist(self):
+        if self.kube:
+            self._inbox.append(NodesListed(self.kube.uid(), self.kube.nodes()))
+        else:
+            self._inbox.append(
+                NodesListed("cluster", self.nodes) if self.nodes else ClusterLost("it is gone")
+            )
+
+    def turn(self):
+        messages, self._inbox = self._inbox, []
+        turn = self._engine.turn(messages)
+        try:
+            for call in turn.calls:
+                self.sent.append(call.request)
+                if not self.unanswered(call.request):
+                    self._inbox.append(Reply(call, self._answer(call.request)))
+        except Killed:
+            self.restart()
+        if not self._inbox:
+            self.site.sleep(min(turn.rest + 1e-6, 5))
+
+    def until(self, condition, seconds=900):
+        deadline = self.site.clock() + seconds
+        for _ in range(20_000):
+            if value := condition():
+                return value
+            assert self.site.clock() < deadline, f"gave up, with {self.reads.cloud.load_balancers()}"
+            self.turn()
+        raise AssertionError(f"the conductor is spinning on {self.sent[-5:]}")
+
+    def run_for(self, seconds):
+        end = self.site.clock() + seconds
+        self.until(lambda: self.site.clock() >= end, seconds + 10)
+
+    def submit(self, command, dry_run=False):
+        return self._desk.submit(command, Envelope(caller=Caller("ada"), dry_run=dry_run), detached=False).id
+
+    def apply(self, command, dry_run=False):
+        """The receipt as soon as it is in the inventory. A refusal is raised."""
+        command_id = self.submit(command, dry_run)
+        self.until(lambda: self._desk.receipt(command_id).state is not CommandState.PENDING)
+        receipt = self._desk.receipt(command_id)
+        if receipt.error:
+            raise receipt.error.exception()
+        return receipt
+
+    def progress(self, receipt):
+        return self._desk.receipt(receipt.id).progress
+
+    def finish(self, receipt):
+        self.until(lambda: self.progress(receipt).finished)
+        return receipt
+
+    def do(self, command):
+        return self.finish(self.apply(command))
+
+    def stall(self, receipt):
+        """Why a command is blocked, once it is."""
+        self.until(lambda: self.progress(receipt).stalled or self.progress(receipt).finished)
+        assert not self.progress(receipt).finished
+        return "\n".join(self.progress(receipt).waiting_for)
+
+    def adopt(self, **fields):
+        return self.apply(hosts.AdoptHosts(all=True, **fields))
+
+    def audit(self):
+        self.apply(control.RunAudit())
+        self.run_for(60)
+
+    def balancer(self, name="api"):
+        return self.reads.cloud.load_balancer(name)
+
+    def is_ready(self):
+        return self.balancer().state is RowState.READY
+
+    def listing(self):
+        return self.apply(cloud.ListCloudResources(), dry_run=True).outcome.cloud
+
+    def history(self):
+        return [event.describe() for event in reversed(self.reads.history(KeyQuery()).items)]
+
+    def cloud_writes(self):
+        return [request for request in self.sent if request.writes and request.system != Request.system]
+
+    def _answer(self, request):
+        try:
+            if request.system != Request.system:
+                return self.perform(request)
+            return self.kube.perform(request) if self.kube else Failure("Kubernetes is gone")
+        except Failure as failure:
+            return failure
