@@ -20,7 +20,11 @@ Authenticator = Callable[[falcon.Request], Identity]
 
 def by_token(tokens: Tokens) -> Authenticator:
     def authenticate(request: falcon.Request) -> Identity:
-        if not (secret := request.get_header("X-Auth-Token")):
+        # A bearer token is the only kind that every version of Prometheus can send.
+        scheme, _, bearer = (request.auth or "").partition(" ")
+        if not (
+            secret := request.get_header("X-Auth-Token") or (scheme.lower() == "bearer" and bearer.strip())
+        ):
             raise Unauthenticated("the request has no X-Auth-Token header")
         if (token := tokens.find(secret)) is None:
             raise Unauthenticated("the token is unknown, or has been revoked")

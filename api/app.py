@@ -14,6 +14,7 @@ from falcon import Request, Response
 
 from api.access import Authenticator
 from api.exchange import Backend, Exchange, Route
+from api.metrics import Counting
 from api.policy import Policy
 from api.routes import ERROR_FORMATS, ROUTES
 from conductor.model import limits
@@ -43,7 +44,8 @@ def build(
             raise Unavailable(why)
         response.content_type, response.text = falcon.MEDIA_TEXT, "OK\n"
 
-    app = falcon.App(middleware=[_Tracing()])
+    app = falcon.App(middleware=[Counting()])
+    app.add_middleware(_Tracing())
     app.req_options.strip_url_path_trailing_slash = True
     app.add_error_handler(Exception, _send_error)
     app.add_error_handler(falcon.HTTPError, _send_error)

@@ -26,7 +26,7 @@ def main() -> None:
 def _serve(conf: cfg.ConfigOpts, program: Program) -> None:
     transport = broker.configured(conf)
     database, news, caster = Database.configured(conf), FinalNews(), Caster(transport)
-    reads = Reads(database)
+    reads = Reads(database, caster.broker)
     conductor = ConductorClient(transport, timeout=conf.api.command_timeout + _JOIN_TIME)
 
     def join_config(host: str, form: JoinFormat, envelope: Envelope) -> JoinConfig:

@@ -1,11 +1,11 @@
 """All route tables, and how each API words an error."""
 
-from api import problems
+from api import metrics, problems
 from api.native import routes as native
 from api.sysinv import faults
 from api.sysinv import routes as sysinv
 
-ROUTES = [*native.ROUTES, *sysinv.ROUTES]
+ROUTES = [*native.ROUTES, *sysinv.ROUTES, *metrics.ROUTES]
 
 # The first prefix that fits the path decides.
 ERROR_FORMATS = {

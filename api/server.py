@@ -10,14 +10,14 @@ import threading
 import time
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import urlsplit
 
 from cheroot import errors, server, wsgi
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 from oslo_config import cfg
 
+from conductor.conf import addresses
 from conductor.model.errors import Invalid
-from conductor.model.words import one_line, quoted
+from conductor.model.words import one_line
 
 LOG = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ class Server(wsgi.Server):
         """Starts listening, or raises Invalid."""
         options = conf.api
         super().__init__(
-            _address(options.bind),
+            addresses.parse("[api] bind", options.bind),
             app,
             numthreads=options.threads,
             server_name="kube-conductor",
@@ -158,14 +158,6 @@ class Server(wsgi.Server):
                     if time.monotonic() - since > _SLOW:
                         with contextlib.suppress(OSError):
                             socket.socket.shutdown(connection.socket, socket.SHUT_RDWR)
-
-
-def _address(bind: str) -> tuple[str, int]:
-    with contextlib.suppress(ValueError):
-        parts = urlsplit(f"//{bind}")
-        if parts.hostname and parts.port is not None and parts.netloc == bind:
-            return parts.hostname, parts.port
-    raise Invalid(f"[api] bind must be HOST:PORT, as in 127.0.0.1:6385, not {quoted(bind)}")
 
 
 def _tls(certificate: str | None, key: str | None) -> _Tls | None:

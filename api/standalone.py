@@ -9,6 +9,7 @@ import shlex
 import threading
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from oslo_config import cfg
@@ -65,6 +66,10 @@ def _serve(conf: cfg.ConfigOpts, program: Program) -> None:
     serving = Serving(
         program, database, backend, lambda: None if active.is_set() else "the conductor is not active"
     )
+    if conf.notifications.topic:
+        from conductor.rpc.notifier import Notifier  # Only now is oslo.messaging worth its memory.
+
+        program.spawn("notifier", partial(Notifier(conf, database, news).run, active))
     conductor = program.spawn(
         "conductor", lambda: runner.run(lambda now: active.set() if now else active.clear())
     )

@@ -20,6 +20,8 @@ from conductor.conf import (
     labels,
     lifecycle,
     logs,
+    metrics,
+    notifications,
     rpc,
 )
 
@@ -37,6 +39,8 @@ _GROUPS: dict[str, Sequence[cfg.Opt]] = {
     "kubernetes": kubernetes.OPTS,
     "labels": labels.OPTS,
     "lifecycle": lifecycle.OPTS,
+    "metrics": metrics.OPTS,
+    "notifications": notifications.OPTS,
     "rpc": rpc.OPTS,
     "openstack": cloud.OPENSTACK_OPTS,
 }

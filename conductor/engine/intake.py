@@ -6,7 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 from msgspec import Struct
 
-from conductor.engine import handlers
+from conductor.engine import handlers, metrics
 from conductor.engine.change import Answers, Change, Unanswered
 from conductor.engine.world import World
 from conductor.model.errors import ConductorError, Unavailable
@@ -54,12 +54,14 @@ class Intake:
                 continue
             try:
                 decisions.append(self._decide(submission))
+                _count(submission, decisions[-1].state, now)
             except Unanswered as question:
                 self._ask(submission, question)
                 held_back.update([submission.actor] if submission.detached else [])
                 continue
             except Unavailable as error:
                 journal.withdraw(connection, submission.id, error.problem())
+                _count(submission, CommandState.WITHDRAWN, now)
             self._inquiries.pop(submission.id, None)
         journal.decide(connection, decisions)
 
@@ -103,3 +105,9 @@ class Intake:
         self.due = True
         if interval := self._world.conf.conductor.poll_interval:
             self._world.loop.call_later(interval, self._poll)
+
+
+def _count(submission: Submission, state: CommandState, now: datetime) -> None:
+    if not submission.dry_run:
+        metrics.COMMANDS.labels(submission.command, state).inc()
+        metrics.COMMAND_SECONDS.observe(max(0, (now - submission.created_at).total_seconds()))

@@ -5,12 +5,14 @@ import logging
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable
 from random import SystemRandom
 
 from oslo_config import cfg
 
 from conductor.cloud import Clouds
+from conductor.engine import metrics
 from conductor.engine.engine import Engine
 from conductor.engine.inbox import Inbox
 from conductor.engine.workers import Workers
@@ -27,6 +29,7 @@ LOG = logging.getLogger(__name__)
 
 _RETRY = 0.5
 _RETRY_AFTER_FAULT = 5.0
+_STUCK = 120.0  # seconds without a turn, or an attempt to become active
 
 
 def connect_cluster(conf: cfg.ConfigOpts) -> Cluster:
@@ -52,6 +55,11 @@ class Runner:
         self._lease = Lease(database, f"{socket.gethostname()}:{os.getpid()}", conf.conductor.lease_ttl)
         self._stopping = threading.Event()
         self._obstacle: str | None = None
+        self._alive_at = time.monotonic()
+        metrics.QUEUE_DEPTH.set_function(lambda: 0 if self.inbox.closed.is_set() else len(self.inbox))
+
+    def stuck(self) -> bool:
+        return time.monotonic() - self._alive_at > _STUCK + self._lease.ttl
 
     def wake(self) -> None:
         self.inbox.wake()
@@ -70,6 +78,7 @@ class Runner:
                 self._lease.release()
 
     def _attempt(self, on_active: Callable[[bool], None]) -> float:
+        self._alive_at = time.monotonic()
         try:
             schema.check(self._database)
             if self._lease.acquire():
@@ -101,10 +110,14 @@ class Runner:
             self._cluster.watch(inbox.put, inbox.closed)
 
             LOG.info("this conductor is active")
+            term.enter_context(metrics.ACTIVE.track_inprogress())
             on_active(True)
             rest, self._obstacle = 0.0, None
             while not self._stopping.is_set():
-                turn = engine.turn(inbox.take(rest))
+                messages = inbox.take(rest)
+                self._alive_at = time.monotonic()
+                turn = engine.turn(messages)
+                metrics.TURN_SECONDS.observe(time.monotonic() - self._alive_at)
                 for call in turn.calls:
                     workers[call.request.system].submit(call)
                 if turn.committed:

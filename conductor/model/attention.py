@@ -28,6 +28,9 @@ def _of_service(status: Status) -> Iterator[Concern]:
         )
     if status.cluster_error:
         yield Concern("cluster", status.cluster_error, "run 'conductor-manage check'", critical=True)
+    if status.broker_error:
+        problem = f"commands are slow and RPC does not work, because {status.broker_error}"
+        yield Concern("broker", problem, "run 'conductor-manage check'")
     if pause := status.pause:
         problem = f"paused by {pause.by} at {pause.at:%Y-%m-%dT%H:%M:%SZ}: {pause.reason}".removesuffix(": ")
         yield Concern("conductor", problem, "run 'conductorctl resume --dry-run', and then resume")

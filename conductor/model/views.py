@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
+from enum import StrEnum
 from typing import Annotated, Generic, TypeVar
 
 from msgspec import Meta, Struct
@@ -119,6 +120,21 @@ class EntryView(Struct, frozen=True, kw_only=True, gc=False):
     synced: bool
 
 
+class Broker(StrEnum):
+    """As the process that answers finds it."""
+
+    REACHABLE = "reachable"
+    UNREACHABLE = "unreachable"
+    UNKNOWN = "unknown"  # its first ping is still out
+    UNUSED = "unused"  # standalone
+
+
+class Census(Struct, frozen=True, kw_only=True):
+    by_state: Mapping[State, int]
+    by_node: Mapping[NodeState, int]
+    unsynced: int  # of those that have a Node
+
+
 class Status(Struct, frozen=True, kw_only=True):
     inventory: str
     revision: int
@@ -126,6 +142,8 @@ class Status(Struct, frozen=True, kw_only=True):
     pause: Pause | None
     cluster_uid: str | None
     cluster_error: str | None
+    broker: Broker = Broker.UNUSED
+    broker_error: str | None = None
     hosts: Mapping[Sync, int]
     unadopted_nodes: int
     pending_commands: int

@@ -40,13 +40,13 @@ def transport(conf: cfg.ConfigOpts, url: str | None = None) -> oslo_messaging.Tr
     )
 
 
-def configured(conf: cfg.ConfigOpts) -> oslo_messaging.Transport:
+def configured(conf: cfg.ConfigOpts, url: str | None = None) -> oslo_messaging.Transport:
     """The transport of one of our own programs."""
     if not conf.debug:
         # The driver logs every attempt of every connection. We report an outage once, with its cause.
         logging.getLogger("oslo.messaging._drivers.impl_rabbit").setLevel(logging.CRITICAL)
         logging.getLogger("oslo_messaging._drivers.impl_rabbit").setLevel(logging.CRITICAL)
-    return transport(conf)
+    return transport(conf, url)
 
 
 def close(transport: oslo_messaging.Transport) -> None:

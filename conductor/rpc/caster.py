@@ -7,11 +7,12 @@ from collections import deque
 import oslo_messaging
 
 from conductor.model.errors import OutcomeUnknown, Unavailable
+from conductor.model.views import Broker
 from conductor.program import Outage
 from conductor.rpc import protocol
 from conductor.rpc.line import Line
 
-_BATCH, _TIMEOUT, _RETRY = 1_000, 10, 0.5
+_BATCH, _TIMEOUT, _RETRY, _PROBE_INTERVAL = 1_000, 10, 0.5, 5
 
 
 class Caster:
@@ -20,17 +21,23 @@ class Caster:
         # Old ids may fall out: any cast makes the conductor take every pending command.
         self._ids: deque[str] = deque(maxlen=_BATCH)
         self._due = threading.Event()
+        self._broker: tuple[Broker, str | None] = Broker.UNKNOWN, None
+
+    def broker(self) -> tuple[Broker, str | None]:
+        """How the last cast or probe went, and why if it failed."""
+        return self._broker
 
     def send(self, command_id: str) -> None:
         self._ids.append(command_id)
         self._due.set()
 
     def run(self, *, probe: bool = False) -> None:
-        """Never returns. With `probe`, a missing broker is reported before there is anything to cast."""
+        """Never returns. With `probe`, a missing broker is noticed even when there is nothing to cast."""
         outage = Outage("casts reach the broker again")
         if probe:
             self._due.set()
-        while self._due.wait():
+        while True:
+            self._due.wait(_PROBE_INTERVAL if probe else None)
             self._due.clear()
             batch = [self._ids.popleft() for _ in range(len(self._ids))]
             try:
@@ -39,9 +46,11 @@ class Caster:
                 else:
                     self._line.ping(_TIMEOUT)
             except (Unavailable, OutcomeUnknown) as error:
+                self._broker = Broker.UNREACHABLE, str(error)
                 outage.failed(f"commands wait for the conductor's poll, because {error}")
                 self._ids.extend(batch)
                 self._due.set()
                 time.sleep(_RETRY)
             else:
+                self._broker = Broker.REACHABLE, None
                 outage.worked()

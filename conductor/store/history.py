@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 from msgspec.structs import asdict
@@ -31,11 +32,26 @@ def prune(
     connection: sa.Connection, *, max_events: int, events_before: datetime, commands_before: datetime
 ) -> bool:
     """Drop one slice of what is too old, and say whether there may be more."""
-    newest = connection.scalar(sa.select(sa.func.max(history.c.id))) or 0
-    old_events = (history.c.id <= newest - max_events) | (history.c.at < events_before)
+    old_events = _too_old(connection, max_events, events_before)
     old_commands = (journal.c.deadline < commands_before) & (journal.c.state != CommandState.PENDING)
     dropped = []
     for number, too_old in ((history.c.id, old_events), (journal.c.position, old_commands)):
-        oldest = sa.select(number).order_by(number).limit(_SLICE).correlate(None)
-        dropped.append(connection.execute(number.table.delete().where(number.in_(oldest), too_old)).rowcount)
+        dropped.append(
+            connection.execute(number.table.delete().where(_in_oldest_slice(number), too_old)).rowcount
+        )
     return max(dropped) > _SLICE // 2
+
+
+def count_doomed(connection: sa.Connection, after: int, *, max_events: int, events_before: datetime) -> int:
+    """How many of the events after that id the next `prune` will drop."""
+    doomed = _in_oldest_slice(history.c.id) & _too_old(connection, max_events, events_before)
+    return connection.scalar(sa.select(sa.func.count()).where(history.c.id > after, doomed)) or 0
+
+
+def _too_old(connection: sa.Connection, max_events: int, before: datetime) -> sa.ColumnElement[bool]:
+    newest = connection.scalar(sa.select(sa.func.max(history.c.id))) or 0
+    return (history.c.id <= newest - max_events) | (history.c.at < before)
+
+
+def _in_oldest_slice(number: sa.Column[Any]) -> sa.ColumnElement[bool]:
+    return number.in_(sa.select(number).order_by(number).limit(_SLICE).correlate(None))

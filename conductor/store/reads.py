@@ -11,8 +11,19 @@ from conductor.model.audit import AuditReport
 from conductor.model.entries import EFFECTS, Kind, Slot
 from conductor.model.errors import NotFound
 from conductor.model.history import Event
-from conductor.model.hosts import Host, Sync
-from conductor.model.views import EntryView, HostQuery, HostView, KeyQuery, Page, Paging, Status
+from conductor.model.hosts import Host, NodeState, Sync
+from conductor.model.lifecycle import State
+from conductor.model.views import (
+    Broker,
+    Census,
+    EntryView,
+    HostQuery,
+    HostView,
+    KeyQuery,
+    Page,
+    Paging,
+    Status,
+)
 from conductor.store import inventory, journal, lease
 from conductor.store.cloud import CloudReads
 from conductor.store.database import Database
@@ -33,9 +44,14 @@ _ENTRIES = (
 
 
 class Reads:
-    def __init__(self, database: Database) -> None:
+    def __init__(
+        self,
+        database: Database,
+        broker: Callable[[], tuple[Broker, str | None]] = lambda: (Broker.UNUSED, None),
+    ) -> None:
         self._database = database
         self.cloud = CloudReads(database)
+        self._broker = broker
 
     def host(self, reference: str) -> HostView:
         with self._database.reading() as connection:
@@ -100,7 +116,23 @@ class Reads:
             ]
         return _page(reports, query, lambda report: report.id)
 
+    def census(self) -> Census:
+        columns = hosts.c["state", "node", "sync"]
+        with self._database.reading() as connection:
+            groups = connection.execute(
+                sa.select(*columns, sa.func.count().label("size")).group_by(*columns)
+            ).all()
+        by_state: dict[State, int] = {state: 0 for state in State if state is not State.GONE}
+        by_node, unsynced = dict.fromkeys(NodeState, 0), 0
+        for group in groups:
+            by_state[group.state] += group.size
+            by_node[group.node] += group.size
+            if group.sync is not Sync.SYNCED and group.node is not NodeState.MISSING:
+                unsynced += group.size
+        return Census(by_state=by_state, by_node=by_node, unsynced=unsynced)
+
     def status(self) -> Status:
+        broker, broker_error = self._broker()
         with self._database.reading() as connection:
             header = inventory.load_header(connection)
             counts = connection.execute(sa.select(hosts.c.sync, sa.func.count()).group_by(hosts.c.sync))
@@ -113,6 +145,8 @@ class Reads:
                 pause=header.pause,
                 cluster_uid=header.cluster_uid,
                 cluster_error=header.cluster_error,
+                broker=broker,
+                broker_error=broker_error,
                 hosts={sync: by_sync.get(sync, 0) for sync in Sync},
                 unadopted_nodes=header.unadopted,
                 pending_commands=journal.count_pending(connection, clock.now(self._database.clock)),

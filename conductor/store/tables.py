@@ -191,3 +191,17 @@ sysinv_imports = sa.Table(
     required("uuid", sa.Text, primary_key=True),  # of a host's or a label's row in sysinv
     required("host_id", sa.BigInteger),  # no foreign key: what was removed here must not be imported again
 )
+
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    required("digest", sa.Text, primary_key=True),
+    required("token_digest", sa.Text),  # no foreign key: a session is only ever read together with its token
+    required("expires_at", Moment),
+)
+
+notification_cursor = sa.Table(
+    "notification_cursor",
+    metadata,
+    required("sent", sa.BigInteger, primary_key=True, autoincrement=False),  # an id in the history
+)

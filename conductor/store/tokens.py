@@ -73,7 +73,7 @@ class Tokens:
                 raise NotFound(f"there is no token named {quoted(name)}")
 
     def find(self, secret: str) -> Token | None:
-        digest = _digest(secret)
+        digest = digest_of(secret)
         # The index's timing can give away only part of a digest, which is no help in finding its secret.
         with self._database.reading() as connection:
             row = connection.execute(_BY_DIGEST, {"digest": digest}).first()
@@ -82,7 +82,7 @@ class Tokens:
     def _insert(self, connection: sa.Connection, name: str, role: Role) -> str | None:
         secret = secrets.token_hex(32)
         now = clock.now(self._database.clock)
-        row = {"name": name, "role": str(Role(role)), "digest": _digest(secret), "created_at": now}
+        row = {"name": name, "role": str(Role(role)), "digest": digest_of(secret), "created_at": now}
         insert = upsert(connection, api_tokens).on_conflict_do_nothing().returning(api_tokens.c.name)
         return secret if connection.scalar(insert, row) else None
 
@@ -90,7 +90,7 @@ class Tokens:
 _BY_DIGEST = api_tokens.select().where(api_tokens.c.digest == sa.bindparam("digest"))
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 

@@ -48,6 +48,7 @@ class ShowStatus(Remote):
 
 def _overview(status: Status, hosts: list[HostView]) -> Iterator[tuple[str, str]]:
     yield "conductor", f"{status.conductor or 'none'}{', paused' if status.pause else ''}"
+    yield "broker", status.broker
     yield "cluster", "cannot be used" if status.cluster_error else str(status.cluster_uid)
     yield "inventory", f"{status.inventory} at revision {status.revision:,}"
     yield "hosts", _tally(Counter(host.state for host in hosts))

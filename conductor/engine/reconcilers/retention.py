@@ -1,11 +1,16 @@
 """Keeping the history and the journal within their bounds."""
 
-from datetime import timedelta
+import functools
+import logging
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
 from conductor.engine.world import World
-from conductor.store import history
+from conductor.model.words import counted
+from conductor.store import cursor, history
+
+LOG = logging.getLogger(__name__)
 
 _INTERVAL, _INTERVAL_WITH_BACKLOG = 60.0, 1.0
 
@@ -13,16 +18,39 @@ _INTERVAL, _INTERVAL_WITH_BACKLOG = 60.0, 1.0
 class Retention:
     def __init__(self, world: World) -> None:
         self._world = world
+        if world.conf.notifications.topic:
+            # In the first turn's transaction, so that no event of this conductor's comes before the cursor.
+            world.inventory.also_write(
+                functools.partial(cursor.start, revision=world.inventory.header.revision)
+            )
         world.inventory.also_write(self._prune)
 
     def _prune(self, connection: sa.Connection) -> None:
         world, options = self._world, self._world.conf.history
+        events_before = world.now() - timedelta(days=options.max_days)
+        self._report_unsent(connection, events_before)
         more = history.prune(
             connection,
             max_events=options.max_events,
-            events_before=world.now() - timedelta(days=options.max_days),
+            events_before=events_before,
             commands_before=world.now() - timedelta(hours=options.command_hours),
         )
         world.loop.call_later(
             _INTERVAL_WITH_BACKLOG if more else _INTERVAL, world.inventory.also_write, self._prune
         )
+
+    def _report_unsent(self, connection: sa.Connection, events_before: datetime) -> None:
+        conf = self._world.conf
+        if (sent := cursor.position(connection)) is None:
+            return
+        lost = history.count_doomed(
+            connection, sent, max_events=conf.history.max_events, events_before=events_before
+        )
+        if lost and conf.notifications.topic:
+            LOG.warning(
+                "dropping %s that no notification was sent for; mend the broker, or keep more [history]",
+                counted(lost, "event"),
+            )
+        elif lost:
+            LOG.warning("notifications have been off for too long to resume; turned on, they will start anew")
+            cursor.forget(connection)

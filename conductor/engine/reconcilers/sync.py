@@ -5,6 +5,7 @@ import functools
 
 from msgspec.structs import replace
 
+from conductor.engine import metrics
 from conductor.engine.change import Change
 from conductor.engine.jobs import Jobs
 from conductor.engine.world import World
@@ -147,6 +148,7 @@ class NodeSync:
                 f"Kubernetes accepted the patch but undid {rest.describe()}; look for a mutating webhook"
             )
         if patch.drift:
+            metrics.REPAIRS.inc()
             self._record_repairs(host, patch)
         return True
 

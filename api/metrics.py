@@ -1,0 +1,82 @@
+"""/metrics: how the inventory stands, read at each scrape, and what this process has counted."""
+
+import time
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+from falcon import Request, Response
+from prometheus_client import REGISTRY, Counter, Histogram, disable_created_metrics, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from api.exchange import Exchange, Route
+from conductor import clock
+from conductor.model.views import Broker, Census, Status
+
+PATH = "/metrics"
+
+_PREFIX = "kube_conductor"
+_REQUESTS = Counter(f"{_PREFIX}_http_requests", "Requests answered.", ["status"])
+_SECONDS = Histogram(
+    f"{_PREFIX}_http_request_seconds",
+    "Time to answer a request, with any wait for the conductor that it asked for.",
+    ["kind"],
+    buckets=(0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60),
+)
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+class Counting:
+    """Falcon middleware."""
+
+    def process_request(self, request: Request, _response: Response) -> None:
+        request.context.counted_from = time.monotonic()
+
+    def process_response(self, request: Request, response: Response, _resource: object, _ok: bool) -> None:
+        _REQUESTS.labels(response.status_code).inc()
+        kind = "read" if request.method in ("GET", "HEAD") else "write"
+        _SECONDS.labels(kind).observe(time.monotonic() - request.context.counted_from)
+
+
+def _answer(exchange: Exchange) -> None:
+    reads = exchange.backend.reads
+    gauges = list(_gauges(reads.status(), reads.census()))
+    standing: Any = SimpleNamespace(collect=lambda: gauges)
+    exchange.response.content_type = "text/plain; version=0.0.4; charset=utf-8"
+    exchange.response.data = generate_latest(standing) + generate_latest(REGISTRY)
+
+
+def _gauges(status: Status, census: Census) -> Iterator[GaugeMetricFamily]:
+    def gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
+        return GaugeMetricFamily(f"{_PREFIX}_{name}", meaning, value)
+
+    yield gauge("conductor_up", "1 if a conductor is active.", status.conductor is not None)
+    yield gauge("cluster_up", "1 if the conductor can use the cluster.", status.cluster_error is None)
+    if status.broker in (Broker.REACHABLE, Broker.UNREACHABLE):
+        yield gauge("broker_up", "1 if this API reaches the broker.", status.broker is Broker.REACHABLE)
+    yield gauge("paused", "1 while the conductor is paused.", status.pause is not None)
+    yield gauge("revision", "The inventory's revision.", status.revision)
+    yield gauge("pending_commands", "Commands that wait in the journal.", status.pending_commands)
+    yield gauge("unadopted_nodes", "Nodes that belong to no host.", status.unadopted_nodes)
+    yield gauge("unsynced_hosts", "Hosts that have a Node, but are not synced with it.", census.unsynced)
+    if audit := status.last_audit:
+        age = (clock.now(time) - audit.finished_at).total_seconds()
+        yield gauge("audit_age_seconds", "Time since the last audit ended.", max(age, 0))
+        yield gauge("audit_failed", "1 if the last audit failed.", audit.error is not None)
+    for label, counts in (("state", census.by_state), ("node", census.by_node), ("sync", status.hosts)):
+        family = GaugeMetricFamily(f"{_PREFIX}_hosts_by_{label}", f"Hosts, by {label}.", labels=[label])
+        for value, count in counts.items():
+            family.add_metric([value], count)
+        yield family
+
+
+ROUTES = [
+    Route(
+        method="GET",
+        path=PATH,
+        rule="get_metrics",
+        summary="Get metrics for Prometheus.",
+        answer=_answer,
+        for_readers=True,
+    )
+]

@@ -1,0 +1,99 @@
+"""Announcing the history's events on the broker: in order, at least once, and off the conductor's thread."""
+
+import contextlib
+import math
+import threading
+import time
+
+import kombu.exceptions
+import oslo_messaging
+from amqp.exceptions import AMQPError
+from oslo_config import cfg
+from prometheus_client import Counter, Gauge
+
+from conductor.model import notifications
+from conductor.model.errors import Invalid, OutcomeUnknown, Unavailable
+from conductor.model.history import Event
+from conductor.model.words import one_line
+from conductor.program import Outage
+from conductor.rpc import broker, protocol
+from conductor.store import cursor, inventory
+from conductor.store.database import Database
+from conductor.store.news import News
+
+SENT = Counter("kube_conductor_notifications_sent", "Notifications that the broker has confirmed.")
+UNSENT = Gauge("kube_conductor_notifications_unsent", "Events that have yet to be announced.")
+
+_BATCH = 100  # the most that a crash makes us send again
+_PAUSE, _RETRY, _IDLE = 0.05, 1, 5
+
+
+class Notifier:
+    def __init__(self, conf: cfg.ConfigOpts, database: Database, news: News) -> None:
+        try:
+            self._transport = broker.configured(conf, conf.notifications.transport_url)
+        except Invalid as error:
+            raise Invalid(f"[notifications] topic is set, so {error}") from None
+        self._target = oslo_messaging.Target(
+            exchange=protocol.EXCHANGE, topic=f"{conf.notifications.topic}.info"
+        )
+        self._database = database
+        self._news = news
+        UNSENT.set_function(self._backlog)
+
+    def run(self, active: threading.Event) -> None:
+        """Never returns. It sends only while this process's conductor is the active one."""
+        outage = Outage("notifications are being sent again")
+        while active.wait():
+            edition = self._news.edition
+            try:
+                sent = self._send_batch()
+            except (Unavailable, OutcomeUnknown) as error:
+                outage.failed(f"notifications wait in the history, because {error}")
+                time.sleep(_RETRY)
+                continue
+            if sent:
+                outage.worked()
+            if sent < _BATCH:
+                # So that a busy conductor does not cost us a read and a write for each of its commits.
+                time.sleep(_PAUSE)
+                with contextlib.suppress(Unavailable):  # the program is stopping
+                    self._news.wait(edition, _IDLE)
+
+    def _send_batch(self) -> int:
+        with self._database.reading() as connection:
+            if not (events := cursor.unsent(connection, _BATCH)):
+                return 0
+            inventory_id = inventory.load_header(connection).id
+        confirmed = None
+        try:
+            for event in events:
+                self._send(inventory_id, event)
+                confirmed = event.id
+        finally:
+            if confirmed is not None:
+                with self._database.writing() as connection:
+                    cursor.advance(connection, confirmed)
+        return len(events)
+
+    def _send(self, inventory_id: str, event: Event) -> None:
+        context = {"user_name": event.actor, "request_id": event.request_id}
+        message = notifications.message(inventory_id, event)
+        try:
+            # oslo_messaging.Notifier logs a failure and returns as if it had sent the message.
+            self._transport._send_notification(self._target, context, message, version=2.0, retry=1)
+        except (
+            oslo_messaging.MessagingException,
+            kombu.exceptions.KombuError,
+            AMQPError,
+            OSError,
+        ) as error:
+            raise Unavailable(f"the broker did not take one: {one_line(str(error))}") from None
+        SENT.inc()
+
+    def _backlog(self) -> float:
+        try:
+            with self._database.reading() as connection:
+                return cursor.backlog(connection)
+        except Unavailable:
+            return math.nan

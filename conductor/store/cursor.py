@@ -1,0 +1,44 @@
+"""How far the history has been announced.
+
+A cursor is safe here because only the holder of the lease writes events, so they commit in order of id.
+"""
+
+import sqlalchemy as sa
+
+from conductor.model.history import Event
+from conductor.store.tables import history, notification_cursor
+
+_SENT = sa.select(notification_cursor.c.sent)
+
+
+def position(connection: sa.Connection) -> int | None:
+    """The id of the last event that was sent. None if notifications have not been on."""
+    sent: int | None = connection.scalar(_SENT)
+    return sent
+
+
+def start(connection: sa.Connection, revision: int) -> None:
+    """Unless there is a cursor, put one after the events of that revision."""
+    if position(connection) is None:
+        last = sa.select(history.c.id).where(history.c.revision <= revision).order_by(history.c.id.desc())
+        connection.execute(notification_cursor.insert(), {"sent": connection.scalar(last.limit(1)) or 0})
+
+
+def unsent(connection: sa.Connection, limit: int) -> list[Event]:
+    after = history.select().where(history.c.id > _SENT.scalar_subquery())
+    return [Event(**row._asdict()) for row in connection.execute(after.order_by(history.c.id).limit(limit))]
+
+
+def backlog(connection: sa.Connection) -> int:
+    count = sa.select(sa.func.count()).where(history.c.id > _SENT.scalar_subquery())
+    return connection.scalar(count) or 0
+
+
+def advance(connection: sa.Connection, sent: int) -> None:
+    connection.execute(
+        notification_cursor.update().where(notification_cursor.c.sent < sent).values(sent=sent)
+    )
+
+
+def forget(connection: sa.Connection) -> None:
+    connection.execute(notification_cursor.delete())

@@ -1,0 +1,85 @@
+# Example alerts. Every API reports the same inventory, so its series are merged with max or min.
+# They expect the scrape jobs kube-conductor-api and kube-conductor, as in docs/monitoring.md.
+groups:
+  - name: kube-conductor
+    rules:
+      - alert: KubeConductorApiDown
+        expr: absent(up{job="kube-conductor-api"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No API answers, or its database does not. Run 'conductor-manage check'.
+
+      - alert: KubeConductorNoneActive
+        expr: max(kube_conductor_conductor_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No conductor is active. Start conductor-service, or read its log.
+
+      - alert: KubeConductorClusterUnusable
+        expr: max(kube_conductor_cluster_up) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The conductor cannot use the cluster. 'conductorctl status' says why.
+
+      - alert: KubeConductorBrokerUnreachable
+        expr: kube_conductor_broker_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the broker, so commands are slow and RPC may not work."
+
+      - alert: KubeConductorHostsUnsynced
+        expr: max(kube_conductor_unsynced_hosts) > 0 and max(kube_conductor_paused) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} hosts differ from their Nodes. 'conductorctl status' gives the next step."
+
+      - alert: KubeConductorDrainBlocked
+        expr: max(kube_conductor_hosts_by_state{state="blocked"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A drain is past its deadline. 'conductorctl status' names the pods.
+
+      - alert: KubeConductorAuditStale
+        expr: min(kube_conductor_audit_age_seconds) > 900 or min(kube_conductor_audit_failed) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Audits are failing or overdue. Run 'conductorctl audit run'.
+
+      - alert: KubeConductorLeftPaused
+        expr: max(kube_conductor_paused) == 1
+        for: 4h
+        labels: {severity: warning}
+        annotations:
+          summary: The conductor is still paused. Run 'conductorctl resume --dry-run', and then resume.
+
+      - alert: KubeConductorRepairingConstantly
+        expr: sum(increase(kube_conductor_repairs_total[15m])) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Something keeps changing managed labels or taints. 'conductorctl history' shows which.
+
+      - alert: KubeConductorFallingBehind
+        expr: >-
+          max(kube_conductor_queue_depth) > 2500 or
+          histogram_quantile(0.9, sum by (le) (rate(kube_conductor_command_seconds_bucket[5m]))) > 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The conductor is not keeping up. Look at its CPU and its database.
+
+      - alert: KubeConductorNotificationsStuck
+        expr: >-
+          max(kube_conductor_notifications_unsent) > 0 and
+          sum(rate(kube_conductor_notifications_sent_total[5m])) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} events wait to be announced. The conductor's log says why."

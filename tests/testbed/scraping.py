@@ -1,0 +1,17 @@
+"""Reading metrics as Prometheus does."""
+
+import urllib3
+from prometheus_client.parser import text_string_to_metric_families
+
+
+def scrape(url, token=None):
+    """Values by series, written without our prefix: `paused`, or `hosts_by_sync{synced}`."""
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    response = urllib3.request("GET", f"{url}/metrics", headers=headers, retries=False, timeout=30)
+    assert response.status == 200, response.data
+    return {
+        sample.name.removeprefix("kube_conductor_")
+        + (f"{{{','.join(sample.labels.values())}}}" if sample.labels else ""): sample.value
+        for family in text_string_to_metric_families(response.data.decode())
+        for sample in family.samples
+    }
