@@ -1,0 +1,26 @@
+import pytest
+
+from conductor.model.observations import NodesListed
+from tests.simulation.contract import LATER, KubernetesContract
+from tests.simulation.kubernetes import ModelCluster
+from tests.simulation.watches import MachineWatch, NodeWatch
+
+
+class ModelSite(ModelCluster):
+    def until(self, condition):
+        assert condition()
+
+    def watch(self, listing):
+        watch = (NodeWatch if listing is NodesListed else MachineWatch)(self)
+
+        def news():
+            watch.read()
+            return watch.pending.popleft()
+
+        return news
+
+
+class TestModel(KubernetesContract):
+    @pytest.fixture
+    def site(self):
+        return ModelSite(lambda: LATER)
