@@ -15,19 +15,27 @@ from falcon import Request, Response
 from api.access import Authenticator
 from api.exchange import Backend, Exchange, Route
 from api.metrics import Counting
+from api.pages import site
 from api.policy import Policy
 from api.routes import ERROR_FORMATS, ROUTES
 from conductor.model import limits
 from conductor.model.errors import Busy, ConductorError, Invalid, NotFound, Unavailable
 from conductor.model.words import one_line, quoted
+from conductor.store.sessions import Sessions
 
 LOG = logging.getLogger(__name__)
 
 
 def build(
-    backend: Backend, authenticate: Authenticator, trouble: Callable[[], str | None]
+    backend: Backend,
+    authenticate: Authenticator,
+    trouble: Callable[[], str | None],
+    sessions: Sessions | None = None,
 ) -> falcon.App[Request, Response]:
-    """`trouble` says why this process cannot take commands now, if it cannot. It must not block."""
+    """`trouble` says why this process cannot take commands now, if it cannot. It must not block.
+
+    Without `sessions` there are no pages.
+    """
     policy = Policy(backend.conf)
 
     def respond(route: Route, request: Request, response: Response, /, **path: str) -> None:
@@ -55,6 +63,8 @@ def build(
         resources.setdefault(route.path, {})[f"on_{route.method.lower()}"] = partial(respond, route)
     for path, responders in resources.items():
         app.add_route(path, SimpleNamespace(**responders))
+    if sessions:
+        site.mount(app, backend, policy, sessions)
     return app
 
 

@@ -2,6 +2,7 @@
 
 from api import metrics, problems
 from api.native import routes as native
+from api.pages import rendering
 from api.sysinv import faults
 from api.sysinv import routes as sysinv
 
@@ -11,5 +12,6 @@ ROUTES = [*native.ROUTES, *sysinv.ROUTES, *metrics.ROUTES]
 ERROR_FORMATS = {
     sysinv.PREFIX + sysinv.BULK_ADD: faults.send_to_uploader,
     sysinv.PREFIX: faults.send,
+    rendering.PREFIX: rendering.send_error,
     "": problems.send,
 }

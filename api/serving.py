@@ -8,6 +8,7 @@ from api.health import Health
 from api.server import Server
 from conductor.program import GRACE, FinalNews, Program
 from conductor.store.database import Database
+from conductor.store.sessions import Sessions
 from conductor.store.tokens import Tokens
 
 
@@ -23,7 +24,9 @@ class Serving:
         health = Health(backend.conf, database)
         self.trouble: Callable[[], str | None] = lambda: health.trouble() or other_trouble()
         authenticate = access.by_token(Tokens(database))
-        self._server = Server(backend.conf, app.build(backend, authenticate, self.trouble))
+        self._server = Server(
+            backend.conf, app.build(backend, authenticate, self.trouble, Sessions(database))
+        )
         self.url = self._server.url
         program.spawn("health", health.watch)
         program.spawn("http", self._server.serve)

@@ -1,11 +1,13 @@
 """What needs a person's attention, and what that person should do next."""
 
 from collections.abc import Iterable, Iterator
+from enum import StrEnum
 
 from msgspec import Struct
 
+from conductor.model.cloud.bindings import BLOCKED_STEP
 from conductor.model.hosts import NodeState, Sync
-from conductor.model.lifecycle import State
+from conductor.model.lifecycle import AT_REST, State
 from conductor.model.views import HostView, Status
 
 
@@ -16,9 +18,26 @@ class Concern(Struct, frozen=True):
     critical: bool = False  # no change can reach any Node
 
 
+class Condition(StrEnum):
+    """A host in one word."""
+
+    SERVING = "in service"
+    CHANGING = "changing"
+    RESTING = "out of service"
+    ATTENTION = "needs attention"
+
+
+def condition(host: HostView) -> Condition:
+    if of_host(host):
+        return Condition.ATTENTION
+    if host.state not in AT_REST or (host.sync is Sync.PENDING and host.node is not NodeState.MISSING):
+        return Condition.CHANGING
+    return Condition.SERVING if host.state is State.UNLOCKED else Condition.RESTING
+
+
 def concerns(status: Status, hosts: Iterable[HostView]) -> list[Concern]:
     """The gravest first. Work that is under way, and a host that was locked on purpose, are no concern."""
-    return [*_of_service(status), *filter(None, map(_of_host, hosts))]
+    return [*_of_service(status), *filter(None, map(of_host, hosts))]
 
 
 def _of_service(status: Status) -> Iterator[Concern]:
@@ -36,9 +55,11 @@ def _of_service(status: Status) -> Iterator[Concern]:
         yield Concern("conductor", problem, "run 'conductorctl resume --dry-run', and then resume")
     if status.last_audit and status.last_audit.error and not status.cluster_error:
         yield Concern("audit", status.last_audit.describe(), "run 'conductorctl audit run'")
+    for row, reason in status.blocked_in_cloud.items():
+        yield Concern(row, f"blocked: {reason}", "clear that; 'conductorctl cloud list' shows what is left")
 
 
-def _of_host(host: HostView) -> Concern | None:
+def of_host(host: HostView) -> Concern | None:
     def concern(problem: str, next_step: str) -> Concern:
         return Concern(f"host {host.name}", problem, next_step)
 
@@ -53,6 +74,9 @@ def _of_host(host: HostView) -> Concern | None:
     if host.state is State.BLOCKED:
         problem = f"its drain is blocked: {'; '.join(host.waiting_for[:3])}"
         return concern(problem, f"clear that, or {run('lock', ' --force')}")
+    if host.step == BLOCKED_STEP:
+        problem = f"its instance cannot be deleted: {'; '.join(host.waiting_for[:1])}"
+        return concern(problem, f"clear that, or {run('delete', ' --keep-instance')}")
     if in_service and host.node is NodeState.MISSING:
         if host.state is State.UNLOCKING:
             return concern("it waits for its machine to join", run("join-config"))

@@ -148,3 +148,4 @@ class Status(Struct, frozen=True, kw_only=True):
     unadopted_nodes: int
     pending_commands: int
     last_audit: AuditReport | None
+    blocked_in_cloud: Mapping[str, str] = {}  # why, for each such row of the ledger

@@ -1,6 +1,7 @@
 """Small pieces of English for messages."""
 
 from collections.abc import Collection
+from datetime import timedelta
 
 
 def quoted(text: str) -> str:
@@ -20,3 +21,11 @@ def counted(number: int, noun: str) -> str:
 def listed(names: Collection[str], limit: int = 5) -> str:
     shown = ", ".join(sorted(names)[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+
+
+def ago(elapsed: timedelta) -> str:
+    seconds = max(0, int(elapsed.total_seconds()))
+    for size, unit in ((86_400, "day"), (3_600, "hour"), (60, "minute")):
+        if seconds >= 2 * size:
+            return f"{counted(seconds // size, unit)} ago"
+    return f"{counted(seconds, 'second')} ago"

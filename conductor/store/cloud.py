@@ -80,7 +80,7 @@ class CloudReads:
         self._database = database
 
     def load_balancers(self) -> Page[LoadBalancerView]:
-        rows = self._rows()
+        rows = self.rows()
         return Page(
             [LoadBalancerView.of(row, row.spec) for row in rows if isinstance(row.spec, BalancerSpec)]
         )
@@ -94,9 +94,9 @@ class CloudReads:
 
     def profiles(self) -> Page[ProfileView]:
         return Page(
-            [ProfileView.of(row, row.spec) for row in self._rows() if isinstance(row.spec, ProfileSpec)]
+            [ProfileView.of(row, row.spec) for row in self.rows() if isinstance(row.spec, ProfileSpec)]
         )
 
-    def _rows(self) -> list[Row]:
+    def rows(self) -> list[Row]:
         with self._database.reading() as connection:
             return open_rows(connection)

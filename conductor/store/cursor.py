@@ -1,6 +1,6 @@
 """How far the history has been announced.
 
-A cursor is safe here because only the holder of the lease writes events, so they commit in order of id.
+A cursor is safe here because whoever writes events has locked the lease's row, so they commit in order of id.
 """
 
 import sqlalchemy as sa

@@ -80,3 +80,8 @@ def holder(database: Database, connection: sa.Connection) -> str | None:
         sa.select(lease.c.holder).where(lease.c.expires > database.seconds())
     )
     return name
+
+
+def exclude_holder(connection: sa.Connection) -> None:
+    """Take a turn between two of the conductor's transactions, so that events still commit in order of id."""
+    connection.execute(sa.select(lease.c.epoch).with_for_update())

@@ -25,8 +25,9 @@ from conductor.model.views import (
     Status,
 )
 from conductor.store import inventory, journal, lease
-from conductor.store.cloud import CloudReads
+from conductor.store.cloud import CloudReads, open_rows
 from conductor.store.database import Database
+from conductor.store.fleet import Fleet
 from conductor.store.tables import audits, entries, history, hosts
 
 T = TypeVar("T")
@@ -51,6 +52,7 @@ class Reads:
     ) -> None:
         self._database = database
         self.cloud = CloudReads(database)
+        self.fleet = Fleet(database)
         self._broker = broker
 
     def host(self, reference: str) -> HostView:
@@ -151,6 +153,7 @@ class Reads:
                 unadopted_nodes=header.unadopted,
                 pending_commands=journal.count_pending(connection, clock.now(self._database.clock)),
                 last_audit=AuditReport(**audit._asdict()) if audit else None,
+                blocked_in_cloud={str(row): row.blocked[0] for row in open_rows(connection) if row.blocked},
             )
 
 

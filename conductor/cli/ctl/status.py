@@ -14,7 +14,7 @@ from conductor.model import attention
 from conductor.model.attention import Concern
 from conductor.model.lifecycle import AT_REST
 from conductor.model.views import HostView, Status
-from conductor.model.words import counted, listed
+from conductor.model.words import ago, counted, listed
 
 _ONE_SCREEN = 8  # concerns, of two lines each
 
@@ -62,7 +62,10 @@ def _overview(status: Status, hosts: list[HostView]) -> Iterator[tuple[str, str]
     if status.pending_commands:
         yield "commands", f"{status.pending_commands:,} waiting"
     audit = status.last_audit
-    yield "audit", f"{audit.describe()}, {_ago(audit.finished_at)}" if audit else "none yet"
+    yield (
+        "audit",
+        f"{audit.describe()}, {ago(datetime.now(UTC) - audit.finished_at)}" if audit else "none yet",
+    )
 
 
 def _verdict(concerns: list[Concern], limit: int | None) -> Iterator[str]:
@@ -76,11 +79,3 @@ def _verdict(concerns: list[Concern], limit: int | None) -> Iterator[str]:
 
 def _tally(counts: Counter[str]) -> str:
     return ", ".join(f"{number:,} {what}" for what, number in counts.most_common()) or "none"
-
-
-def _ago(moment: datetime) -> str:
-    seconds = max(0, int((datetime.now(UTC) - moment).total_seconds()))
-    for size, unit in ((86_400, "day"), (3_600, "hour"), (60, "minute")):
-        if seconds >= 2 * size:
-            return f"{counted(seconds // size, unit)} ago"
-    return f"{counted(seconds, 'second')} ago"

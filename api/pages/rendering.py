@@ -1,0 +1,77 @@
+"""From a template to a response. A page runs no script and fetches nothing, and its headers see to that."""
+
+import base64
+import functools
+import hashlib
+import re
+import time
+from datetime import datetime
+from http import HTTPStatus
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+import falcon
+
+from conductor import clock
+from conductor.model import attention, words
+from conductor.model.errors import ConductorError
+from conductor.model.views import HostView
+
+if TYPE_CHECKING:
+    import jinja2
+
+PREFIX = "/ui"
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_STYLE = (_TEMPLATES / "style.css").read_text(encoding="utf-8")
+_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+_HEADERS = {
+    "Content-Security-Policy": f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; img-src data:; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "same-origin",
+}
+_COMMAND = re.compile(r"'(conductor[^']*)'")
+
+
+def send(response: falcon.Response, template: str, /, **values: object) -> None:
+    response.set_headers(_HEADERS)
+    response.content_type = falcon.MEDIA_HTML
+    response.text = _environment().get_template(f"{template}.html").render(values)
+
+
+def send_error(response: falcon.Response, status: int, error: ConductorError, request_id: str) -> None:
+    send(response, "error", phrase=HTTPStatus(status).phrase, detail=str(error), request_id=request_id)
+
+
+@functools.cache
+def _environment() -> "jinja2.Environment":
+    import jinja2  # Most processes never serve a page.
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        auto_reload=False,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(style=_STYLE, Condition=attention.Condition)
+    environment.filters.update(
+        ago=_ago,
+        around_commands=_COMMAND.split,
+        condition=attention.condition,
+        counted=words.counted,
+        link=_link,
+        number="{:,}".format,
+    )
+    return environment
+
+
+def _ago(moment: datetime) -> str:
+    return words.ago(clock.now(time) - moment)
+
+
+def _link(host: HostView | str) -> str:
+    reference = host if isinstance(host, str) else host.hostname or host.uuid
+    return f"{PREFIX}/hosts/{quote(reference, safe='')}"

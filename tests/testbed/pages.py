@@ -1,0 +1,66 @@
+"""The API in this process, on a database that a test fills, for states that are slow to bring about."""
+
+import threading
+import uuid
+from datetime import UTC, datetime
+
+from api import access, app
+from api.exchange import Backend
+from api.server import Server
+from conductor import conf as configuration
+from conductor.model.entries import Entry, Kind, Slot
+from conductor.model.hosts import Host, NodeState, Sync
+from conductor.model.lifecycle import State
+from conductor.model.views import Broker
+from conductor.store import inventory, schema
+from conductor.store.database import Database
+from conductor.store.reads import Reads
+from conductor.store.sessions import Sessions
+from conductor.store.tokens import Role, Tokens
+from tests.testbed.service import Service
+
+
+class Pages(Service):
+    def __init__(self, *, database_url=None, policy="{}"):
+        self._database_url, self._policy = database_url, policy
+        self.broker = Broker.UNUSED, None
+        self._last_id = 0
+
+    def host(self, name, labels=None, **fields):
+        """A healthy host, unless `fields` say otherwise. `save` stores it."""
+        self._last_id += 1
+        entries = {Slot(Kind.LABEL, key): Entry(value, 1) for key, value in (labels or {}).items()}
+        healthy = {"state": State.UNLOCKED, "node": NodeState.READY, "sync": Sync.SYNCED, "entries": entries}
+        names = {"id": self._last_id, "uuid": str(uuid.uuid4()), "hostname": name, "node_name": name}
+        return Host(**names | healthy | fields, created_at=datetime.now(UTC))
+
+    def save(self, *hosts):
+        self.write(inventory.save_hosts, [(None, host) for host in hosts])
+
+    def write(self, function, *arguments):
+        with self.database.writing() as connection:
+            function(connection, *arguments)
+
+    def _set_up(self):
+        (self.directory / "policy.yaml").write_text(self._policy)
+        settings = self.directory / "kube-conductor.conf"
+        settings.write_text("[api]\nbind = 127.0.0.1:0\nthreads = 8\n")
+        conf = configuration.defaults()
+        conf([], default_config_files=[str(settings)], default_config_dirs=[])
+
+        self.database = Database(self._database_url or f"sqlite:///{self.directory}/inventory.db")
+        self._cleanup.callback(self.database.close)
+        schema.sync(self.database)
+        self.tokens = Tokens(self.database)
+        self.token = self.tokens.create("watcher", Role.READER)
+
+        backend = Backend(conf, None, Reads(self.database, lambda: self.broker), None)
+        self.app = app.build(backend, access.by_token(self.tokens), lambda: None, Sessions(self.database))
+        self._conf = conf
+
+    def serve(self):
+        """Listen on loopback, and return the URL."""
+        server = Server(self._conf, self.app)
+        threading.Thread(target=server.serve, daemon=True).start()
+        self._cleanup.callback(server.stop)
+        return server.url
