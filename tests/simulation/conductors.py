@@ -2,7 +2,7 @@
 
 from random import Random
 
-from conductor.engine.engine import Engine
+from conductor.engine.engine import Engine, Wake
 from conductor.store.lease import Lease
 from tests.simulation.watches import MachineWatch, NodeWatch
 
@@ -34,6 +34,9 @@ class Conductor:
                 agenda.work_off = self._counted(agenda.work_off)
             world.loop._run_once = self._counted(world.loop._run_once)
         return self.engine is not None
+
+    def wake(self):
+        self.inbox.append(Wake())
 
     def hear(self, watch, count=None):
         """Move a watch's news to the inbox."""

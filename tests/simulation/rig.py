@@ -13,7 +13,6 @@ import itertools
 from dataclasses import dataclass
 
 from conductor import clock, conf
-from conductor.engine.engine import Wake
 from conductor.engine.outbox import Call, Reply
 from conductor.model.history import Caller
 from conductor.model.requests import Failure, Request
@@ -57,7 +56,8 @@ class Rig:
         self.cluster = ModelCluster(self.now)
         self.clouds = ModelClouds(self.clock.time)
         self.desk = Desk(self.database, self.conf, lambda _: self.wake())
-        self.conductors = []  # the last is the active one; any others are deposed and do not know it
+        self.conductors = []  # those that run; all but the newest are deposed and do not know it
+        self.newest = None  # the last to have taken office
         self.flights = []
         self.writes = []  # every request that was sent to change something
         self.moment = 0  # counts turns
@@ -135,6 +135,7 @@ class Rig:
         while not conductor.take_office(number):
             self.clock.seconds += self.conf.conductor.lease_ttl
         self.conductors.append(conductor)
+        self.newest = conductor
         return conductor
 
     def crash(self, conductor):
@@ -143,7 +144,7 @@ class Rig:
 
     def wake(self):
         for conductor in self.conductors[-1:]:
-            conductor.inbox.append(Wake())
+            conductor.wake()
 
     def turn(self, conductor):
         self.moment += 1

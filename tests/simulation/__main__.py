@@ -1,0 +1,61 @@
+"""Run many seeds, or replay one."""
+
+import argparse
+import contextlib
+import multiprocessing
+import os
+import signal
+import sys
+import time
+
+from tests.simulation import seeds
+
+_SHOWN = 3  # failures with a trace; the others get a line each
+
+
+def _try(seed):
+    result = seeds.run(seed)
+    return result.broken and (f"Seed {seed}: {result.broken}", result.report())
+
+
+def soak(first, count, processes, seconds):
+    started, done, failed = time.monotonic(), 0, 0
+    pool = multiprocessing.Pool(processes, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    with pool, contextlib.suppress(KeyboardInterrupt):
+        for failure in pool.imap(_try, range(first, first + count), chunksize=10):
+            done += 1
+            if failure:
+                failed += 1
+                print(failure[failed <= _SHOWN], flush=True)
+            if done % 1_000 == 0:
+                print(f"{done:,} seeds so far", flush=True)
+            if seconds and time.monotonic() - started > seconds:
+                break
+    took = time.monotonic() - started
+    print(f"Ran {done:,} seeds, {first} to {first + done - 1}, in {took:,.0f} s: {failed:,} failed.")
+    return bool(failed)
+
+
+def replay(seed, shrink):
+    result = seeds.run(seed)
+    result = seeds.shrink(result) if shrink and result.broken else result
+    print(*result.lines(), f"Seed {seed}: {result.broken or 'every promise was kept'}", sep="\n")
+    return bool(result.broken)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
+    parser.add_argument("--seeds", type=int, default=100_000, help="how many to run")
+    parser.add_argument("--first", type=int, default=0, help="the seed to start with")
+    parser.add_argument("--processes", type=int, default=os.cpu_count())
+    parser.add_argument("--seconds", type=float, help="stop after this long")
+    parser.add_argument("--replay", type=int, metavar="SEED", help="print the whole trace of one seed")
+    parser.add_argument("--shrink", action="store_true", help="replay only the steps that a failure needs")
+    options = parser.parse_args()
+    if options.replay is not None:
+        return replay(options.replay, options.shrink)
+    return soak(options.first, options.seeds, options.processes, options.seconds)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,149 @@
+"""The rig with the promises checked after each of its steps, and a trace of those steps."""
+
+import copy
+import sqlite3
+from unittest import mock
+
+from conductor.model.errors import OutcomeUnknown, Unavailable
+from conductor.model.history import Caller
+from conductor.model.requests import Request
+from conductor.store import backup
+from conductor.store.desk import Envelope
+from conductor.store.lease import Deposed
+from tests.simulation.promises import require, stored
+from tests.simulation.promises.commands import Commands, Order
+from tests.simulation.promises.consent import Consent
+from tests.simulation.promises.ownership import Ownership
+from tests.simulation.rig import Rig
+
+
+class CheckedRig(Rig):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.trace = []
+        self.backup, self.restores = None, 0
+        self.database_failure = None  # for the next turn that uses the database
+        self.known_hosts = {}  # the last of each name
+        self.consent = Consent(self)
+        self.ownership = Ownership(self, self.consent)
+        self.commands = Commands(self.database, self.consent, self.ownership, self.note)
+        self._orders = 0
+
+    def note(self, *words):
+        self.trace.append((self.clock.seconds, *words))
+
+    # Clients
+
+    def order(self, command, *, sender="admin", detached=True, keyed=False, **envelope):
+        self._orders += 1
+        name = f"command {self._orders}"
+        envelope = Envelope(caller=Caller(sender, name), idempotency_key=name if keyed else None, **envelope)
+        order = self.commands.orders[name] = Order(command, envelope, detached)
+        self.note(name, "(dry run):" if envelope.dry_run else "is", command)
+        return order
+
+    def submit(self, order):
+        try:
+            submission = self.desk.submit(order.command, order.envelope, detached=order.detached)
+        except Unavailable:
+            if not order.envelope.idempotency_key:
+                order.told = "it was not stored"
+        except OutcomeUnknown:
+            pass
+        else:
+            order.acknowledged.append(submission)
+        self.commands.check()
+
+    def withdraw(self, order):
+        try:
+            state = self.desk.withdraw(order.acknowledged[-1].id).state
+        except (Unavailable, OutcomeUnknown):
+            state = None
+        require(state != "pending", 2, "a withdrawn command is still pending")
+        if state == "withdrawn" and not order.envelope.idempotency_key:
+            order.told = "it was withdrawn"
+        self.commands.check()
+
+    def _follow_receipts(self):
+        for order in list(self.commands.unsynced):
+            progress = (receipt := self.desk.receipt(order.applied_as)).progress
+            if receipt.synced:
+                self.note(receipt.request_id, "is reported synced")
+                self.consent.synced(order.claims)
+                for name, slot, _ in order.claims:
+                    self.ownership.check_removed(name, slot)
+            if receipt.synced or progress.failed:
+                self.commands.unsynced.remove(order)
+
+    # The rig's steps
+
+    def start(self):
+        self.note((conductor := super().start()).name, "takes office")
+        return conductor
+
+    def turn(self, conductor):
+        self.ownership.others_acted()
+        before, sent = self._fingerprint(), len(self.flights)
+        try:
+            self._turn_or_fail(conductor)
+        except (Deposed, Unavailable, OutcomeUnknown) as error:
+            self.note(conductor.name, "ends its term:", repr(error))
+            self.crash(conductor)
+        if self._fingerprint() != before:
+            self.known_hosts |= stored.hosts(self.database)
+            self.commands.check()
+            self._follow_receipts()
+        for flight in self.flights[sent:]:
+            if flight.request.writes:
+                self.note(conductor.name, "sends", flight.request)
+                require(not self.consent.paused, 3, "a write left during a pause")
+
+    def _turn_or_fail(self, conductor):
+        if not self.database_failure:
+            super().turn(conductor)
+            return
+        failure, self.database_failure = self.database_failure, None
+        with self.database.failing(*failure):
+            super().turn(conductor)
+        self.database_failure = failure
+
+    def _fingerprint(self):
+        """Most turns only renew the lease, and need no checks."""
+        return self.database.rows(
+            """SELECT (SELECT max(id) FROM history), (SELECT count(*) FROM journal WHERE state = 'pending'),
+                (SELECT group_concat(id || state || sync || stamped_revision) FROM hosts),
+                (SELECT group_concat(id || coalesce(value, '')) FROM entries)"""
+        )
+
+    def land(self, flight):
+        if flight.landed:
+            return
+        self.ownership.others_acted()
+        super().land(flight)
+        if flight.request.writes:
+            self.note("the server gets", flight.request, "->", flight.result)
+        if flight.request.system == Request.system:
+            self.ownership.we_acted(flight)
+
+    # Backups. The file's format has tests of its own, so here the database is simply copied.
+
+    def back_up(self):
+        self.backup = (sqlite3.connect(":memory:"), copy.deepcopy(self.consent.wanted))
+        self.database.raw.backup(self.backup[0])
+        return "a backup is made"
+
+    def restore(self):
+        (file, wanted), self.backup = self.backup, None
+        for conductor in list(self.conductors):
+            self.crash(conductor)
+        file.backup(self.database.raw)
+        file.close()
+        self.restores += 1
+        with (
+            mock.patch.object(backup.secrets, "token_hex", return_value=f"restore{self.restores}"),
+            self.database.writing() as connection,
+        ):
+            backup._reincarnate(self.database, connection, mock.Mock(created_at=self.now()), "admin")
+        self.consent.restore(wanted)
+        self.commands.restored()
+        return "the backup is restored"

@@ -1,0 +1,149 @@
+"""What goes wrong between the conductors, their database and the servers."""
+
+import dataclasses
+
+from conductor.model.observations import Changed
+from conductor.model.requests import Failure
+
+DATABASE_FAILURES = ("statement", "lost commit", "unanswered commit")
+
+
+# The fates of one request.
+
+
+def lose_request(simulation, flight, _random):
+    simulation.time_out(flight)
+    simulation.flights.remove(flight)
+
+
+def lose_reply(simulation, flight, _random):
+    simulation.land(flight)
+    lose_request(simulation, flight, _random)
+
+
+def refuse(simulation, flight, random):
+    status = random.choice((403, 429, 500, 503))
+    flight.landed, flight.result = True, Failure(f"answered {status}", status, retry_after=status == 429)
+
+
+def delay(simulation, flight, _random):
+    simulation.flights.remove(flight)
+    simulation.stragglers.append(flight)
+
+
+def delay_reply(simulation, flight, random):
+    simulation.land(flight)
+    delay(simulation, flight, random)
+
+
+def delay_past_timeout(simulation, flight, random):
+    simulation.time_out(flight)
+    delay(simulation, flight, random)
+
+
+def repeat_request(simulation, flight, _random):
+    simulation.stragglers.append(dataclasses.replace(flight, awaited=False))
+
+
+def repeat_reply(simulation, flight, _random):
+    simulation.land(flight)
+    simulation.stragglers.append(dataclasses.replace(flight))
+    simulation.answer(flight)
+
+
+FATES = {
+    lose_request: 1,
+    lose_reply: 2,
+    refuse: 1,
+    delay: 3,
+    delay_reply: 3,
+    delay_past_timeout: 4,
+    repeat_request: 1,
+    repeat_reply: 0.3,
+}
+
+
+# Faults of their own. Each returns what it did, or nothing.
+
+
+def _watch(simulation, random):
+    conductor = random.choice(simulation.conductors)
+    watch = random.choice((conductor.nodes, conductor.nodes, conductor.machines))
+    return watch, f"the {watch.kind} watch of {conductor.name}"
+
+
+def stall_watch(simulation, random):
+    """What it has read, be it a list, grows old before it is told."""
+    watch, name = _watch(simulation, random)
+    watch.read()
+    simulation.stalled[watch] = simulation.step + random.choice((3, 10, 40))
+    return f"{name} stalls"
+
+
+def expire_watch(simulation, random):
+    watch, name = _watch(simulation, random)
+    watch.expire()
+    if random.random() < 0.5:
+        watch.read()
+        simulation.stalled[watch] = simulation.step + random.choice((3, 10))
+    return f"{name} gets 410"
+
+
+def miss_events(simulation, random):
+    """Without a word, which a real watch does only for a Node that we cannot decode."""
+    watch = random.choice(simulation.conductors).nodes
+    watch.read()
+    missed = [each for each in watch.pending if isinstance(each, Changed) and random.random() < 0.7]
+    for each in missed:
+        watch.pending.remove(each)
+    return missed and f"a watch misses the versions {[each.item.version for each in missed]}"
+
+
+def lose_cluster(simulation, random):
+    conductor = random.choice(simulation.conductors)
+    conductor.nodes.lose()
+    conductor.hear(conductor.nodes)
+    simulation.stalled[conductor.nodes] = simulation.step + random.choice((2, 10))
+    return f"{conductor.name} loses the cluster"
+
+
+def crash(simulation, random):
+    """Also between a commit and the sending of its requests, since those may be lost."""
+    simulation.crash(conductor := random.choice(simulation.conductors))
+    return f"{conductor.name} crashes"
+
+
+def fail_database(simulation, random):
+    simulation.database_failure = (random.choice(DATABASE_FAILURES), random.randrange(8))
+    return f"the database will fail a conductor: {simulation.database_failure}"
+
+
+def depose(simulation, random):
+    """It is frozen until its lease lapses. Then it runs on, beside the new one, until it finds out."""
+    old = simulation.conductors[-1]
+    simulation.stalled[old] = simulation.step + random.choice((1, 5, 15, 40))
+    simulation.start()
+    return f"{old.name} is deposed"
+
+
+def freeze(simulation, random):
+    conductor = random.choice(simulation.conductors)
+    simulation.stalled[conductor] = simulation.step + random.choice((2, 8))
+    return f"{conductor.name} freezes"
+
+
+def back_up_or_restore(simulation, _random):
+    return simulation.restore() if simulation.backup else simulation.back_up()
+
+
+FAULTS = {
+    stall_watch: 2,
+    expire_watch: 1.5,
+    miss_events: 3,
+    lose_cluster: 0.5,
+    crash: 1,
+    fail_database: 1,
+    depose: 1,
+    freeze: 1,
+}
+RARE_FAULTS = {back_up_or_restore: 2}

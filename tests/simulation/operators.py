@@ -1,0 +1,65 @@
+"""The commands that a seed chooses from. There are few names and keys, so that commands collide."""
+
+from conductor.model.commands import control, entries, hosts, lifecycle
+from tests.simulation.promises import stored
+
+NAMES = ("w1", "w2", "w3")
+LABELS, TAINTS, ANNOTATIONS = ("a", "b"), ("t:NoSchedule",), ("n",)
+_KINDS = {
+    "labels": (LABELS, entries.AssignLabels, entries.RemoveLabels, entries.ReleaseLabels),
+    "taints": (TAINTS, entries.AssignTaints, entries.RemoveTaints, entries.ReleaseTaints),
+    "annotations": (
+        ANNOTATIONS,
+        entries.AssignAnnotations,
+        entries.RemoveAnnotations,
+        entries.ReleaseAnnotations,
+    ),
+}
+
+
+def change_entry(simulation, random):
+    kind = random.choices(list(_KINDS), (4, 1, 1))[0]
+    keys, assign, remove, release = _KINDS[kind]
+    key, name = random.choice(keys), random.choice(simulation.names)
+    where = random.choices(({"host": name}, {"all": True}, {"selector": "b"}), (10, 2, 1))[0]
+    managed = any(slot.name == key for slot in simulation.consent.wanted.get(name, ()))
+    if random.random() < (0.7 if managed else 0.15):
+        return random.choices((remove, release), (5, 1))[0](**where, keys=(key,))
+    return assign(**where, **{kind: {key: random.choice("123")}}, overwrite=random.random() < 0.8)
+
+
+def change_membership(simulation, random):
+    name = random.choice(simulation.names)
+    which = random.choice(({"names": (name,)}, {"all": True}))
+    taken = random.choice(({}, {"labels": LABELS, "taints": TAINTS}))
+    return random.choice(
+        (
+            hosts.AddHost(hostname=name),
+            hosts.AdoptHosts(**which, **taken),
+            hosts.AdoptHosts(**which, take_over=True),
+            hosts.ForgetHosts(**random.choices(({"hosts": (name,)}, {"missing": True}), (4, 1))[0]),
+        )
+    )
+
+
+def operate(simulation, random):
+    name, force = random.choice(simulation.names), random.random() < 0.4
+    host = stored.hosts(simulation.database).get(name)
+    if host is None:
+        return random.choice((hosts.AddHost(hostname=name), hosts.AdoptHosts(names=(name,))))
+    choices = (
+        lifecycle.LockHost(name, force=force, powered_off=random.random() < 0.15, unsafe=True),
+        lifecycle.UnlockHost(name),
+        lifecycle.ReinstallHost(name),
+        lifecycle.DeleteHost(name, drain=random.random() < 0.6, force=force, unsafe=True),
+        lifecycle.PrepareJoin(name),
+    )
+    return random.choices(choices, (1, 4, 4, 2, 2) if host.state == "locked" else (6, 2, 0.5, 1, 1))[0]
+
+
+def steer(simulation, random):
+    weights = (0, 3, 1) if simulation.consent.paused else (1, 0.1, 2)
+    return random.choices((control.Pause(), control.Resume(), control.RunAudit()), weights)[0]
+
+
+COMMANDS = {change_entry: 8, change_membership: 2, operate: 6, steer: 1}

@@ -1,0 +1,102 @@
+"""Promise 2: an acknowledged command is never lost or run twice; a refused or withdrawn one never runs."""
+
+import json
+from dataclasses import dataclass, field
+
+from conductor.model.commands.base import Command
+from conductor.store.desk import Envelope
+from tests.simulation.promises import require, stored
+
+
+@dataclass(eq=False)
+class Order:
+    """One wish of one client, however many times it is sent."""
+
+    command: Command
+    envelope: Envelope
+    detached: bool
+    acknowledged: list = field(default_factory=list)  # the submissions that the client got back
+    told: str | None = None  # set once the client has been told that it will never run
+    applied_as: str | None = None
+    claims: list = field(default_factory=list)
+
+
+class Commands:
+    def __init__(self, database, consent, ownership, note):
+        self.orders = {}  # by request id
+        self.unsynced = []
+        self._database, self._consent, self._ownership, self._note = database, consent, ownership, note
+        self._states = {}  # by id
+        self._last_event = 0
+
+    def check(self):
+        decided = self._newly_decided()
+        events = stored.events(self._database, self._last_event)
+        self._last_event = events[-1].id if events else self._last_event
+        for command_id, order, outcome in decided:
+            own = [event for event in events if event.request_id == order.envelope.caller.request_id]
+            events = [event for event in events if event not in own]
+            self._applied(command_id, order, outcome, own)
+        for event in events:
+            require(not event.request_id, 2, f"{event.request_id} changed the inventory, but was not applied")
+            self._heed(event)
+
+        held = {
+            name: {slot: value for slot, value in slots.items() if value is not None}
+            for name, slots in stored.entries(self._database).items()
+        }
+        if held != self._consent.wanted:
+            require(False, 2, f"the inventory holds {_text(held)}, not {_text(self._consent.wanted)}")
+
+    def restored(self):
+        """What was acknowledged after the backup is lost, and what was pending in it is withdrawn."""
+        self.orders, self.unsynced = {}, []
+        self._states = dict(self._database.rows("SELECT id, state FROM journal"))
+        self._last_event = self._database.rows("SELECT max(id) FROM history")[0][0]
+        require("pending" not in self._states.values(), 2, "a restore left a command to run again")
+
+    def _newly_decided(self):
+        now = self._database.clock.time()
+        query = """SELECT id, state, request_id, outcome, round((julianday(deadline) - 2440587.5) * 86400, 2)
+            FROM journal ORDER BY position"""
+        rows = self._database.rows(query)
+        before, self._states = self._states, {row[0]: row[1] for row in rows}
+        for name, order in self.orders.items():
+            for submission in order.acknowledged:
+                require(submission.id in self._states, 2, f"{name} was acknowledged, but is not stored")
+
+        decided, waiting = [], set()
+        for command_id, state, name, outcome, deadline in rows:
+            was, order = before.get(command_id, "pending"), self.orders.get(name)
+            if state != was:
+                require(was == "pending", 2, f"{name} was {was}, and is now {state}")
+                self._note(name, "is", state)
+            if state != was and state == "applied":
+                require(now <= deadline + 0.01, 2, f"{name} was applied after its deadline")
+                overtook = order.detached and order.envelope.caller.name in waiting
+                require(not overtook, 2, f"{name} overtook an earlier cast of its sender")
+                decided += [] if order.envelope.dry_run else [(command_id, order, json.loads(outcome))]
+            if state == "pending" and order.detached and now < deadline - 0.01:
+                waiting.add(order.envelope.caller.name)
+        return decided
+
+    def _applied(self, command_id, order, outcome, events):
+        name = order.envelope.caller.request_id
+        require(not order.told, 2, f"{name} was applied, though its client was told: {order.told}")
+        require(not order.applied_as, 2, f"{name} was applied twice")
+        require(len(events) == outcome["change_count"], 2, f"the history of {name} is not what it reported")
+        order.applied_as = command_id
+        order.claims = self._consent.applied(order.command, outcome["hosts"], events)
+        self.unsynced += [order] if order.claims else []
+        for event in events:
+            self._heed(event)
+
+    def _heed(self, event):
+        if event.action == "finished":
+            self._consent.gone(event.host)
+        elif event.action == "Machine deleted":
+            self._ownership.machine_deletion_accepted(event.host)
+
+
+def _text(inventory):
+    return {name: {str(slot): value for slot, value in slots.items()} for name, slots in inventory.items()}

@@ -1,0 +1,143 @@
+"""A second, much simpler inventory: what the applied commands ask for, and what they permit us to do."""
+
+import itertools
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from conductor.model.commands import control, entries, hosts, lifecycle
+from conductor.model.entries import OUT_OF_SERVICE
+
+# What can be permitted on a Node, besides a value for a slot.
+MARK, TAKE_OVER, DRAIN, DELETE = "mark", "take over", "drain", "delete"
+
+
+@dataclass
+class Permit:
+    value: object
+    number: int
+    ended_at: float = math.inf  # no request that is sent after this moment may use it
+    fenced: bool = False  # and nor may one that was sent before
+
+
+class Consent:
+    def __init__(self, rig):
+        self.wanted = {}  # by host and slot
+        self.paused = False
+        self._rig = rig
+        self._permits = defaultdict(list)
+        self._numbers = itertools.count(1)
+
+    def permits(self, name, subject, value, sent_at):
+        return any(
+            permit.value == value and sent_at <= permit.ended_at and not permit.fenced
+            for permit in self._permits[name, subject]
+        )
+
+    def permitted_then(self, name, subject, value, sent_at):
+        return any(each.value == value and sent_at <= each.ended_at for each in self._permits[name, subject])
+
+    def removed(self, name, slot):
+        """Whether the last word on this slot is a removal that was reported synced."""
+        permits = self._permits[name, slot]
+        return bool(permits) and permits[-1].value is None and permits[-1].fenced
+
+    def end(self, name=None, subject=None):
+        for (whose, what), permits in self._permits.items():
+            for permit in permits if name in (None, whose) and subject in (None, what) else ():
+                permit.ended_at = min(permit.ended_at, self._rig.moment)
+
+    def synced(self, claims):
+        """A command was reported synced, so whatever it replaced must never be written again."""
+        for name, subject, number in claims:
+            for permit in self._permits[name, subject]:
+                if permit.number < number or (permit.number == number and permit.value is None):
+                    permit.ended_at = min(permit.ended_at, self._rig.moment)
+                    permit.fenced = True
+
+    def applied(self, command, changed_hosts, events):
+        """Returns the claims that hold once the command is reported synced."""
+        names = [command.host] if getattr(command, "host", None) else changed_hosts
+        claims = []
+        match command:
+            case entries.Assign():
+                claims = [self._want(name, *each) for name in names for each in command.values().items()]
+            case entries.Remove():
+                claims = [self._want(name, slot, None) for name in names for slot in command.slots()]
+            case entries.Release():
+                claims = [self._release(name, slot) for name in names for slot in command.slots()]
+            case hosts.AddHost():
+                self._admit(command.hostname)
+            case hosts.AdoptHosts():
+                self._adopt(events)
+            case lifecycle.LockHost():
+                self._drain(command.host, command.force)
+                if any(event.slot == OUT_OF_SERVICE for event in events) and command.powered_off:
+                    self._want(command.host, OUT_OF_SERVICE, "nodeshutdown")
+            case lifecycle.UnlockHost():
+                claims = [(command.host, DRAIN, next(self._numbers))]
+                if OUT_OF_SERVICE in self.wanted[command.host]:
+                    claims.append(self._want(command.host, OUT_OF_SERVICE, None))
+            case lifecycle.ReinstallHost():
+                self._drain(command.host)
+                self._permit(command.host, DELETE, "any")
+            case lifecycle.DeleteHost():
+                self.delete(command.host, command.force)
+            case control.Pause() | control.Resume():
+                self.paused = isinstance(command, control.Pause)
+        return claims
+
+    def delete(self, name, force=False):
+        self._drain(name, force)
+        self._permit(name, DELETE, "cordoned")
+
+    def gone(self, name):
+        del self.wanted[name]
+        self.end(name)
+
+    def restore(self, wanted):
+        """What was ended or fenced since the backup stays so: the restored hosts may not act on it."""
+        self.wanted, self.paused = wanted, True
+        self.end(subject=DELETE)
+        for name in wanted:
+            self._permit(name, MARK, True)
+
+    def _permit(self, name, subject, value):
+        self._permits[name, subject].append(permit := Permit(value, next(self._numbers)))
+        return name, subject, permit.number
+
+    def _admit(self, name):
+        self.wanted[name] = {}
+        self._permit(name, MARK, True)
+
+    def _want(self, name, slot, value):
+        if value is None:
+            self.wanted[name].pop(slot, None)
+        else:
+            self.wanted[name][slot] = value
+        return self._permit(name, slot, value)
+
+    def _release(self, name, slot):
+        self.wanted[name].pop(slot, None)
+        return name, slot, next(self._numbers)
+
+    def _drain(self, name, force=False):
+        self._permit(name, DRAIN, "gently")
+        if force:
+            self._permit(name, DRAIN, "by force")
+
+    def _adopt(self, events):
+        """What is adopted depends on what the conductor saw, so here the history has to be believed."""
+        for event in events:
+            if event.slot and event.new is None:
+                self._release(event.host, event.slot)
+            elif event.slot:
+                self._want(event.host, event.slot, event.new)
+            elif event.action == "adopt":
+                self._admit(event.host)
+            elif event.action == "take over":
+                self._permit(event.host, TAKE_OVER, True)
+                self._drain(event.host)
+        for event in events:
+            for slot, value in self.wanted[event.host].items() if event.action == "take over" else ():
+                self._permit(event.host, slot, value)

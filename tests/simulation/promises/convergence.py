@@ -1,0 +1,84 @@
+"""Promise 4: once faults stop, the world outside reaches what the inventory says."""
+
+from conductor.model.machines import FINALIZER
+from conductor.model.sync import CORDON_SLOT, STAMP_SLOT
+from tests.simulation.database import INVENTORY
+from tests.simulation.promises import stored
+
+
+def differences(simulation):
+    """Everything that is not yet as it should be."""
+    database, cluster = simulation.database, simulation.cluster
+    hosts, entries = stored.hosts(database), stored.entries(database)
+    for (name,) in database.rows("SELECT request_id FROM journal WHERE state = 'pending'"):
+        yield f"{name} is still pending"
+    for host in hosts.values():
+        yield from _host(host, entries[host.name], cluster.nodes.get(host.name))
+    for name, node in cluster.nodes.items():
+        stamp = node.value(STAMP_SLOT) or ""
+        # A stamp from after the backup may be a live host's, which a restored inventory cannot know.
+        if name not in hosts and stamp.startswith(f"{INVENTORY}:") and not simulation.restores:
+            yield f"Node {name} is no host, but has our stamp"
+    yield from _tokens(simulation, hosts)
+    if cluster.crd == "terminating":
+        yield "the Machine definition cannot go"
+    elif cluster.crd == "served":
+        yield from _machines(simulation, hosts)
+
+
+def _host(host, entries, node):
+    name = host.name
+    if host.conflict:
+        yield f"{name} is in conflict"
+    if host.state not in (("unlocked", "locked") if node else ("added", "unlocked", "locked")):
+        yield f"{name} is still {host.state}"
+    if host.node != ("missing" if node is None else "Ready" if node.ready else "NotReady"):
+        yield f"the Node of {name} is not {host.node}"
+    if node is None:
+        return
+    found = stored.contents(node)
+    for slot, value in entries.items():
+        if value is None or found.get(slot) != value:
+            yield f"{slot} on {name} is {found.get(slot)}, and the inventory waits for {value}"
+    if host.sync != "synced":
+        yield f"{name} is {host.sync}"
+    if host.wiped:
+        yield f"the old Node of {name} is still there"
+    if host.state == "locked" and not node.cordoned:
+        yield f"{name} is locked, but not cordoned"
+    if host.state == "unlocked" and found.get(CORDON_SLOT) == INVENTORY:
+        yield f"{name} is unlocked, but still has our cordon"
+
+
+def _tokens(simulation, hosts):
+    tokens, wanted = simulation.cluster.tokens, set()
+    for host in hosts.values():
+        if host.spent_tokens:
+            yield f"{host.name} has tokens to revoke"
+        if host.join:
+            wanted.add(host.join["token_id"])
+            token = tokens.get(host.join["token_id"])
+            if not (token and token.owner == host.uuid and token.expires_at > simulation.now()):
+                yield f"{host.name} has no valid token"
+    for token in tokens.values():
+        # Nobody was ever given the secret of a late one, and it expires.
+        excused = token.uid in simulation.ownership.late_tokens or simulation.restores
+        if token.owner and token.name not in wanted and not excused:
+            yield f"token {token.name} was left behind"
+
+
+def _machines(simulation, hosts):
+    machines = simulation.cluster.machines
+    ours = {name: each for name, each in machines.items() if each.stamp.startswith(f"{INVENTORY}:")}
+    for name, host in hosts.items():
+        machine = ours.get(name)
+        if name not in machines:
+            yield f"{name} has no Machine"
+        elif machine and machine.view.host_uuid == host.uuid:
+            shown = (machine.view.phase.lower(), machine.view.node, machine.finalizers, machine.terminating)
+            if shown != (host.state, host.node, (FINALIZER,), False):
+                yield f"Machine {name} shows {shown}"
+    for name, machine in ours.items():
+        live = name in hosts and hosts[name].uuid == machine.view.host_uuid
+        if not live and not simulation.restores:
+            yield f"Machine {name} was left behind"

@@ -1,0 +1,119 @@
+"""Promises 1 and 3, checked on every edit that a request of ours makes in Kubernetes."""
+
+from conductor.model.drain import DeletePod
+from conductor.model.machines import FINALIZER
+from conductor.model.sync import CORDON_SLOT, STAMP_SLOT
+from tests.simulation.database import INVENTORY
+from tests.simulation.promises import require, stored
+from tests.simulation.promises.consent import DELETE, DRAIN, MARK, TAKE_OVER
+
+
+class Ownership:
+    def __init__(self, rig, consent):
+        self.deleted_machines = set()  # the hosts, by uuid, whose Machine someone has deleted on purpose
+        self.late_tokens = set()  # made by a request that nobody was waiting for any more
+        self._rig, self._consent = rig, consent
+        self._seen = 0
+        self._born = {}  # the moment at which each uid appeared
+        self._made = set()  # the uids that we made
+        self._written = {}  # by uid: the slots whose present value we wrote
+        self._cordoned, self._cordoned_by_us = set(), set()  # uids: ever, and with our mark still on
+
+    def others_acted(self):
+        for edit in self._new_edits():
+            if edit.kind == "nodes" and edit.after:
+                node, before = edit.after, stored.contents(edit.before) if edit.before else {}
+                written = self._written.setdefault(node.uid, set())
+                written -= {slot for slot in written if before.get(slot) != stored.contents(node).get(slot)}
+                if not edit.before and node.value(CORDON_SLOT) == INVENTORY:
+                    self._cordoned_by_us.add(node.uid)  # It was made from a copy.
+
+    def we_acted(self, flight):
+        for edit in self._new_edits():
+            if edit.before:
+                existed = self._born[edit.before.uid] < flight.sent_at
+                require(existed, 3, f"a request hit {edit.kind}/{edit.before.name}, which is a namesake")
+            else:
+                self._made.add(edit.after.uid)
+            getattr(self, f"_check_{edit.kind}")(edit.before, edit.after, flight)
+
+    def check_removed(self, name, slot):
+        node = self._rig.cluster.nodes.get(name)
+        if node and self._consent.removed(name, slot):
+            there = slot in self._written.get(node.uid, ())
+            require(not there, 1, f"the removal of {slot} was reported synced, but {name} still has ours")
+
+    def machine_deletion_accepted(self, name):
+        meant = self._rig.known_hosts[name].uuid in self.deleted_machines
+        require(meant, 3, f"{name} is being deleted, though nobody deleted its Machine")
+        self._consent.delete(name)
+
+    def _new_edits(self):
+        edits, self._seen = self._rig.cluster.edits[self._seen :], len(self._rig.cluster.edits)
+        for edit in edits:
+            if edit.after:
+                self._born.setdefault(edit.after.uid, self._rig.moment)
+                if edit.kind == "nodes" and edit.after.cordoned:
+                    self._cordoned.add(edit.after.uid)
+        return edits
+
+    def _check_nodes(self, before, after, flight):
+        name = before.name
+
+        def permitted(subject, value=True):
+            return self._consent.permits(name, subject, value, flight.sent_at)
+
+        stamp = before.value(STAMP_SLOT) or f"{INVENTORY}:"
+        if after is None:
+            drained = before.uid in self._cordoned and permitted(DELETE, "cordoned")
+            require(drained or permitted(DELETE, "any"), 3, f"we deleted Node {name} unasked")
+            return
+        require(
+            stamp.startswith(f"{INVENTORY}:") or permitted(TAKE_OVER), 3, f"{name} has a stranger's stamp"
+        )
+
+        old, new = stored.contents(before), stored.contents(after)
+        for slot in sorted(slot for slot in {*old, *new} if old.get(slot) != new.get(slot)):
+            value = new.get(slot)
+            if slot in (STAMP_SLOT, CORDON_SLOT):
+                require(value is None or permitted(MARK), 3, f"we marked {name}, which is no host")
+            elif not permitted(slot, value):
+                require(not (value and self._consent.removed(name, slot)), 1, f"we put {slot} back on {name}")
+                require(False, 3, f"we changed {slot} on {name} from {old.get(slot)} to {value} unasked")
+            written = self._written.setdefault(before.uid, set())
+            (written.discard if value is None else written.add)(slot)
+
+        if after.cordoned and not before.cordoned:
+            require(permitted(DRAIN, "gently"), 3, f"we cordoned {name} unasked")
+            self._cordoned_by_us.add(before.uid)
+        elif before.cordoned and not after.cordoned:
+            require(before.uid in self._cordoned_by_us, 3, f"we lifted someone else's cordon on {name}")
+        if after.value(CORDON_SLOT) is None:
+            self._cordoned_by_us.discard(before.uid)
+
+    def _check_pods(self, before, _after, flight):
+        pod, name = before.pod, before.node_name
+        require(not pod.mirror and pod.controller != "DaemonSet", 3, f"we removed {pod}, which must stay")
+        lossy = not pod.finished and (pod.controller is None or pod.local_storage)
+        how = "by force" if lossy or isinstance(flight.request, DeletePod) else "gently"
+        # An eviction cannot be fenced, so it is enough that it was permitted when it left.
+        permitted = self._consent.permitted_then(name, DRAIN, how, flight.sent_at)
+        require(permitted, 3, f"we removed {pod}, though nobody asked to drain {name} {how}")
+
+    def _check_tokens(self, before, after, flight):
+        require(not before or before.uid in self._made, 3, "we changed a token that someone else made")
+        if not before and not (flight.awaited and flight.sender is self._rig.newest and flight.sender.engine):
+            self.late_tokens.add(after.uid)
+
+    def _check_machines(self, before, after, _flight):
+        if before is None:
+            return
+        require(before.uid in self._made, 3, f"we changed Machine {before.name}, which someone else made")
+        lost = set(before.finalizers) - set(after.finalizers if after else ()) - {FINALIZER}
+        require(not lost, 3, f"we took someone else's finalizer off Machine {before.name}")
+        if not before.terminating and (after is None or after.terminating):
+            host = stored.hosts(self._rig.database).get(before.name)
+            live = host and host.uuid == before.view.host_uuid and host.state != "forgetting"
+            require(
+                not live or self._rig.restores, 3, f"we deleted the Machine of {before.name}, a live host"
+            )

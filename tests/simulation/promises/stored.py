@@ -1,0 +1,46 @@
+"""What the database holds, read with plain SQL."""
+
+import json
+from collections import namedtuple
+
+from conductor.model.entries import Kind, Slot
+
+StoredHost = namedtuple(
+    "StoredHost", "name uuid state conflict sync node join wiped join_lapsed spent_tokens"
+)
+StoredEvent = namedtuple("StoredEvent", "id request_id action host slot new")
+
+
+def hosts(database):
+    query = """SELECT hostname, uuid, state, conflict, sync, node, "join", wiped, join_lapsed, spent_tokens
+        FROM hosts ORDER BY id"""
+    return {
+        row[0]: StoredHost(*row[:6], json.loads(row[6] or "null"), *row[7:9], json.loads(row[9]))
+        for row in database.rows(query)
+    }
+
+
+def entries(database):
+    """By host and slot. A removal that is still on its way has the value None."""
+    found = {name: {} for (name,) in database.rows("SELECT hostname FROM hosts")}
+    query = "SELECT hostname, kind, key, effect, value FROM entries JOIN hosts ON hosts.id = host_id"
+    for name, kind, key, effect, value in database.rows(query):
+        found[name][Slot(Kind(kind), key, effect)] = value
+    return found
+
+
+def events(database, after):
+    query = "SELECT id, request_id, action, host, kind, key, new FROM history WHERE id > ? ORDER BY id"
+    return [
+        StoredEvent(*row[:4], row[4] and Slot.parse(Kind(row[4]), row[5]), row[6])
+        for row in database.rows(query, after)
+    ]
+
+
+def contents(node):
+    """A Node's labels, annotations and taints, by slot."""
+    return {
+        **{Slot(Kind.LABEL, key): value for key, value in node.labels.items()},
+        **{Slot(Kind.ANNOTATION, key): value for key, value in node.annotations.items()},
+        **{Slot(Kind.TAINT, taint.key, taint.effect): taint.value for taint in node.taints},
+    }

@@ -1,0 +1,107 @@
+"""Running a seed, and telling what went wrong."""
+
+import contextlib
+import logging
+import signal
+import traceback
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from conductor.model.nodes import Node
+from conductor.model.sync import PatchNode
+from tests.simulation.conductors import Unsettled
+from tests.simulation.promises import Broken
+from tests.simulation.simulation import STEPS, Simulation
+
+_CPU_SECONDS = 60  # for one seed, which needs a fraction of one
+
+
+@dataclass
+class Result:
+    seed: int
+    trace: list
+    broken: Broken | None
+
+    def lines(self):
+        return [f"{seconds:8.2f} {' '.join(map(_brief, words))}" for seconds, *words in self.trace]
+
+    def report(self, last=40):
+        again = f"Replay it with: python -m tests.simulation --replay {self.seed}"
+        return "\n".join([*self.lines()[-last:], f"Seed {self.seed}: {self.broken}", again])
+
+
+def run(seed, skipped=frozenset(), kind=Simulation):
+    with _internal_errors() as errors, _bounded(errors), kind(seed) as simulation:
+        broken = None
+        try:
+            simulation.play(skipped)
+        except Broken as error:
+            broken = error
+        except Unsettled as error:
+            broken = Broken(0, str(error))
+        except Exception:  # noqa: BLE001 - it is reported with its seed
+            broken = Broken(0, traceback.format_exc())
+    return Result(seed, simulation.trace, Broken(0, errors[0]) if errors else broken)
+
+
+def shrink(result):
+    """Leave out every step that the failure does not need."""
+    skipped = frozenset()
+    for size in (32, 16, 8, 4, 2, 1, 1):
+        for start in range(0, STEPS, size):
+            if (fewer := skipped | set(range(start, start + size))) != skipped:
+                other = run(result.seed, fewer)
+                if other.broken and str(other.broken)[:28] == str(result.broken)[:28]:
+                    result, skipped = other, fewer
+    return result
+
+
+@contextlib.contextmanager
+def _internal_errors():
+    """The engine survives its own faults and only logs them, so the log is where to look."""
+    errors = []
+    handler = logging.Handler()
+    handler.addFilter(lambda record: record.exc_info or record.name == "asyncio")
+    handler.emit = lambda record: errors.append(handler.format(record))
+    logging.root.addHandler(handler)
+    logging.disable(logging.WARNING)
+    try:
+        yield errors
+    finally:
+        logging.disable(logging.NOTSET)
+        logging.root.removeHandler(handler)
+
+
+@contextlib.contextmanager
+def _bounded(errors):
+    """For a loop that never awaits, which no count of passes can see."""
+
+    def interrupt(*_):
+        errors.append("a turn never ends, at\n" + "".join(traceback.format_stack(limit=6)))
+        raise Unsettled
+
+    previous = signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _CPU_SECONDS, 1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
+
+
+def _brief(thing):
+    if isinstance(thing, Node):
+        return f"{thing.name}/{thing.uid}@{thing.version}"
+    if isinstance(thing, Struct):
+        names = [
+            name for name in thing.__struct_fields__ if not (isinstance(thing, PatchNode) and name == "drift")
+        ]
+        values = {name: getattr(thing, name) for name in names}
+        given = (
+            f"{name}={_brief(value)}"
+            for name, value in values.items()
+            if value or (name == "cordoned" and value is False)
+        )
+        return f"{type(thing).__name__}({', '.join(given)})"
+    return str(sorted(thing) if isinstance(thing, frozenset) else thing)

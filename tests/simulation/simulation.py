@@ -1,0 +1,210 @@
+"""One run. A seed chooses the cluster, the commands and the faults; then the faults stop."""
+
+import contextlib
+from datetime import timedelta
+from random import Random
+
+from conductor.model.commands.control import Resume
+from conductor.model.commands.hosts import AdoptHosts
+from conductor.model.commands.lifecycle import PrepareJoin
+from conductor.model.join import ExtendToken
+from tests.simulation import faults, operators, outsiders
+from tests.simulation.checked import CheckedRig
+from tests.simulation.promises import convergence, require, stored
+
+STEPS = 120
+AUDIT_INTERVAL = 20
+PATIENCE = 300  # virtual seconds for everything to converge
+
+
+def _swarm(random, weights, chance=0.65):
+    """Each run leaves some things out and overdoes others, which finds more than an even mix does."""
+    return {
+        each: weight * random.choice((0.5, 1, 3))
+        for each, weight in weights.items()
+        if random.random() < chance
+    }
+
+
+def _choose(random, weights):
+    return random.choices(list(weights), list(weights.values()))[0]
+
+
+class Simulation(CheckedRig):
+    def __init__(self, seed):
+        random = Random(seed)
+        super().__init__(
+            audit={"interval": AUDIT_INTERVAL},
+            conductor={"poll_interval": 10, "lease_ttl": 30},
+            kubernetes={"workers": random.choice((5, 16))},
+            lifecycle={"token_lifetime": 60, "drain_deadline": 20, "join_limit": random.choice((50, 86_400))},
+        )
+        self.seed, self.step = seed, 0
+        self.names = operators.NAMES[: random.choice((1, 2, 2, 3))]
+        self.stragglers = []  # flights that arrive when a step says so
+        self.stalled = {}  # the step at which a watch or a conductor goes on
+        self._lose_wake = False
+        self._commands = _swarm(random, operators.COMMANDS, 0.8) or operators.COMMANDS
+        self._acts = _swarm(random, outsiders.ACTS)
+        self._faults = _swarm(random, faults.FAULTS) | _swarm(random, faults.RARE_FAULTS, 0.15)
+        self._fates = _swarm(random, faults.FATES)
+        self._ill_fated = random.choice((0.05, 0.2, 0.4)) if self._fates else 0
+        self._moves = {
+            self._flow: random.choice((30, 60)),
+            self._command: 18,
+            self._outsider: random.choice((4, 15)) * bool(self._acts),
+            self._fault: random.choice((3, 10)) * bool(self._faults),
+            self._straggle: random.choice((2, 8)),
+            self._client_gives_up: 2,
+            self._wait: 6,
+        }
+        if random.random() < 0.6:
+            self.cluster.install_crd()
+        for name in self.names:
+            self.cluster.add_node(name, labels=random.choice(({}, {"b": "x", "theirs": "1"})))
+            outsiders.run_pods(self, random)
+        if random.random() < 0.8:
+            self.submit(self.order(AdoptHosts(all=True)))
+
+    def play(self, skipped=frozenset()):
+        """Each step draws from a generator of its own, so the others mean much the same without it."""
+        for self.step in range(STEPS):
+            if self.step not in skipped:
+                random = Random(self.seed * STEPS + self.step)
+                self._keep_office()
+                _choose(random, self._moves)(random)
+        self._converge()
+
+    def wake(self):
+        if not self._lose_wake:
+            for conductor in self.conductors:
+                conductor.wake()
+
+    def _keep_office(self):
+        if not self.conductors or self.conductors[-1] is not self.newest:
+            self.start()
+
+    def _running(self, thing):
+        return self.stalled.get(thing, 0) <= self.step
+
+    # Moves
+
+    def _flow(self, random):
+        """Replies and events arrive, in any order, and each conductor with something to do takes a turn."""
+        arrivals = [*self.flights, *((c, w) for c in self.conductors for w in (c.nodes, c.machines))]
+        for each in random.sample(arrivals, len(arrivals)):
+            if random.random() < 0.15:
+                continue
+            if not isinstance(each, tuple):
+                self.land(each)
+                self.answer(each)
+            elif self._running(each[1]):
+                each[1].read()
+                each[0].hear(each[1], random.choice((1, None, None)))
+        for conductor in random.sample(self.conductors, len(self.conductors)):
+            if self._running(conductor) and (conductor.inbox or conductor.due <= self.clock.seconds):
+                sent = len(self.flights)
+                self.turn(conductor)
+                for flight in self.flights[sent:]:
+                    if random.random() < self._ill_fated * (1 if flight.request.writes else 0.5):
+                        fate = _choose(random, self._fates)
+                        self.note("fault:", fate.__name__.replace("_", " "), "of", flight.request)
+                        fate(self, flight, random)
+        self.clock.seconds += random.choice((0, 0.01, 0.1, 0.3))
+
+    def _command(self, random):
+        order = self.order(
+            _choose(random, self._commands)(self, random),
+            sender=random.choice(("alice", "bob")),
+            detached=random.random() < 0.4,
+            keyed=random.random() < 0.3,
+            dry_run=random.random() < 0.05,
+            deadline=self.now() + timedelta(seconds=0.5) if random.random() < 0.05 else None,
+        )
+        with self._bad_luck(random):
+            self.submit(order)
+        if random.random() < 0.5:
+            self._flow(random)
+
+    def _client_gives_up(self, random):
+        """It sends its command again under the same key, or has it withdrawn."""
+        if orders := list(self.commands.orders.values())[-3:]:
+            order = random.choice(orders)
+            with self._bad_luck(random):
+                if order.envelope.idempotency_key and random.random() < 0.7:
+                    self.note(order.envelope.caller.request_id, "is sent again")
+                    self.submit(order)
+                elif order.acknowledged:
+                    self.withdraw(order)
+
+    @contextlib.contextmanager
+    def _bad_luck(self, random):
+        self._lose_wake = random.random() < 0.05
+        with contextlib.ExitStack() as stack:
+            if random.random() < 0.05:
+                self.note(
+                    "fault: the database fails a client:", how := random.choice(faults.DATABASE_FAILURES)
+                )
+                stack.enter_context(self.database.failing(how, random.randrange(3)))
+            yield
+        self._lose_wake = False
+
+    def _outsider(self, random):
+        if what := _choose(random, self._acts)(self, random):
+            self.note("someone", what)
+
+    def _fault(self, random):
+        if what := _choose(random, self._faults)(self, random):
+            self.note("fault:", what)
+
+    def _straggle(self, random):
+        if self.stragglers:
+            self.flights.append(flight := self.stragglers.pop(random.randrange(len(self.stragglers))))
+            self.land(flight)
+            self.answer(flight)
+
+    def _wait(self, random):
+        self.clock.seconds += random.choice((0.3, 1, 1, 3, 3, 12, 35))
+        self.cluster.clean_tokens()
+
+    # The end
+
+    def _converge(self):
+        self.note("the faults stop")
+        self.database_failure = None
+        self._keep_office()
+        for conductor in self.conductors[:-1]:
+            self.crash(conductor)
+        for flight in self.stragglers:
+            self.time_out(flight)
+        self.pass_time(1)
+        self.flights += self.stragglers
+
+        end, pause = self.clock.seconds + PATIENCE, 1
+        while True:
+            outsiders.clear_the_way(self)
+            self.settle()
+            self._do_the_operators_part()
+            self.pass_time(pause)
+            if not (left := list(convergence.differences(self))) and self._stays_quiet():
+                return
+            require(self.clock.seconds < end, 4, "; ".join(left) or f"writes go on: {self.writes[-1]}")
+            pause = min(2 * pause, 15)
+
+    def _stays_quiet(self):
+        """Through a whole audit. Only a token that is still awaited may be extended."""
+        sent = len(self.writes)
+        self.pass_time(AUDIT_INTERVAL + 1)
+        quiet = all(isinstance(request, ExtendToken) for request in self.writes[sent:])
+        return quiet and not self.consent.paused and not any(convergence.differences(self))
+
+    def _do_the_operators_part(self):
+        """Only what the conductor says that it is waiting for."""
+        commands = [Resume()] if self.consent.paused else []
+        for host in stored.hosts(self.database).values():
+            if host.conflict:
+                commands.append(AdoptHosts(names=(host.name,), take_over=True))
+            elif host.state == "unlocking" and host.join_lapsed:
+                commands.append(PrepareJoin(host.name))
+        for command in commands:
+            self.submit(self.order(command))
