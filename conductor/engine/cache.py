@@ -24,7 +24,7 @@ class Cache(Generic[T]):
 
     def fill(self, items: Iterable[T] | None) -> None:
         """Start over from a list, or from knowing nothing."""
-        before = self.items
+        before: dict[str, T] = self.items
         self.listed = items is not None
         self.items = {item.name: item for item in items or () if item.uid not in self._gone}
         for name in (*before, *self.items):

@@ -183,7 +183,7 @@ def test_uninstall_is_refused_until_the_ledger_is_empty(rig):
     rig.do(API)
     with (
         rig.database.reading() as connection,
-        pytest.raises(Refused, match="load-balancer api.*cloud teardown"),
+        pytest.raises(Refused, match=r"load-balancer api.*cloud teardown"),
     ):
         check_empty(connection)
     rig.do(TEARDOWN)
