@@ -46,6 +46,8 @@ def command(method: str, path: str, kind: type[Command]) -> Route:
     omitted = ("host", "selector", "all", "keys") if "{host}" in path else in_path(path)
 
     def answer(exchange: Exchange) -> Receipt:
+        if in_query and exchange.body(dict[str, Any]):
+            raise Invalid("DELETE takes no body; give its fields in the query string")
         query: dict[str, Any] = {**exchange.request.params}
         own = [name for name in query if in_query and name not in Terms.__struct_fields__]
         fields = {name: query.pop(name) for name in own} if in_query else exchange.body(dict[str, Any])
@@ -76,6 +78,8 @@ def follow(exchange: Exchange) -> Receipt:
 
 
 def withdraw(exchange: Exchange) -> Receipt:
+    if exchange.request.params:
+        raise Invalid("a withdrawal takes no parameters, and has no dry run")
     desk = exchange.backend.desk
     return desk.withdraw(desk.receipt(exchange.path["id"]).id)
 

@@ -97,4 +97,4 @@ def _detail(name: str, value: Any) -> str | None:
         return None
     if name == "personality" and value not in PERSONALITIES:
         raise Invalid(f"personality {quoted(str(value))} must be one of {', '.join(PERSONALITIES)}")
-    return str(value).lower() if name == "mgmt_mac" else str(value)
+    return str(value).lower().replace("-", ":") if name == "mgmt_mac" else str(value)

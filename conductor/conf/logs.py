@@ -1,7 +1,6 @@
 """One record, one line, whatever text it quotes."""
 
 import logging
-import textwrap
 from typing import Any
 
 from oslo_config import cfg
@@ -15,12 +14,15 @@ class _OneLine(logging.Formatter):
     """oslo.log's formatter would also append, unescaped, whichever exception is being handled."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        line = super().formatMessage(record)
-        return line if line.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+        return _escaped(super().formatMessage(record))
 
     def formatException(self, ei: Any) -> str:
         # Indented, so that no line of an exception's message passes for a record.
-        return textwrap.indent(super().formatException(ei), "    ")
+        return "\n".join(f"    {_escaped(line)}" for line in super().formatException(ei).split("\n"))
+
+
+def _escaped(line: str) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
 
 
 def keep_to_one_line(conf: cfg.ConfigOpts) -> None:

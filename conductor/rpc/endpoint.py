@@ -13,7 +13,7 @@ from msgspec import Struct
 from oslo_config import cfg
 from oslo_utils import versionutils
 
-from conductor.model import decoding
+from conductor.model import decoding, syntax
 from conductor.model.cloud.views import OneBalancer
 from conductor.model.commands import COMMANDS
 from conductor.model.commands.base import Command
@@ -61,6 +61,9 @@ class _OfHost(_Nothing, frozen=True):
 
 class _OfCommand(_Nothing, frozen=True):
     command_id: str
+
+    def __post_init__(self) -> None:
+        syntax.check_text("a command's id", self.command_id)
 
 
 class _OfJoin(_OfHost, frozen=True):

@@ -38,7 +38,7 @@ class Line:
         self._reached = False
 
     def call(self, context: Json, method: str, arguments: Json, timeout: float) -> Any:
-        if not self._reached:
+        if not self._reached and self._client.can_send_version():
             # The first call sets up a queue for replies, and waits for the broker to do so without end.
             self.ping(timeout)
         client = self._client.prepare(timeout=timeout)

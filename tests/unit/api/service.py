@@ -1,0 +1,83 @@
+"""The real HTTP server, store and engine in this process, with a cluster that never answers."""
+
+import contextlib
+import threading
+
+import sqlalchemy as sa
+from oslo_policy import opts as policy_options
+
+from api import access, app
+from api.exchange import Backend
+from api.server import Server
+from conductor import conf as configuration
+from conductor.engine.runner import Runner
+from conductor.joining import Joining
+from conductor.model.observations import ClusterLost
+from conductor.model.requests import Failure
+from conductor.program import FinalNews
+from conductor.store import schema, tables
+from conductor.store.database import Database
+from conductor.store.desk import Desk
+from conductor.store.reads import Reads
+from conductor.store.tokens import Role, Tokens
+from tests.testbed.deployment_client import ApiClient
+
+
+class UnreachableCluster:
+    def watch(self, report, stopping):
+        report(ClusterLost("the cluster cannot be reached"))
+
+    def perform(self, request):
+        raise Failure("the cluster cannot be reached")
+
+
+class LocalService(contextlib.ExitStack):
+    """`options` are those of [api]."""
+
+    def __init__(self, directory, *, conductor=True, **options):
+        super().__init__()
+        self.directory = directory
+        self.conf = configuration.defaults()
+        self.conf([], default_config_files=[], default_config_dirs=[])
+        policy_options.set_defaults(self.conf, policy_file=str(directory / "policy.yaml"))
+        self.conf.set_override("state_dir", str(directory))
+        for name, value in ({"bind": "127.0.0.1:0", "threads": 16} | options).items():
+            self.conf.set_override(name, value, "api")
+        self.database = Database.configured(self.conf)
+        self.callback(self.database.close)
+        schema.sync(self.database)
+
+        news, cluster = FinalNews(), UnreachableCluster()
+        self._runner = Runner(self.conf, self.database, cluster, news)
+        self.desk = Desk(self.database, self.conf, lambda _id: self._runner.wake(), news)
+        self.reads, self.tokens = Reads(self.database), Tokens(self.database)
+        self.joining = Joining(self.desk, self.database, cluster)
+        backend = Backend(self.conf, self.desk, self.reads, self.joining.config)
+        server = Server(self.conf, app.build(backend, access.by_token(self.tokens), lambda: None))
+        server.expiration_interval = 0.02  # which is also how long it takes to stop
+        self.url, self.port = server.url, server.bind_addr[1]
+        self._in_thread(server.serve, server.stop)
+        self.callback(news.end)
+        self.admin = self.client(self.tokens.create("alice", Role.ADMIN))
+        self.reader = self.client(self.tokens.create("rita", Role.READER))
+        if conductor:
+            self.start_conductor()
+
+    def client(self, token):
+        client = ApiClient(self.url, token)
+        self.callback(client.close)
+        return client
+
+    def start_conductor(self):
+        self._in_thread(lambda: self._runner.run(lambda _active: None), self._runner.stop)
+
+    def commands(self):
+        """Every row of the journal."""
+        with self.database.reading() as connection:
+            return connection.execute(sa.select(tables.journal).order_by("position")).all()
+
+    def _in_thread(self, run, stop):
+        thread = threading.Thread(target=run)
+        thread.start()
+        self.callback(thread.join)
+        self.callback(stop)

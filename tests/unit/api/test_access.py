@@ -1,0 +1,102 @@
+"""Tokens and policy, on every route."""
+
+import logging
+import re
+import stat
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from api.policy import list_rules
+from api.routes import ROUTES
+from conductor.model.commands import COMMANDS
+from conductor.model.errors import Invalid, NotFound, Refused
+from conductor.store import schema
+from conductor.store.database import Database
+from conductor.store.tokens import Role, Tokens
+
+
+def statuses(client, routes):
+    return {
+        (route.method, route.path): client.send(route.method, re.sub(r"\{.*?\}", "x", route.path)).status
+        for route in routes
+    }
+
+
+@pytest.mark.parametrize("token", [None, "wrong", "é" * 64])
+def test_no_route_answers_a_stranger(service, token):
+    assert set(statuses(service.client(token), ROUTES).values()) == {401}
+    assert service.commands() == []
+
+
+def test_a_reader_can_use_every_get_and_nothing_else(service):
+    for (method, path), status in statuses(service.reader, ROUTES).items():
+        assert status in ((200, 400, 404) if method == "GET" else (403,)), (method, path)
+    assert service.commands() == []
+
+
+def test_the_healthcheck_needs_no_token(service):
+    assert service.client(None).is_healthy()
+
+
+def test_every_command_has_a_route_and_a_rule_for_admins():
+    checks = {rule.name: rule.check_str for rule in list_rules()}
+    for name in COMMANDS.keys() - {"prepare_join"} | {"join_config"}:
+        assert checks[name] == "rule:admin"
+
+
+def test_a_policy_file_changes_who_may_do_what_in_both_apis(serve, tmp_path):
+    (tmp_path / "policy.yaml").write_text('add_host: "role:reader"\nlock_host: "!"\n')
+    service = serve()
+    assert service.reader.post("hosts", {"hostname": "w1"})["state"] == "applied"
+    assert service.admin.send("POST", "hosts/w1/lock").status == 403
+    lock = [{"op": "replace", "path": "/action", "value": "lock"}]
+    assert service.admin.send("PATCH", "/v1/ihosts/w1", lock).status == 403
+
+
+def test_a_token_works_from_its_creation_to_its_revocation(service):
+    client = service.client(service.tokens.create("carol", Role.ADMIN))
+    assert client.post("hosts", {"hostname": "w1"})["actor"] == "carol"
+    service.tokens.revoke("carol")
+    assert client.send("GET", "status").status == 401
+    assert [token.name for token in service.tokens.list()] == ["alice", "rita"]
+
+
+def test_token_names_are_unique_printable_and_not_the_conductors(service):
+    with pytest.raises(Refused, match="already"):
+        service.tokens.create("alice", Role.READER)
+    for name in ("", "conductor", "a\nb"):
+        with pytest.raises(Invalid):
+            service.tokens.create(name, Role.READER)
+    with pytest.raises(NotFound):
+        service.tokens.revoke("nobody")
+
+
+def test_a_token_reaches_neither_the_database_nor_the_debug_log(service, caplog):
+    caplog.set_level(logging.DEBUG)
+    service.admin.post("hosts", {"hostname": "w1"})
+    service.client("a-mistyped-secret").send("GET", "status")
+    stored = b"".join(path.read_bytes() for path in service.directory.glob("inventory.db*"))
+    assert b"alice" in stored
+    assert service.admin.token.encode() not in stored
+    assert "alice" in caplog.text
+    assert service.admin.token not in caplog.text
+    assert "a-mistyped-secret" not in caplog.text
+
+
+def test_of_many_apis_that_start_together_one_writes_the_first_token(tmp_path):
+    databases = [Database(f"sqlite:///{tmp_path}/inventory.db") for _ in range(6)]
+    schema.sync(databases[0])
+    path = tmp_path / "admin.token"
+    with ThreadPoolExecutor(6) as threads:
+        assert sum(threads.map(lambda database: Tokens(database).create_first(path), databases)) == 1
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert Tokens(databases[0]).find(path.read_text().strip()).role is Role.ADMIN
+
+
+def test_a_first_token_that_cannot_be_written_is_not_stored(tmp_path):
+    database = Database(f"sqlite:///{tmp_path}/inventory.db")
+    schema.sync(database)
+    with pytest.raises(Refused, match="cannot be written"):
+        Tokens(database).create_first(tmp_path / "missing" / "admin.token")
+    assert Tokens(database).list() == []

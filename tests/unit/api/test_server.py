@@ -1,0 +1,134 @@
+"""Clients that are slow, many, or frame their bodies oddly."""
+
+import contextlib
+import logging
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from api.server import Server
+from conductor.model.errors import Invalid
+from tests.testbed import wait_for
+from tests.testbed.certificates import Certificates
+from tests.testbed.deployment_client import ApiClient
+
+
+def connect(service, data=b""):
+    connection = socket.create_connection(("127.0.0.1", service.port), timeout=20)
+    connection.sendall(data)
+    return connection
+
+
+def head(service, *headers):
+    lines = [
+        "POST /api/v1/hosts HTTP/1.1",
+        "Host: x",
+        f"X-Auth-Token: {service.admin.token}",
+        *headers,
+        "",
+        "",
+    ]
+    return "\r\n".join(lines).encode()
+
+
+def test_chunked_bodies_are_read_and_leave_the_connection_usable(http):
+    for name in (b"w1", b"w2"):
+        http.post("hosts", iter([b'{"hostname"', b': "', name, b'"}']))
+    assert len(http.list("hosts")) == 2
+
+
+def test_the_body_limit_is_exact_and_holds_for_chunks_too(serve):
+    http = serve(max_body_size=2048).admin
+    assert http.send("POST", "pause", b"{}".ljust(2048)).status == 200
+    assert http.send("POST", "pause", b"{}".ljust(2049)).status == 413
+    assert http.send("POST", "pause", iter([b" " * 65_536] * 100)).status == 413
+
+
+def test_a_huge_declared_body_is_refused_without_waiting_for_it(service):
+    with connect(service, head(service, f"Content-Length: {2**40}")) as connection:
+        assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+@pytest.mark.parametrize(
+    ("header", "body"),
+    [
+        ("Content-Length: -1", b"{}"),
+        ("Content-Length: 30", b'{"hostname": "w1"}'),
+        ("Transfer-Encoding: chunked", b"zz\r\n{}\r\n0\r\n\r\n"),
+        ("Transfer-Encoding: chunked", b"-2\r\n\r\n0\r\n\r\n"),
+        ("Transfer-Encoding: chunked", b"2\r\n{}\r\n"),
+    ],
+)
+def test_a_body_that_is_cut_short_or_badly_framed_stores_nothing(service, header, body):
+    with connect(service, head(service, header) + body) as connection:
+        connection.shutdown(socket.SHUT_WR)
+        assert connection.recv(12) == b"HTTP/1.1 400"
+    assert service.commands() == []
+
+
+def test_waiting_callers_leave_room_for_reads(serve):
+    service = serve(conductor=False, threads=8, command_timeout=60)
+    http = service.admin
+    pending = http.post("pause", headers={"Prefer": "respond-async"})["id"]
+    with ThreadPoolExecutor(24) as threads:
+        commands = [threads.submit(http.send, "POST", "resume") for _ in range(12)]
+        polls = [threads.submit(http.send, "GET", f"commands/{pending}", wait=60) for _ in range(12)]
+        wait_for(lambda: sum(each.done() for each in commands + polls) == 24 - 4 - 2)
+        assert http.is_healthy()
+        assert http.list("hosts") == []
+        service.start_conductor()
+    assert sorted(each.result().status for each in commands) == [200] * 4 + [429] * 8
+    assert sorted(each.result().status for each in polls) == [200] * 2 + [429] * 10
+
+
+@pytest.mark.parametrize(
+    "start", [b"", b"GET /healthcheck HTTP/1.1\r\nHo", b"POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\n{"]
+)
+def test_clients_that_stall_do_not_keep_others_out(serve, start):
+    service = serve(threads=8)
+    with contextlib.ExitStack() as stalled:
+        for _ in range(12):
+            stalled.enter_context(connect(service, start))
+        # Its timeout is shorter than the server's own for a silent client.
+        with connect(service, b"GET /healthcheck HTTP/1.1\r\nHost: x\r\n\r\n") as connection:
+            assert connection.recv(12) == b"HTTP/1.1 200"
+
+
+def test_tls_is_served_while_another_client_stalls_its_handshake(serve, tmp_path):
+    certificates = Certificates(tmp_path)
+    service = serve(tls_cert_file=str(certificates.server), tls_key_file=str(certificates.server_key))
+    with (
+        connect(service) as silent,
+        contextlib.closing(ApiClient(service.url, None, ca=certificates.ca)) as http,
+    ):
+        assert http.is_healthy()
+        silent.setblocking(False)
+        with pytest.raises(BlockingIOError):  # It has not timed out, so nobody waited for that.
+            silent.recv(1)
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "cause"),
+    [
+        ("bind", "6385", "must be HOST:PORT"),
+        ("bind", "127.0.0.1:99999", "must be HOST:PORT"),
+        ("bind", "http://127.0.0.1:6385", "must be HOST:PORT"),
+        ("bind", "127.0.0.1:{port}", "Address already in use$"),
+        ("tls_cert_file", "/missing.pem", "No such file"),
+        ("tls_key_file", "/key.pem", "without tls_cert_file"),
+    ],
+)
+def test_a_server_that_cannot_start_says_why(service, option, value, cause):
+    service.conf.set_override(option, value.format(port=service.port), "api")
+    with pytest.raises(Invalid, match=cause):
+        Server(service.conf, None)
+
+
+def test_plain_http_beyond_loopback_gets_a_warning(serve, caplog, monkeypatch):
+    caplog.set_level(logging.WARNING)
+    service = serve(conductor=False)
+    assert "clear text" not in caplog.text
+    monkeypatch.setattr("ipaddress.IPv4Address.is_loopback", False)
+    Server(service.conf, None).stop()
+    assert "clear text" in caplog.text
