@@ -7,6 +7,7 @@ import falcon
 from msgspec import Struct
 from oslo_config import cfg
 
+from api import bodies
 from api.access import Identity
 from conductor.model import decoding
 from conductor.model.commands.base import Command
@@ -51,9 +52,9 @@ class Exchange(Struct, frozen=True):
         return decoding.from_fields({**self.request.params}, into, from_text=True)
 
     def data(self) -> bytes:
-        limit = self.backend.conf.api.max_body_size
+        limit = bodies.limit(self.request.path, self.backend.conf.api.max_body_size)
         if (self.request.content_length or 0) > limit:
-            raise TooLarge(f"the body is larger than {limit:,} bytes, which is [api] max_body_size")
+            raise TooLarge(f"the body is larger than {limit:,} bytes; [api] max_body_size can allow more")
         return self.request.bounded_stream.read()
 
     def body(self, into: type[T], empty: str = "{}") -> T:

@@ -1,20 +1,21 @@
 """cheroot, arranged so that slow clients cannot keep others out."""
 
 import contextlib
-import io
 import ipaddress
 import logging
 import socket
 import ssl
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
-from cheroot import errors, server, wsgi
+from cheroot import server, wsgi
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 from oslo_config import cfg
 
+from api import bodies
 from conductor.conf import addresses
 from conductor.model.errors import Invalid
 from conductor.model.words import one_line
@@ -22,6 +23,7 @@ from conductor.model.words import one_line
 LOG = logging.getLogger(__name__)
 
 _SLOW = 1.0  # seconds for which a client may hold a thread that another is waiting for
+_IN_MEMORY = 256 * 1024
 _DISCARD = 64 * 1024 * 1024  # how much of an oversized body is read, so that its sender gets to see the 413
 
 
@@ -46,40 +48,42 @@ class _Gateway(wsgi.Gateway_10):
 
     def respond(self) -> None:
         request = self.req
-        try:
-            self.env["wsgi.input"], self.env["CONTENT_LENGTH"] = self._body(request.server.body_limit)
-        except (ValueError, errors.MaxSizeExceeded):
-            request.close_connection = True
-            request.simple_response("400 Bad Request", "The body is cut short or badly framed.")
-            request.sent_headers = True
-            return
-        request.server.awaited.pop(request.conn, None)
-        super().respond()
+        # Its sender is not yet known, so a large body gets no memory.
+        with tempfile.SpooledTemporaryFile(_IN_MEMORY) as body:
+            try:
+                size = self._receive(body, bodies.limit(self.env["PATH_INFO"], request.server.body_limit))
+            except ValueError:
+                request.simple_response("400 Bad Request", "The body is cut short or badly framed.")
+                request.close_connection = request.sent_headers = True
+                return
+            body.seek(0)
+            self.env["wsgi.input"], self.env["CONTENT_LENGTH"] = body, str(size)
+            request.server.awaited.pop(request.conn, None)
+            super().respond()
 
     def start_response(self, *arguments: Any, **keywords: Any) -> Any:
         self.req.server.awaited[self.req.conn] = time.monotonic()
         return super().start_response(*arguments, **keywords)
 
-    def _body(self, limit: int) -> tuple[io.BytesIO, str]:
+    def _receive(self, body: IO[bytes], limit: int) -> int:
+        """Keeps no more than `limit`, and returns the whole size, by which the application refuses it."""
         request = self.req
         declared = 0 if request.chunked_read else int(request.inheaders.get(b"Content-Length", 0))
         if declared < 0:
             raise ValueError
         if declared > limit + _DISCARD:
             request.close_connection = True
-            return io.BytesIO(), str(declared)
-        body, size = io.BytesIO(), 0
-        for piece in (
-            _chunks(request.conn.rfile) if request.chunked_read else _pieces(request.rfile, declared)
-        ):
+            return declared
+        size = 0
+        pieces = _chunks(request.conn.rfile) if request.chunked_read else _pieces(request.rfile, declared)
+        for piece in pieces:
             size += len(piece)
             if size <= limit:
                 body.write(piece)
             elif size > limit + _DISCARD:
                 request.close_connection = True
                 break
-        body.seek(0)
-        return body, str(size)
+        return size
 
 
 def _pieces(stream: Any, size: int) -> Iterator[bytes]:

@@ -72,6 +72,10 @@ class Reads:
         with self._database.reading() as connection:
             return find_host(connection, reference, bare=True, id_first=id_first)
 
+    def whole_hosts(self) -> list[Host]:
+        with self._database.reading() as connection:
+            return inventory.load_hosts(connection)
+
     def bare_hosts(self) -> list[Host]:
         with self._database.reading() as connection:
             return inventory.load_hosts(connection, bare=True)

@@ -24,6 +24,8 @@ from tests.testbed.deployment_client import ApiClient
 
 
 class UnreachableCluster:
+    name = "unreachable"
+
     def watch(self, report, stopping):
         report(ClusterLost("the cluster cannot be reached"))
 
