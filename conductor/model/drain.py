@@ -80,7 +80,8 @@ def plan(pods: Iterable[Pod], drain: Drain, node_ready: bool, now: datetime) -> 
             result.skipped.append(pod)
         elif pod.due_gone_at:
             overstayed = now > pod.due_gone_at + OVERSTAY
-            if not (drain.powered_off or (drain.force and (overstayed or not node_ready))):
+            impatient = drain.force or drain.powered_off or drain.again
+            if not (impatient and (overstayed or not node_ready)):
                 result.terminating.append(_why_lingering(pod, node_ready, overstayed))
         elif not drain.force and (loss := _loss(pod)):
             result.blockers.append(f"{pod} {loss}; only --force deletes it")
@@ -111,8 +112,9 @@ def preview(result: DrainPlan, budgets: list[Budget], force: bool) -> list[str]:
             continue
         for guard in guards:
             left[pod.namespace, guard.name] -= 1
+        loss = f", which {_loss(pod)}" if _loss(pod) else ""
         wait = f", then wait for finalizer {listed(pod.finalizers)}" if pod.finalizers else ""
-        lines.append(f"would evict {pod}{wait}")
+        lines.append(f"would evict {pod}{loss}{wait}")
     lines += [f"would block: {blocker}" for blocker in result.blockers]
     lines += [f"would wait: {reason}" for reason in result.terminating]
     if result.skipped:

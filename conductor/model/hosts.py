@@ -31,6 +31,7 @@ class Drain(Struct, frozen=True):
     force: bool = False
     powered_off: bool = False
     then_delete: bool = False
+    again: bool = False  # the host was locked already, perhaps by a force that gave up on some pods
 
     @classmethod
     def starting(cls, now: datetime, seconds: float) -> "Drain":
@@ -106,6 +107,11 @@ class Host(Struct, frozen=True, kw_only=True):
             or self.details.get("personality") == "controller"
             or any(self.value(Slot(Kind.LABEL, key)) is not None for key in CONTROL_PLANE_LABELS)
         )
+
+    @property
+    def doomed(self) -> bool:
+        """It is to be deleted as soon as it is drained."""
+        return self.drain is not None and self.drain.then_delete
 
     @property
     def removals(self) -> list[Slot]:

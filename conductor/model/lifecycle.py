@@ -127,4 +127,7 @@ def after(name: str, state: State, trigger: Trigger) -> State:
 
 
 def refusal(name: str, state: State, verb: str) -> Refused:
-    return Refused(f"cannot {verb} {name}: it is {state}; {_WAY_FORWARD.get(state, 'unlock it first')}")
+    way = _WAY_FORWARD.get(state, "unlock it first")
+    if verb == T.DELETE and allows(state, T.LOCK):
+        way += "; 'host delete --drain' deletes it as soon as it is drained"
+    return Refused(f"cannot {verb} {name}: it is {state}; {way}")

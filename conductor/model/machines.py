@@ -128,7 +128,7 @@ def undecided(host: Host, machine: Machine) -> bool:
 
 
 def deletion_runs(host: Host, machine: Machine) -> bool:
-    leaving = host.state is State.DELETING or (host.drain is not None and host.drain.then_delete)
+    leaving = host.state is State.DELETING or host.doomed
     return leaving and machine.view.host_uuid == host.uuid
 
 

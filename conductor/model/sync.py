@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from conductor.model import stamps
-from conductor.model.entries import Kind, Slot
+from conductor.model.entries import OUT_OF_SERVICE, Kind, Slot
 from conductor.model.header import Header
 from conductor.model.hosts import Host, NodeState
 from conductor.model.lifecycle import CORDONED, State
@@ -112,6 +112,8 @@ def plan(host: Host, node: Node, header: Header) -> PatchNode | None:
         return None
     if host.state is State.FORGETTING or host.revision == 0:
         return plan_unstamp(node, header)
+    if back_on(host, node):
+        return None  # until the taint has been withdrawn
 
     wanted = _entry_changes(host, node)
     drift = [
@@ -148,6 +150,12 @@ def plan_unstamp(node: Node, header: Header) -> PatchNode | None:
         return None
     marks = [STAMP, CORDON] if cordoned_by_us(node, header) else [STAMP]
     return PatchNode(node, annotations=dict.fromkeys(marks))
+
+
+def back_on(host: Host, node: Node) -> bool:
+    """The Node became Ready ahead of the out-of-service taint, which would now detach live volumes."""
+    on_its_way = host.value(OUT_OF_SERVICE) is not None and node.value(OUT_OF_SERVICE) is None
+    return node.ready and host.drain is not None and host.drain.powered_off and on_its_way
 
 
 def cordoned_by_us(node: Node, header: Header) -> bool:

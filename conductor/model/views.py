@@ -57,6 +57,7 @@ class HostView(Struct, frozen=True, kw_only=True):
     locked: bool
     step: str
     waiting_for: tuple[str, ...]
+    delete_after_drain: bool
     node: NodeState
     sync: Sync
     reason: str
@@ -89,6 +90,7 @@ class HostView(Struct, frozen=True, kw_only=True):
             locked=host.state in CORDONED or host.state is State.ADDED,
             step=host.step,
             waiting_for=host.waiting_for,
+            delete_after_drain=host.doomed,
             node=host.node,
             sync=host.sync,
             reason=host.reason,

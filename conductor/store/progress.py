@@ -89,10 +89,13 @@ def _token_ready(connection: sa.Connection, goal: TokenReady) -> Progress:
     if found[0].join.checked:
         return Progress(done=1, total=1)
     header = inventory.load_header(connection)
-    why = header.brake or found[0].conflict
-    return Progress(
-        total=1, waiting_for=(why or found[0].token_trouble or "the token is being made",), stalled=bool(why)
+    host = found[0]
+    obstacle = header.brake or host.conflict
+    old_node = (
+        ": ".join(("the old Node must go first", *host.waiting_for)) if host.step == "delete Node" else ""
     )
+    why = obstacle or host.token_trouble or old_node or "the token is being made"
+    return Progress(total=1, waiting_for=(why,), stalled=bool(obstacle))
 
 
 def _audited(connection: sa.Connection, goal: Audited) -> Progress:
@@ -108,27 +111,30 @@ def _audited(connection: sa.Connection, goal: Audited) -> Progress:
 def _operations(header: Header, behind: list[Host], done: int, total: int) -> Progress:
     if behind and header.brake:
         return Progress(done=done, total=total, waiting_for=(header.brake,), stalled=True)
-    lines = [
-        f"{host.name}: {line}"
-        for host in behind
-        for line in ([f"{host.step}: {why}" for why in host.waiting_for] or [host.step or host.state])
-    ]
+    lines = [f"{host.name}: {line}" for host in behind for line in _standing(host)]
     stalled = bool(behind) and all(map(_needs_someone, behind))
     return Progress(done=done, total=total, waiting_for=tuple(lines[:_SHOWN]), stalled=stalled)
 
 
+def _standing(host: Host) -> list[str]:
+    step = host.step or host.state
+    lines = [f"{step}: {why}" for why in host.waiting_for] or [step]
+    if host.state is State.BLOCKED:
+        lines.insert(0, "the drain is blocked, and keeps trying until a lock with --force or an unlock")
+    return lines
+
+
 def _heading_for(host: Host, state: State) -> bool:
     if state is State.GONE:
-        return host.state in LEAVING or (host.drain is not None and host.drain.then_delete)
+        return host.state in LEAVING or host.doomed
     return host.state in ({State.UNLOCKING} if state is State.UNLOCKED else {*DRAINS, State.REINSTALLING})
 
 
 def _needs_someone(host: Host) -> bool:
-    token_waits = host.node is NodeState.MISSING and (
-        host.join_lapsed or bool(host.join and host.join.checked)
-    )
+    can_join = host.control_plane or host.join_lapsed or bool(host.join and host.join.checked)
+    awaits_machine = host.state is State.UNLOCKING and host.node is NodeState.MISSING and can_join
     blocked = host.state is State.BLOCKED or host.step == BLOCKED_STEP
-    return blocked or host.conflict is not None or token_waits
+    return blocked or host.conflict is not None or awaits_machine
 
 
 def _near(ids: Collection[int]) -> sa.ColumnElement[bool]:

@@ -13,6 +13,7 @@ from conductor.model.entries import OUT_OF_SERVICE
 from conductor.model.errors import Refused
 from conductor.model.hosts import Drain, Host
 from conductor.model.lifecycle import LEAVING, State, Trigger
+from conductor.model.nodes import Node
 from conductor.model.outcomes import HostsInState, TokenReady
 
 
@@ -21,6 +22,8 @@ def lock(change: Change, command: LockHost) -> str:
     host = _start_drain(
         change, host, force=command.force, powered_off=command.powered_off, unsafe=command.unsafe
     )
+    if host.doomed:
+        change.notes.append(f"{host.name} will still be deleted once it is drained; an unlock cancels that")
     change.goal = HostsInState((host.id,), State.LOCKED)
     return f"lock {host.name}"
 
@@ -30,10 +33,12 @@ def unlock(change: Change, command: UnlockHost) -> str:
     if host.node_name is None:
         raise _nameless(host, "unlock")
     node = change.last_seen_node(host)
-    if host.drain and host.drain.then_delete:
+    if host.doomed:
         change.notes.append(f"this cancels the deletion of {host.name}")
     if node and node.cordoned and not sync.cordoned_by_us(node, change.header):
         change.notes.append(f"Node {node.name} stays cordoned, since someone else cordoned it")
+    if host.join and not join.joined(host, node):
+        host = _awaiting(change, host, node)
     host = change.move(host, Trigger.UNLOCK, drain=None, join_lapsed=False)
     remove_entries(change, host, [OUT_OF_SERVICE])
     change.goal = HostsInState((host.id,), State.UNLOCKED)
@@ -45,6 +50,10 @@ def reinstall(change: Change, command: ReinstallHost) -> str:
     host = _locked_if_absent(change, host)
     change.move(join.revoked(host), Trigger.REINSTALL, wiped=True)
     _mind_etcd(change, host, "reinstall", unsafe=command.unsafe)
+    if not host.control_plane:
+        change.notes.append(
+            f"install the machine, then run on it what 'host join-config {host.name}' prints, and unlock it"
+        )
     change.caution = f"this deletes the Node of {host.name}, which must then join again"
     change.goal = HostsInState((host.id,), State.LOCKED)
     return f"reinstall {host.name}"
@@ -60,7 +69,8 @@ def delete(change: Change, command: DeleteHost) -> str:
         change.move(join.revoked(host), Trigger.DELETE)
         _mind_etcd(change, host, "delete", unsafe=command.unsafe)
     instance = binding.plan_deletion(change, host, command.keep_instance)
-    change.caution = f"this deletes {host.name} and its Node{instance}"
+    its_node = " and its Node" if change.last_seen_node(host) else ""
+    change.caution = f"this deletes {host.name}{its_node}{instance}"
     change.goal = HostsInState((host.id,), State.GONE)
     return f"delete {host.name}"
 
@@ -75,8 +85,10 @@ def prepare_join(change: Change, command: PrepareJoin) -> str:
             f"cannot {verb} {host.name}: a control-plane host also needs the cluster's keys, which we "
             "do not hold; use 'kubeadm init phase upload-certs' and 'kubeadm join --control-plane'"
         )
-    if host.state in LEAVING or (host.drain and host.drain.then_delete):
-        raise lifecycle.refusal(host.name, State.DELETING if host.drain else host.state, verb)
+    if host.state in LEAVING:
+        raise lifecycle.refusal(host.name, host.state, verb)
+    if host.doomed:
+        raise Refused(f"cannot {verb} {host.name}: it is to be deleted once drained; an unlock cancels that")
     if host.node_name is None:
         raise _nameless(host, verb)
     node = change.fresh_node(host.node_name)
@@ -85,11 +97,15 @@ def prepare_join(change: Change, command: PrepareJoin) -> str:
             f"Node {node.name} is still Ready, and kubeadm refuses to join under its name while it is; "
             "wait until it is NotReady, or lock and reinstall the host"
         )
-    until = change.now + timedelta(seconds=change.conf.lifecycle.join_limit)
-    change.put(join.awaiting(host, None if host.wiped else node, until, change.world.random))
+    change.put(_awaiting(change, host, node))
     change.log("join-config", host)
     change.goal = TokenReady(host.id)
     return f"{verb} {host.name}"
+
+
+def _awaiting(change: Change, host: Host, node: Node | None) -> Host:
+    until = change.now + timedelta(seconds=change.conf.lifecycle.join_limit)
+    return join.awaiting(host, None if host.wiped else node, until, change.world.random)
 
 
 def _start_drain(
@@ -114,12 +130,13 @@ def _start_drain(
     binding.check_not_last_member(change, host, force)
 
     # A second lock can only add to the first.
-    earlier = host.drain or Drain(change.now)
+    earlier = host.drain or Drain(change.now, again=host.state is State.LOCKED)
     terms = replace(
         Drain.starting(change.now, change.conf.lifecycle.drain_deadline),
         force=force or earlier.force,
         powered_off=powered_off or earlier.powered_off,
         then_delete=then_delete or earlier.then_delete,
+        again=earlier.again,
     )
     flags = {"--force": force, "--powered-off": powered_off, "--unsafe": unsafe, "to delete it": then_delete}
     note = " ".join(flag for flag, given in flags.items() if given)

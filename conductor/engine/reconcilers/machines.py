@@ -2,6 +2,8 @@
 
 import asyncio
 import functools
+import logging
+from http import HTTPStatus
 
 from conductor.engine import handlers
 from conductor.engine.change import Answers, Change, Unanswered
@@ -15,7 +17,10 @@ from conductor.model.hosts import Host, MachineDeletion
 from conductor.model.machines import CreateMachine, DeleteMachine, Machine, PatchMachine
 from conductor.model.requests import Failure
 
+LOG = logging.getLogger(__name__)
+
 _KUBERNETES = Caller("kubernetes")
+_UNSERVED_PAUSE = 5.0
 
 
 class Machines:
@@ -58,6 +63,14 @@ class Machines:
         )
 
     async def _tend(self, name: str) -> None:
+        try:
+            await self._step(name)
+        except Failure:
+            if await self._world.send(machines.IsMachineKindServed()):
+                raise
+            await asyncio.sleep(_UNSERVED_PAUSE)  # The CRD is going, which is no fault.
+
+    async def _step(self, name: str) -> None:
         if self._undecided(name):
             await self._decide(name)
             return
@@ -115,8 +128,15 @@ class Machines:
     async def _explain_refusal(self, name: str) -> None:
         host, machine = self._host(name), self._world.machines.get(name)
         decision = host.machine_deletion if host else None
-        if machine and decision and decision.uid == machine.uid and decision.refusal:
-            await self._world.send(machines.RecordRefusal(machine, decision.refusal))
+        if not (host and machine and decision and decision.uid == machine.uid and decision.refusal):
+            return
+        flags = f"The host stays. Flags go to 'conductorctl host delete {host.name} --drain'."
+        try:
+            await self._world.send(machines.RecordRefusal(machine, f"{decision.refusal}. {flags}"))
+        except Failure as failure:
+            if failure.status != HTTPStatus.FORBIDDEN:
+                raise
+            LOG.warning("only the history says why Machine %s was not deleted: %s", name, failure)
 
     async def _reread(self, name: str) -> Machine | None:
         return await self._world.machines.refresh(name, lambda: self._world.send(machines.GetMachine(name)))

@@ -23,6 +23,7 @@ class Operation:
         self.reviewed = asyncio.Event()
         self.recovered = recovered
         self._host_id = host_id
+        self._logged: set[tuple[str, str]] = set()
 
     @property
     def host(self) -> Host:
@@ -49,6 +50,13 @@ class Operation:
         self.report(step, *waiting_for)
         self.reviewed.clear()
         await self.reviewed.wait()
+
+    def log(self, action: str, note: str) -> None:
+        """Put something in the history, and not again when the step is repeated."""
+        if (action, note) not in self._logged:
+            self._logged.add((action, note))
+            with Change(self.world) as change:
+                change.log(action, self.host, note=note)
 
     def advance(self, trigger: Trigger, **fields: object) -> None:
         with Change(self.world) as change:

@@ -4,11 +4,16 @@ import asyncio
 import functools
 from collections.abc import Awaitable, Callable
 
+from msgspec.structs import replace
+
 from conductor.engine.change import Change
+from conductor.engine.handlers.entries import remove_entries
 from conductor.engine.jobs import Jobs
 from conductor.engine.reconcilers import steps
 from conductor.engine.reconcilers.operation import Operation
 from conductor.engine.world import World
+from conductor.model import sync
+from conductor.model.entries import OUT_OF_SERVICE
 from conductor.model.hosts import Drain, Host
 from conductor.model.lifecycle import LEAVING, State, Trigger
 
@@ -67,6 +72,20 @@ class Operations:
             terms = Drain.starting(world.now(), world.conf.lifecycle.drain_deadline)
             with Change(world) as change:
                 return change.move(host, Trigger.LOCK, "its Node is a new one", drain=terms)
+        if (
+            host.wiped
+            and host.control_plane
+            and host.state is not State.REINSTALLING
+            and not world.blind
+            and not node
+        ):
+            # No token will be made for it, so its next Node cannot be told from the old one.
+            world.inventory.put(host := replace(host, wiped=False))
+        if node and host.drain and sync.back_on(host, node):
+            with Change(world) as change:
+                change.log("not powered off", host, note="its Node is Ready again")
+                host = replace(host, drain=replace(host.drain, powered_off=False))
+                host = remove_entries(change, host, [OUT_OF_SERVICE])
         if host.state is State.DRAINING and host.drain:
             if (left := (host.drain.deadline - world.now()).total_seconds()) > 0:
                 world.review_in(host.id, left)

@@ -49,7 +49,7 @@ async def unlock(operation: Operation) -> None:
         elif not _delivered(host) or sync.cordoned_by_us(node, operation.world.inventory.header):
             await operation.wait("restore", host.reason)
         elif not node.ready:
-            await operation.wait("wait for Ready", f"Node {node.name} is NotReady")
+            await operation.wait("wait for Ready", _why_not_ready(host))
         else:
             operation.advance(Trigger.NODE_READY, drained_uid=None)
             return
@@ -62,8 +62,7 @@ async def reinstall(operation: Operation) -> None:
     while node := await operation.world.read_node(operation.host.node_name):
         await _delete_node(operation, node)
     if operation.host.state is State.REINSTALLING:
-        # No token will be made for a control-plane host, so its next Node cannot be told from the old one.
-        operation.advance(Trigger.NODE_DELETED, wiped=not operation.host.control_plane, drained_uid=None)
+        operation.advance(Trigger.NODE_DELETED, drained_uid=None)
 
 
 async def delete(operation: Operation) -> None:
@@ -72,7 +71,8 @@ async def delete(operation: Operation) -> None:
     operation.begin("delete Node")
     while node := await operation.world.read_node(operation.host.node_name):
         if node.uid != operation.host.drained_uid and not operation.host.wiped:
-            break  # A namesake that we have not drained is not ours to delete.
+            operation.log("leave Node", f"uid {node.uid} is not the one that was drained")
+            break
         await _delete_node(operation, node)
     operation.advance(Trigger.FINISHED)
 
@@ -90,15 +90,24 @@ async def _revoke_tokens(operation: Operation) -> None:
 
 
 async def _delete_node(operation: Operation, node: Node) -> None:
+    late = "" if node.uid == operation.host.drained_uid else ", which registered before a join token was made"
+    operation.log("delete Node", f"uid {node.uid}{late}")
     await operation.world.send(sync.DeleteNode(node.name, node.uid))
-    if (after := await operation.world.read_node(node.name)) and after.uid == node.uid:
-        operation.report("delete Node", f"Node {node.name} is held by a finalizer")
-        await asyncio.sleep(_SLOWEST_LOOK)
+    await operation.world.read_node(node.name)
+    while operation.node and operation.node.uid == node.uid:
+        why = f"Node {node.name} is held by a finalizer; 'kubectl get node {node.name} -o yaml' names it"
+        await operation.wait("delete Node", why)
 
 
 def _delivered(host: Host) -> bool:
     """The Node has the host's newest stamp, so no earlier patch can still change its cordon."""
     return host.stamped_revision >= host.revision
+
+
+def _why_not_ready(host: Host) -> str:
+    may_need_a_token = not (host.join or host.control_plane)
+    hint = f"; if the machine was reinstalled, see 'host join-config {host.name}'" if may_need_a_token else ""
+    return f"Node {host.node_name} is NotReady{hint}"
 
 
 def _why_not_joined(host: Host) -> str:

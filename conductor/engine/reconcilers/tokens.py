@@ -50,7 +50,9 @@ class Tokens:
 
     def _due(self, host: Host) -> bool:
         world = self._world
-        if host.join is None or host.conflict or (host.wiped and world.node_of(host)):
+        # Until a reinstall is over, it deletes whatever Node it finds.
+        in_the_way = host.state is State.REINSTALLING or (host.wiped and world.node_of(host))
+        if host.join is None or host.conflict or in_the_way:
             return False
         now = world.now()
         left = (join.renew_at(host.join, self._lifetime, now) - now).total_seconds()
@@ -99,6 +101,9 @@ class Tokens:
                 change.put(host, join=replace(wanted, expires_at=expiry, checked=True), wiped=False)
                 if wanted.expires_at is None:
                     change.log("token made", host, note=f"id {wanted.token_id}")
+                elif token is None:
+                    why = "its Secret had gone, so what join-config printed earlier no longer works"
+                    change.log("token replaced", host, note=f"id {wanted.token_id}; {why}")
 
     def _still_wanted(self, host_id: int, wanted: Join) -> bool:
         return self._world.inventory.hosts[host_id].join == wanted
