@@ -61,7 +61,12 @@ def _synced(connection: sa.Connection, goal: HostsSynced) -> Progress:
             waiting_for=(brake,) if brake else tuple(reasons[:_SHOWN]),
             stalled=bool(brake) or hopeless,
         )
-    if gone := wanted.keys() - set(connection.scalars(sa.select(hosts.c.id).where(_near(wanted)))):
+    present = connection.execute(sa.select(*hosts.c["id", "given_up"]).where(_near(wanted)))
+    given_up = {row.id: row.given_up for row in present}
+    if lost := sum(first <= wanted[key] <= last for key in wanted for first, last in given_up.get(key, ())):
+        why = f"a take-over gave this up on {counted(lost, 'host')}, before it had reached the Node"
+        return Progress(done=total - lost, total=total, waiting_for=(why,), stalled=True, failed=True)
+    if gone := wanted.keys() - given_up.keys():
         why = f"{counted(len(gone), 'host')} left the inventory"
         return Progress(done=total - len(gone), total=total, waiting_for=(why,), stalled=True, failed=True)
     return Progress(done=total, total=total)

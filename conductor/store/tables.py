@@ -83,6 +83,7 @@ hosts = sa.Table(
     required("reason", sa.Text),
     optional("instance", Record(Instance)),
     required("keep_instance", sa.Boolean, server_default=sa.false()),
+    required("given_up", Record(tuple[tuple[int, int], ...]), server_default="[]"),
 )
 
 entries = sa.Table(

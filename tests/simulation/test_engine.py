@@ -2,6 +2,7 @@
 
 from conductor.model.commands.entries import AssignLabels, RemoveLabels
 from conductor.model.commands.hosts import AdoptHosts
+from conductor.model.stamps import STAMP
 from conductor.model.sync import PatchNode
 
 
@@ -24,3 +25,18 @@ def test_a_late_patch_cannot_bring_back_a_label_that_never_arrived(rig):
     rig.land(late)
     assert late.result.status == 409
     assert rig.cluster.nodes["w1"].labels == {}
+
+
+def test_a_removal_that_a_take_over_gave_up_is_never_reported_synced(rig):
+    adopted(rig, "w1")
+    delivered = rig.run(AssignLabels(host="w1", labels={"a": "b"}))
+    rig.cluster.edit_node("w1", annotations={STAMP: "theirs:first:1"})
+    removal = rig.run(RemoveLabels(host="w1", keys=("a",)))
+
+    assert rig.run(AdoptHosts(names=("w1",), take_over=True)).synced
+
+    assert rig.cluster.nodes["w1"].labels == {"a": "b"}
+    progress = rig.desk.receipt(removal.id).progress
+    assert (progress.finished, progress.failed) == (False, True)
+    assert "a take-over gave this up on 1 host" in progress.waiting_for[0]
+    assert rig.desk.receipt(delivered.id).synced

@@ -118,7 +118,7 @@ def _take_over(change: Change, host: Host, node: Node | None) -> Host:
         change.update_header(revision=max(change.header.revision, found.revision + 1))
     change.log("take over", host, note=host.conflict or "")
 
-    entries = {}
+    entries, dropped = {}, []
     for slot, entry in host.entries.items():
         value = node.value(slot) if node else None
         if value is not None and entry.value is not None:
@@ -127,6 +127,10 @@ def _take_over(change: Change, host: Host, node: Node | None) -> Host:
             # A removal that has not arrived is given up, but what it was to remove is not ours again.
             kept = entries[slot].value if slot in entries else None
             change.log("take over", host, slot, old=entry.value, new=kept)
+            dropped.append(entry)
+    if any(entry.revision > host.delivered_revision for entry in dropped):
+        # The next stamp will be newer than these, and must not pass for their delivery.
+        host = replace(host, given_up=(*host.given_up, (host.delivered_revision + 1, host.revision)))
     host = change.revise(host, entries=entries, conflict=None, tolerated_stamp=text, wiped=False)
     return _believe_cordon(change, host, node)
 
