@@ -1,0 +1,1 @@
+"""The benchmark. Each row runs its floor or peer in the same run, in turns."""

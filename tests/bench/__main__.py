@@ -1,0 +1,71 @@
+"""Measures kube-conductor against a real control plane, and prints a table for each size and deployment."""
+
+import argparse
+import os
+import sys
+
+from tests.bench import drain, latency, load, whole_fleet
+from tests.bench.figures import Line
+from tests.bench.fleet import Fleet
+from tests.bench.subject import Subject
+
+_ROWS = {
+    row.__name__: row
+    for row in (
+        whole_fleet.restart,
+        whole_fleet.assign,
+        whole_fleet.audit,
+        latency.drift,
+        latency.overtaking,
+        latency.command_line,
+        whole_fleet.reads,
+        drain.drain,
+        drain.blocked_drain,
+        load.throughput,
+        load.memory,
+        load.idle,
+    )
+}
+_GROWS_WITH_THE_FLEET = (whole_fleet.restart, whole_fleet.assign, whole_fleet.audit, whole_fleet.reads)
+_DEPLOYMENTS = ("standalone", "split")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="tox -e bench --", description=__doc__)
+    parser.add_argument("--nodes", type=int, nargs="+", default=[500, 5_000])
+    parser.add_argument("--deployments", nargs="+", choices=_DEPLOYMENTS, default=_DEPLOYMENTS)
+    parser.add_argument("--rows", nargs="+", choices=_ROWS, default=list(_ROWS))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--commands-per-node", type=int, default=20, help="for the memory row")
+    options = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
+    print(f"{os.cpu_count()} cores. Each figure is a median, with the lowest and the highest in brackets.")
+
+    times = {}
+    for size in sorted(options.nodes):
+        with Fleet(size) as fleet:
+            for deployment in options.deployments:
+                for work, sample in _measure(fleet, deployment, options).items():
+                    times.setdefault(f"{work}, {deployment}", []).append(sample)
+    if len(options.nodes) > 1:
+        few, many = min(options.nodes), max(options.nodes)
+        print(f"\n### From {few:,} to {many:,} Nodes\n\n{Line.HEADER}")
+        for work, samples in times.items():
+            print(Line(work, samples[-1], f"{few:,} Nodes", samples[0], at_most=1.2 * many / few))
+
+
+def _measure(fleet, deployment, options):
+    """Prints one table, and returns the times that should grow no faster than the fleet."""
+    print(f"\n### {fleet.size:,} Nodes, {deployment}\n\n{Line.HEADER}")
+    times, commands = {}, options.commands_per_node * fleet.size
+    with Subject(fleet, split=deployment == "split", rounds=options.rounds, commands=commands) as subject:
+        for row in map(_ROWS.get, options.rows):
+            for line in row(subject):
+                print(line)
+                if row in _GROWS_WITH_THE_FLEET and line.ours.unit == "s":
+                    times[line.work] = line.ours
+    return times
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""A real control plane full of Nodes that report their status, and bare ways to work on them."""
+
+import contextlib
+import itertools
+import json
+import re
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.testbed import ControlPlane, manifests
+from tests.testbed.cluster import NODES
+from tests.testbed.kube_client import MERGE_PATCH, METADATA_LIST
+from tests.testbed.nodes import ready_condition
+from tests.testbed.service import Service
+
+LABELS = {f"bench.example.com/key-{number:02}": f"value-{number}" for number in range(20)}
+
+_NODE_BYTES = 10_000
+_REPORT_INTERVAL = 300  # seconds between a quiet kubelet's status reports, by default
+
+
+class Fleet(Service):
+    def __init__(self, size):
+        self.size = size
+        self._values = itertools.count()
+
+    def fresh_value(self):
+        return f"v{next(self._values)}"
+
+    def label(self, name, key, value):
+        self._patch(f"{NODES}/{name}", {"metadata": {"labels": {key: value}}})
+
+    def label_all(self):
+        value = self.fresh_value()
+        with ThreadPoolExecutor(8) as threads:
+            list(threads.map(lambda name: self.label(name, "unmanaged", value), self.names))
+
+    def list_metadata(self):
+        assert len(self.cluster.list(NODES, headers={"Accept": METADATA_LIST})) == self.size
+
+    def list_whole(self):
+        assert len(self.cluster.list(NODES)) == self.size
+
+    def node_writes(self):
+        """How many writes to Nodes, other than to their status, the API server has counted."""
+        metrics = self.cluster.send("GET", "/metrics").data.decode()
+        counter = (
+            r'^apiserver_request_total\{.*resource="nodes".*subresource="",verb="(?:PATCH|PUT)".*\} (\S+)'
+        )
+        return sum(map(float, re.findall(counter, metrics, re.MULTILINE)))
+
+    @contextlib.contextmanager
+    def watching(self, name):
+        """Yields a function that returns once the Node has changed to have the given label."""
+        version = self.cluster.get(NODES, limit=1)["metadata"]["resourceVersion"]
+        chosen = {"fieldSelector": f"metadata.name={name}", "resourceVersion": version}
+        with contextlib.closing(self.cluster.send("GET", NODES, stream=True, watch=1, **chosen)) as stream:
+            labels = (json.loads(line)["object"]["metadata"]["labels"] for line in stream)
+            yield lambda key, value: next(each for each in labels if each.get(key) == value)
+
+    def _set_up(self):
+        self.control_plane = self._cleanup.enter_context(ControlPlane())
+        self.cluster = self.control_plane.cluster
+        self.kubeconfig = self.control_plane.kubeconfig(token=manifests.install_rbac(self.control_plane))
+        self.names = self.cluster.add_nodes(self.size, labels=LABELS, size=_NODE_BYTES)
+        stopping = threading.Event()
+        kubelets = threading.Thread(target=self._report_status, args=(stopping,))
+        kubelets.start()
+        self._cleanup.callback(kubelets.join)
+        self._cleanup.callback(stopping.set)
+
+    def _report_status(self, stopping):
+        due = time.monotonic()
+        for name in itertools.cycle(self.names):
+            due = max(due + _REPORT_INTERVAL / self.size, time.monotonic())
+            if stopping.wait(due - time.monotonic()):
+                return
+            self._patch(f"{NODES}/{name}/status", {"status": {"conditions": [ready_condition(True)]}})
+
+    def _patch(self, path, body):
+        response = self.cluster.send("PATCH", path, body, headers={"Content-Type": MERGE_PATCH})
+        assert response.status == 200, response.data

@@ -1,0 +1,89 @@
+"""Rows for what the conductor can take, and what it costs to run."""
+
+import contextlib
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+
+from tests.bench.figures import Line, Sample, in_turns
+from tests.testbed import wait_for
+
+_CLIENTS = 16
+_IDLE_SECONDS = 60
+
+
+def throughput(subject):
+    """Each command is also a PATCH, which the API server pays for on the same cores; paused, it is not."""
+
+    def paused():
+        subject.http.post("pause")
+        rate = _commands(subject, 2_000)
+        subject.http.post("resume")
+        _await_sync(subject)
+        return rate
+
+    ours, alone, bare = in_turns(
+        subject.rounds, lambda: _commands(subject, 2_000), paused, lambda: _bare_commits(subject), unit="/s"
+    )
+    work, floor = f"commands applied, {_CLIENTS} clients", "bare one-row commits"
+    yield Line(work, ours, floor, bare, at_least=0.25)
+    yield Line("the same while paused", alone, floor, bare)
+
+
+def memory(subject):
+    yield Line(
+        "conductor's peak memory since its start", Sample([subject.megabytes("VmHWM")], "MB"), at_most=150
+    )
+    warm_up = subject.commands // 10
+    _commands(subject, warm_up)
+    early = Sample([subject.megabytes()], "MB")
+    _commands(subject, subject.commands - warm_up)
+    late = Sample([subject.megabytes()], "MB")
+    yield Line(f"memory after {subject.commands:,} commands", late, f"after {warm_up:,}", early, at_most=1.05)
+
+
+def idle(subject):
+    """With the default audit interval, and so with one audit."""
+    subject.conductor.options["audit.interval"] = _IDLE_SECONDS
+    subject.conductor.stop()
+    subject.deployment.start()
+    subject.audit()
+    time.sleep(_IDLE_SECONDS / 10)
+    before = subject.cpu_seconds()
+    time.sleep(_IDLE_SECONDS)
+    share = 100 * (subject.cpu_seconds() - before) / _IDLE_SECONDS
+    yield Line("conductor's CPU with nothing to do", Sample([share], "% of a core"), at_most=3)
+
+
+def _commands(subject, count):
+    """Returns how many were applied in a second. Each client has a host of its own."""
+
+    def client(name):
+        for _ in range(count // _CLIENTS):
+            subject.http.assign(name, {"single": subject.fleet.fresh_value()}, overwrite=True, wait=0)
+
+    start = time.perf_counter()
+    with ThreadPoolExecutor(_CLIENTS) as threads:
+        list(threads.map(client, subject.fleet.names[:_CLIENTS]))
+    return count // _CLIENTS * _CLIENTS / (time.perf_counter() - start)
+
+
+def _await_sync(subject):
+    wait_for(lambda: not subject.http.get("status")["hosts"]["pending"])
+
+
+def _bare_commits(subject, count=3_000):
+    """Straight through the driver, on one connection, as durable as the conductor's own."""
+    if subject.split:
+        connection = psycopg.connect(subject.deployment.database_url.replace("+psycopg", ""), autocommit=True)
+    else:
+        connection = sqlite3.connect(subject.directory / "floor.db", isolation_level=None)
+        connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+    with contextlib.closing(connection):
+        connection.execute("CREATE TABLE IF NOT EXISTS floor (body TEXT)")
+        start = time.perf_counter()
+        for _ in range(count):
+            connection.execute("INSERT INTO floor VALUES ('one row')")
+        return count / (time.perf_counter() - start)

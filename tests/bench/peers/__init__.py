@@ -1,0 +1,1 @@
+"""Programs that the conductor is measured against. Each keeps one label at the value "ok"."""

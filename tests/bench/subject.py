@@ -1,0 +1,56 @@
+"""kube-conductor under measurement, managing the whole of a fleet."""
+
+import os
+import re
+from pathlib import Path
+
+from tests.bench.fleet import LABELS
+from tests.testbed import PostgreSQL, RabbitMQ
+from tests.testbed.deployment import Deployment
+from tests.testbed.service import Service
+
+# An audit in the middle of another row would be noise. The row for an idle conductor turns it back on.
+_OPTIONS = {"audit.interval": 0, "api.command_timeout": 60, "lifecycle.max_unavailable": 10}
+
+
+class Subject(Service):
+    """`split` is the two processes, on RabbitMQ and PostgreSQL. Otherwise it is the standalone."""
+
+    def __init__(self, fleet, *, split, rounds, commands):
+        self.fleet, self.split, self.rounds, self.commands = fleet, split, rounds, commands
+
+    def synced(self, receipt):
+        while receipt["reached"] != "synced":
+            assert not receipt["progress"]["stalled"], receipt["progress"]
+            receipt = self.http.get(f"commands/{receipt['id']}", wait=60)
+        return receipt
+
+    def assign(self, name, key="single"):
+        self.synced(self.http.assign(name, {key: self.fleet.fresh_value()}, overwrite=True))
+
+    def assign_all(self):
+        command = {"all": True, "overwrite": True, "labels": {"fleet": self.fleet.fresh_value()}}
+        self.synced(self.http.post("labels/assign", command, wait=60))
+
+    def audit(self):
+        return self.synced(self.http.post("audits", wait=60))["progress"]["report"]
+
+    def megabytes(self, field="VmRSS"):
+        status = Path(f"/proc/{self.conductor.pid}/status").read_text()
+        return int(re.search(rf"{field}:\s+(\d+)", status)[1]) * 1024 / 1e6
+
+    def cpu_seconds(self):
+        fields = Path(f"/proc/{self.conductor.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def _set_up(self):
+        services = {}
+        if self.split:
+            rabbitmq, postgres = (self._cleanup.enter_context(each()) for each in (RabbitMQ, PostgreSQL))
+            services["transport_url"] = rabbitmq.url(rabbitmq.new_vhost())
+            services["database_url"] = postgres.url(postgres.new_database())
+        deployment = Deployment(self.fleet.kubeconfig, options=_OPTIONS, **services)
+        self.deployment = self._cleanup.enter_context(deployment)
+        self.http, self.conductor = deployment.http, deployment.conductor
+        # The Nodes may still have the stamps of the deployment that was measured before.
+        self.synced(self.http.adopt(labels=list(LABELS), take_over=True))

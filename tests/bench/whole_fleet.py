@@ -1,0 +1,62 @@
+"""Rows whose work grows with the fleet."""
+
+import time
+
+from tests.bench.figures import Line, Sample, in_turns, timed
+
+
+def assign(subject):
+    fleet = subject.fleet
+
+    def kubectl():
+        label = f"unmanaged={fleet.fresh_value()}"
+        fleet.control_plane.kubectl("label", "nodes", "--all", "--overwrite", label, timeout=1800)
+
+    work = "one label on every Node"
+    ours, bare, peer = in_turns(subject.rounds, *map(timed, (subject.assign_all, fleet.label_all, kubectl)))
+    yield Line(work, ours, "bare PATCHes on 8 threads", bare, at_most=1.25)
+    yield Line(work, ours, "`kubectl label nodes --all`", peer, at_most=0.5)
+    subject.conductor.stop()
+    alone = Sample([timed(fleet.label_all)()])
+    subject.deployment.start()
+    yield Line(work, ours, "bare PATCHes, with no conductor watching", alone)
+
+
+def audit(subject):
+    fleet = subject.fleet
+    subject.audit()
+    writes = fleet.node_writes()
+    ours, bare = in_turns(3 * subject.rounds, timed(subject.audit), timed(fleet.list_metadata))
+    yield Line("audit with nothing to repair", ours, "bare metadata list", bare, at_most=1.5)
+    yield Line("writes during those audits", Sample([fleet.node_writes() - writes], "writes"), at_most=0)
+
+
+def restart(subject):
+    """Timed from the start of the process until it has repaired the last Node, which drifted meanwhile."""
+    fleet, last = subject.fleet, subject.fleet.names[-1]
+    subject.synced(subject.http.assign(last, {"restart": "ok"}, overwrite=True))
+
+    def start_and_check():
+        subject.conductor.stop()
+        fleet.label(last, "restart", "drifted")
+        with fleet.watching(last) as until:
+            start = time.perf_counter()
+            subject.conductor.start()
+            until("restart", "ok")
+            seconds = time.perf_counter() - start
+        subject.deployment.start()
+        subject.audit()
+        return seconds
+
+    ours, bare = in_turns(subject.rounds, start_and_check, timed(fleet.list_whole))
+    yield Line("restart until every host is checked", ours, "bare full Node list", bare, at_most=2)
+
+
+def reads(subject):
+    http = subject.http
+    for work, read in {
+        "every host, native API": lambda: http.list("hosts"),
+        "every host, sysinv API": lambda: http.get("/v1/ihosts"),
+        "100 events of history": lambda: http.get("history", limit=100),
+    }.items():
+        yield Line(work, *in_turns(3 * subject.rounds, timed(read)))
