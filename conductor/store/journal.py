@@ -58,12 +58,13 @@ def encode(command: Command) -> str:
 def append(connection: sa.Connection, submission: Submission) -> Submission:
     """Returns the earlier submission instead, if this actor has used the idempotency key before."""
     insert = upsert(connection, journal).on_conflict_do_nothing(index_elements=["actor", "idempotency_key"])
-    if connection.scalar(
-        insert.returning(journal.c.id), {**asdict(submission), "state": CommandState.PENDING}
-    ):
-        return submission
+    row = {**asdict(submission), "state": CommandState.PENDING}
     same_key = (journal.c.actor == submission.actor, journal.c.idempotency_key == submission.idempotency_key)
-    return Submission(**connection.execute(_SUBMISSIONS.where(*same_key)).one()._asdict())
+    # On PostgreSQL a withdrawal can free the key between the two statements.
+    while not connection.scalar(insert.returning(journal.c.id), row):
+        if earlier := connection.execute(_SUBMISSIONS.where(*same_key)).one_or_none():
+            return Submission(**earlier._asdict())
+    return submission
 
 
 def count_pending(connection: sa.Connection, now: datetime) -> int:
