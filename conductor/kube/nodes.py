@@ -58,7 +58,11 @@ def decode(data: bytes | Raw) -> Node:
         metadata.uid,
         metadata.version,
         labels={_shared(key): _shared(value) for key, value in (metadata.labels or {}).items()},
-        annotations={_shared(key): value for key, value in (metadata.annotations or {}).items()},
+        # Kubernetes allows a NUL here, and PostgreSQL does not. No foreign value is written back.
+        annotations={
+            _shared(key): value.replace("\0", "\N{REPLACEMENT CHARACTER}")
+            for key, value in (metadata.annotations or {}).items()
+        },
         taints=spec.taints or (),
         cordoned=bool(spec.unschedulable),
         ready=_Condition("Ready", "True") in (status.conditions or ()),
