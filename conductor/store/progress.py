@@ -110,7 +110,8 @@ def _audited(connection: sa.Connection, goal: Audited) -> Progress:
         return Progress(total=1, waiting_for=("the audit is running",))
     report = AuditReport(**row._asdict())
     failed = report.error is not None
-    return Progress(done=int(not failed), total=1, stalled=failed, failed=failed, report=report.describe())
+    clean = not failed and not report.unrepaired
+    return Progress(done=int(clean), total=1, stalled=not clean, failed=failed, report=report.describe())
 
 
 def _operations(header: Header, behind: list[Host], done: int, total: int) -> Progress:

@@ -32,12 +32,15 @@ from conductor.store.tables import audits, entries, history, hosts
 
 T = TypeVar("T")
 
+_DELIVERED = entries.c.revision <= hosts.c.stamped_revision
+# Which key has drifted is not stored, so all are in doubt, unless a later command explains the host's state.
+_NOT_DRIFTED = (hosts.c.sync == Sync.SYNCED) | (hosts.c.stamped_revision < hosts.c.revision)
 _ENTRIES = (
     sa.select(
         *entries.c["id", "uuid", "kind", "key", "effect", "value"],
         sa.func.coalesce(hosts.c.hostname, hosts.c.node_name, sa.cast(hosts.c.id, sa.Text)).label("host"),
         hosts.c.uuid.label("host_uuid"),
-        (entries.c.revision <= hosts.c.stamped_revision).label("synced"),
+        (_DELIVERED & _NOT_DRIFTED).label("synced"),
     )
     .join_from(entries, hosts)
     .where(entries.c.value.is_not(None))
