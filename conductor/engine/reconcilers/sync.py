@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import logging
 
 from msgspec.structs import replace
 
@@ -11,10 +12,12 @@ from conductor.engine.jobs import Jobs
 from conductor.engine.world import World
 from conductor.model import sync
 from conductor.model.entries import Slot
-from conductor.model.fights import Fight
+from conductor.model.fights import FREE_REPAIRS, Fight
 from conductor.model.hosts import Host, NodeState, Sync
 from conductor.model.requests import Failure
 from conductor.model.sync import CORDON_SLOT, STAMP_SLOT, PatchNode
+
+LOG = logging.getLogger(__name__)
 
 _EXPRESS_WORKERS = 2  # kept free of a fleet-wide change, as are as many again for drains, tokens and reads
 _SMALL_CHANGE = 10  # hosts in one turn
@@ -27,6 +30,7 @@ class NodeSync:
         self._jobs: Jobs[int] = Jobs(world, world.review)
         self._sending: set[int] = set()
         self._fights: dict[int, dict[Slot, Fight]] = {}
+        self._newcomers: set[int] = set()  # hosts whose Node is a new one, and still lacks its entries
         self._bulk = asyncio.Semaphore(max(1, world.conf.kubernetes.workers - 2 * _EXPRESS_WORKERS))
         self._express = asyncio.Semaphore(_EXPRESS_WORKERS)
         self._turn, self._queued_this_turn = 0.0, 0
@@ -38,10 +42,13 @@ class NodeSync:
         if host is None:
             self._jobs.cancel(host_id)
             self._fights.pop(host_id, None)
+            self._newcomers.discard(host_id)
             return
         if not world.blind:
             host = self._observe(host)
         patch = None if world.blind else self._plan(host)
+        if not patch and not world.blind and host_id not in self._sending:
+            self._newcomers.discard(host_id)
         fought_over = self._fought_over(host, patch) if patch else None
 
         if world.brake or host.conflict:
@@ -64,6 +71,8 @@ class NodeSync:
         news = {}
         if seen.node_uid != host.node_uid and host.node is not NodeState.UNKNOWN:
             news["Node found"] = f"uid {seen.node_uid}"
+            self._newcomers.add(host.id)
+            self._fights.pop(host.id, None)
         if seen.node is NodeState.MISSING and host.node in (NodeState.READY, NodeState.NOT_READY):
             news["Node gone"] = f"uid {host.node_uid}"
         if seen.conflict and not host.conflict:
@@ -106,10 +115,11 @@ class NodeSync:
         if not hold:
             return None
         self._world.review_in(host.id, hold)
-        return f"another controller keeps changing {patch.describe()}; repairs are slowed"
+        return _fight_over(patch.describe())
 
     async def _deliver(self, host_id: int) -> None:
-        async with self._lane():
+        # A Node that has failed may hang next time, and must not take the express lane with it.
+        async with self._bulk if self._jobs.failure(host_id) else self._lane():
             self._sending.add(host_id)
             try:
                 for _ in range(_TRIES):
@@ -156,10 +166,18 @@ class NodeSync:
         now = self._world.loop.time()
         fights = {slot: fight for slot, fight in self._fights.get(host.id, {}).items() if not fight.over(now)}
         self._fights[host.id] = fights
+        note = "the Node is a new one" if host.id in self._newcomers else ""
+        self._newcomers.discard(host.id)
         with Change(self._world) as change:
             for drift in patch.drift:
                 fights[drift.slot] = fights.get(drift.slot, Fight()).repaired(now)
+                if fights[drift.slot].repairs == FREE_REPAIRS:
+                    LOG.warning("%s: %s", host.name, _fight_over(str(drift.slot)))
                 if drift.slot == CORDON_SLOT:
                     change.log("repair", host, note="the cordon")
                 elif drift.slot != STAMP_SLOT or len(patch.drift) == 1:
-                    change.log("repair", host, drift.slot, old=drift.found, new=drift.wanted)
+                    change.log("repair", host, drift.slot, old=drift.found, new=drift.wanted, note=note)
+
+
+def _fight_over(what: str) -> str:
+    return f"another controller keeps changing {what}; repairs are slowed"
