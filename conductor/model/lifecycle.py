@@ -127,7 +127,11 @@ def after(name: str, state: State, trigger: Trigger) -> State:
 
 
 def refusal(name: str, state: State, verb: str) -> Refused:
-    way = _WAY_FORWARD.get(state, "unlock it first")
+    way = way_forward(state)
     if verb == T.DELETE and allows(state, T.LOCK):
         way += "; 'host delete --drain' deletes it as soon as it is drained"
     return Refused(f"cannot {verb} {name}: it is {state}; {way}")
+
+
+def way_forward(state: State) -> str:
+    return _WAY_FORWARD.get(state, "unlock it first")

@@ -17,6 +17,8 @@ from conductor.model.selectors import Selector
 from conductor.model.stamps import STAMP, Stamp
 from conductor.model.words import counted, listed, quoted
 
+_READ_AFRESH = 10  # Nodes in one command; each read is a round trip during which the command waits
+
 
 def adopt(change: Change, command: AdoptHosts) -> str:
     hosts, patterns = _chosen(change, command), command.slots()
@@ -53,7 +55,9 @@ def adopt(change: Change, command: AdoptHosts) -> str:
 def _chosen(change: Change, command: AdoptHosts) -> list[Host]:
     nodes = change.nodes()
     if command.names:
-        named = (_host_named(change, name) for name in dict.fromkeys(command.names))
+        # A stale value would not only be stored: it would then be put back on the Node.
+        afresh = bool(command.slots() or command.take_over) and len(command.names) <= _READ_AFRESH
+        named = (_host_named(change, name, afresh) for name in dict.fromkeys(command.names))
         return list({host.id: host for host in named}.values())
 
     selector = Selector.parse(command.selector) if command.selector is not None else Selector(())
@@ -77,14 +81,15 @@ def _chosen(change: Change, command: AdoptHosts) -> list[Host]:
     return hosts
 
 
-def _host_named(change: Change, name: str) -> Host:
+def _host_named(change: Change, name: str, afresh: bool) -> Host:
     host = None if name in change.nodes() else change.inventory.find(name)
+    node_name = host.node_name if host else name
+    node = change.world.nodes.get(node_name)
+    # The watch may not have shown a Node that was made a moment ago.
+    if node := change.fresh_node(node_name) if afresh or not node else node:
+        return _host_of(change, node)
     if host and host.conflict:
         return host
-    node_name = host.node_name if host else name
-    # The watch may not have shown a Node that was made a moment ago.
-    if node := change.world.nodes.get(node_name) or change.fresh_node(node_name):
-        return _host_of(change, node)
     raise NotFound(f"there is no Node {node_name or name}; 'host add' makes a host whose Node is yet to come")
 
 
@@ -97,7 +102,10 @@ def _host_of(change: Change, node: Node) -> Host:
         raise Refused(f"the name {node.name} is taken, by the host of Node {namesake.node_name}")
     host = replace(blank_host(change), hostname=node.name, node_name=node.name, state=State.UNLOCKED)
     change.log("adopt", host)
-    return change.put(sync.observe(host, node, change.inventory.header))
+    host = sync.observe(host, node, change.inventory.header)
+    if host.conflict:
+        change.log("conflict", host, note=host.conflict)
+    return change.put(host)
 
 
 def _take_entries(change: Change, host: Host, node: Node, patterns: list[Slot]) -> None:

@@ -1,9 +1,9 @@
 """Pause, resume and audit."""
 
 from conductor.engine.change import Change
-from conductor.model import header
+from conductor.model import header, sync
 from conductor.model.commands.control import Pause, Resume, RunAudit
-from conductor.model.hosts import NodeState, Sync
+from conductor.model.hosts import Host, NodeState, Sync
 from conductor.model.lifecycle import AT_REST
 from conductor.model.outcomes import Audited
 from conductor.model.words import counted
@@ -25,12 +25,22 @@ def resume(change: Change, _: Resume) -> str:
     change.update_header(pause=None)
     change.log("resume")
     waiting = [
-        f"{host.name}: {host.reason if host.state in AT_REST else host.state}"
+        f"{host.name}: {_work_on(change, host)}"
         for host in change.inventory.hosts.values()
         if host.state not in AT_REST or (host.sync is Sync.PENDING and host.node is not NodeState.MISSING)
     ]
     change.notes += waiting[:_SHOWN]
-    return f"resume, with work waiting on {counted(len(waiting), 'host')}"
+    if len(waiting) > _SHOWN:
+        change.notes.append(f"and {len(waiting) - _SHOWN:,} more, which 'host list' shows")
+    return f"resume, with work waiting on {counted(len(waiting), 'host')}" if waiting else "resume"
+
+
+def _work_on(change: Change, host: Host) -> str:
+    if host.state not in AT_REST:
+        return host.state
+    node = change.world.node_of(host)
+    patch = sync.plan(host, node, change.inventory.header) if node else None
+    return f"change {patch.describe()}" if patch else host.reason
 
 
 def run_audit(change: Change, _: RunAudit) -> str:

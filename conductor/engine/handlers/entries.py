@@ -8,11 +8,13 @@ from conductor.model.commands.entries import Assign, EntryCommand, Release, Remo
 from conductor.model.entries import Entry, Kind, Slot
 from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.hosts import Host
-from conductor.model.lifecycle import CORDONED, LEAVING, State
+from conductor.model.lifecycle import CORDONED, DRAINS, LEAVING, State
+from conductor.model.nodes import Node
 from conductor.model.selectors import Selector
 from conductor.model.words import counted, listed, quoted
 
 MANY_HOSTS = 10  # harm to more than this many is worth a question
+_ROOM_FOR_MARKS = 128  # bytes, for the stamp and the mark on a cordon
 
 
 def assign(change: Change, command: Assign) -> str:
@@ -20,21 +22,25 @@ def assign(change: Change, command: Assign) -> str:
     hosts = _chosen(change, command, len(values))
     for host in hosts:
         set_entries(change, host, values, overwrite=command.overwrite)
-    change.await_sync(hosts)
-    warn_of_harm(change)
+    if not change.events:
+        change.notes.append("the inventory has that already")
+    elif change.world.blind and not command.overwrite:
+        change.notes.append(
+            "the Nodes cannot be read now, so a value that someone else has set may be replaced"
+        )
+    _await_delivery(change, hosts)
     return f"assign {_named(command.kind, values)} to {_named_hosts(hosts)}"
 
 
 def remove(change: Change, command: Remove) -> str:
     patterns = command.slots()
     hosts = _chosen(change, command, len(patterns))
-    for host in hosts:
-        _refuse_unmanaged(change, host, patterns)
+    for pattern in patterns:
+        _refuse_unmanaged(change, hosts, pattern)
     holders = _holders(hosts, patterns, being_removed_too=True)
     for host, slots in holders:
         remove_entries(change, host, slots)
-    change.await_sync(host for host, _ in holders)
-    warn_of_harm(change)
+    _await_delivery(change, [host for host, _ in holders])
     return f"remove {_named(command.kind, patterns)} from {_named_hosts([host for host, _ in holders])}"
 
 
@@ -47,6 +53,12 @@ def release(change: Change, command: Release) -> str:
         change.revise(
             host, entries={slot: entry for slot, entry in host.entries.items() if slot not in slots}
         )
+    if behind := [
+        host.name
+        for host, slots in holders
+        if any(host.entries[slot].revision > host.stamped_revision for slot in slots)
+    ]:
+        change.notes.append(f"what has not yet reached the Node of {listed(behind)} will not be sent")
     change.await_sync(host for host, _ in holders)
     return f"release {_named(command.kind, patterns)} on {_named_hosts([host for host, _ in holders])}"
 
@@ -65,7 +77,10 @@ def set_entries(change: Change, host: Host, values: Mapping[Slot, str], *, overw
         _check_lock(change, host, slot)
         change.log("assign", host, slot, old=old, new=value)
         new[slot] = Entry(value, change.header.revision)
-    return check_size(change.revise(host, entries={**host.entries, **new})) if new else host
+    if not new:
+        return host
+    annotated = any(slot.kind is Kind.ANNOTATION for slot in new)
+    return check_size(change.revise(host, entries={**host.entries, **new}), node if annotated else None)
 
 
 def remove_entries(change: Change, host: Host, slots: Iterable[Slot]) -> Host:
@@ -79,16 +94,20 @@ def remove_entries(change: Change, host: Host, slots: Iterable[Slot]) -> Host:
     return change.revise(host, entries={**host.entries, **removals}) if removals else host
 
 
-def check_size(host: Host) -> Host:
+def check_size(host: Host, node: Node | None = None) -> Host:
+    """A Node takes a patch whole or not at all, so one annotation too many would hold up everything."""
     if len(host.entries) > limits.ENTRIES_PER_HOST:
         raise Invalid(
             f"{host.name} would have over {limits.ENTRIES_PER_HOST:,} labels, taints and annotations"
         )
-    annotations = (
-        slot.key + (each.value or "") for slot, each in host.entries.items() if slot.kind is Kind.ANNOTATION
-    )
-    if sum(len(text.encode()) for text in annotations) > limits.ANNOTATION_BYTES:
-        raise Invalid(f"{host.name} would have over {limits.ANNOTATION_BYTES:,} bytes of annotations")
+    ours = {slot.key: each.value for slot, each in host.entries.items() if slot.kind is Kind.ANNOTATION}
+    annotations = {**(node.annotations if node else {}), **ours}
+    size = sum(len((key + value).encode()) for key, value in annotations.items() if value is not None)
+    if size + _ROOM_FOR_MARKS > limits.ANNOTATION_BYTES:
+        raise Invalid(
+            f"the Node of {host.name} would have over {limits.ANNOTATION_BYTES:,} bytes of annotations, "
+            "which Kubernetes refuses"
+        )
     return host
 
 
@@ -112,6 +131,16 @@ def warn_of_harm(change: Change) -> None:
         change.caution = f"this removes or overwrites values on {counted(len(losing), 'host')}"
 
 
+def _await_delivery(change: Change, hosts: list[Host]) -> None:
+    change.await_sync(hosts)
+    warn_of_harm(change)
+    if disputed := [host.name for host in hosts if host.conflict]:
+        change.notes.append(
+            f"in conflict, so this does not reach the Node: {listed(disputed)}; "
+            "end that with 'host adopt --take-over', which believes the Node, and then repeat this"
+        )
+
+
 def _chosen(change: Change, command: EntryCommand, keys: int) -> list[Host]:
     if command.host is not None:
         host = change.host(command.host)
@@ -128,6 +157,9 @@ def _chosen(change: Change, command: EntryCommand, keys: int) -> list[Host]:
                 f"; it matches {counted(len(matching), 'Node')} that 'host adopt' can add" if matching else ""
             )
             raise NotFound(f"the selector {quoted(command.selector)} matches no host{hint}")
+        if strangers := [name for name in matching if not change.inventory.lookup("node_name", name)]:
+            number = counted(len(strangers), "Node")
+            change.notes.append(f"the selector also matches {number} not adopted: {listed(strangers)}")
     if not hosts:
         raise NotFound("there are no hosts yet; 'host adopt --all' makes one of each Node")
     check_reach(len(hosts), keys)
@@ -154,21 +186,27 @@ def _holders(
     return holders
 
 
-def _refuse_unmanaged(change: Change, host: Host, patterns: list[Slot]) -> None:
-    if node := change.last_seen_node(host):
-        for slot in (slot for pattern in patterns for slot in node.slots(pattern)):
-            if slot not in host.entries:
-                raise Refused(
-                    f"{slot} on {host.name} is not managed here; adopt it first, with "
-                    f"'host adopt {host.name} --{slot.kind}s {slot.name}'"
-                )
+def _refuse_unmanaged(change: Change, hosts: list[Host], pattern: Slot) -> None:
+    for slot in pattern.variants():
+        names = [
+            host.name
+            for host in hosts
+            if slot not in host.entries and (node := change.last_seen_node(host)) and node.slots(slot)
+        ]
+        if names:
+            which = " ".join(sorted(names)) if len(names) <= MANY_HOSTS else "--selector SELECTOR"
+            raise Refused(
+                f"{slot} on {listed(names)} is not managed here; adopt it first, with "
+                f"'host adopt {which} --{slot.kind}s {slot.name}'"
+            )
 
 
 def _check_lock(change: Change, host: Host, slot: Slot) -> None:
-    locked = host.state in CORDONED or host.state is State.ADDED
+    locked = host.state in CORDONED - DRAINS or host.state is State.ADDED
     if not locked and slot.kind is Kind.LABEL and slot.key in change.conf.labels.need_lock:
         raise Refused(
-            f"{slot} may change only on a locked host, and {host.name} is {host.state}; lock it first"
+            f"{slot} may change only on a locked host, and {host.name} is {host.state}; "
+            f"{lifecycle.way_forward(host.state)}"
         )
 
 
