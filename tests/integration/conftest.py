@@ -4,6 +4,8 @@ import contextlib
 
 import pytest
 
+from tests.integration.shared_site import PATIENT, Site
+from tests.testbed import KubeProxy
 from tests.testbed.deployment import Deployment
 
 
@@ -30,3 +32,25 @@ def standalone(deploy):
 def deployment(transport_url, postgres_url, deploy):
     """conductor-api and conductor-service, on RabbitMQ and PostgreSQL."""
     return deploy(transport_url=transport_url, database_url=postgres_url)
+
+
+@pytest.fixture(scope="module")
+def module_site(request, control_plane, service_account_token):
+    control_plane.reset()
+    options = PATIENT | getattr(request.module, "OPTIONS", {})
+    with (
+        KubeProxy(control_plane) as proxy,
+        Deployment(proxy.kubeconfig(token=service_account_token), options=options) as deployment,
+    ):
+        yield Site(deployment, proxy, control_plane.cluster)
+
+
+@pytest.fixture
+def site(module_site):
+    """A standalone with no hosts and no Nodes, started once for the module, with the module's `OPTIONS`."""
+    module_site.empty()
+    standalone = module_site.deployment.api
+    start = len(standalone.log())
+    yield module_site
+    print(log := standalone.log()[start:])
+    assert "Traceback" not in log

@@ -24,11 +24,10 @@ class KubeProxy(Listener):
         self.url = f"https://127.0.0.1:{self.port}"
         self.requests = []
         self.open_watches = Watches()
-        self._control_plane = control_plane
+        self._control_plane = self.target = control_plane
         self._rules = []
 
         certificates = control_plane.certificates
-        self._client_tls = ssl.create_default_context(cafile=certificates.ca)
         self._server_tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._server_tls.load_cert_chain(certificates.server, certificates.server_key)
 
@@ -96,11 +95,22 @@ class KubeProxy(Listener):
         """Break the connections of the open watches."""
         self._send(path, CUT)
 
+    def divert(self, control_plane):
+        """Send new requests to another cluster, as its admin. Open watches stay where they are."""
+        self.target = control_plane
+
     def rules(self, kind):
         return [rule for rule in list(self._rules) if isinstance(rule, kind)]
 
     def connect_upstream(self):
-        return http.client.HTTPSConnection("127.0.0.1", self._control_plane.port, context=self._client_tls)
+        target = self.target
+        tls = ssl.create_default_context(cafile=target.certificates.ca)
+        return http.client.HTTPSConnection("127.0.0.1", target.port, context=tls)
+
+    def credentials(self):
+        """What replaces the caller's, which a cluster that we were diverted to would not know."""
+        diverted = self.target is not self._control_plane
+        return {"Authorization": f"Bearer {self.target.admin_token}"} if diverted else {}
 
     def _serve(self, connection):
         # TLS takes over the socket that it wraps, and the listener needs its own to break the connection.

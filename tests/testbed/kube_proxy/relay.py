@@ -26,8 +26,11 @@ class Relay(BaseHTTPRequestHandler):
     def handle(self):
         self._upstream = self.server.connect_upstream()
         # When either side breaks, the other sees its connection close, as it would without a proxy.
-        with contextlib.closing(self._upstream), contextlib.suppress(*_BROKEN):
-            super().handle()
+        try:
+            with contextlib.suppress(*_BROKEN):
+                super().handle()
+        finally:
+            self._upstream.close()
 
     def log_message(self, *arguments):
         """Requests are recorded, not printed."""
@@ -78,10 +81,15 @@ class Relay(BaseHTTPRequestHandler):
         return content
 
     def _forward(self, request):
+        if self._upstream.port != self.server.target.port:
+            self._upstream.close()
+            self._upstream = self.server.connect_upstream()
         if self._upstream.sock and _has_closed(self._upstream.sock):
             self._upstream.close()
         headers = {name: value for name, value in self.headers.items() if name.lower() not in _NOT_FORWARDED}
-        self._upstream.request(request.method, self.path, request.body or None, headers)
+        self._upstream.request(
+            request.method, self.path, request.body or None, headers | self.server.credentials()
+        )
         return self._upstream.getresponse()
 
     def _reply(self, status, headers, body):
