@@ -8,7 +8,7 @@ from conductor.model import attention
 from conductor.model.errors import Forbidden
 from conductor.model.views import KeyQuery
 
-_CONCERNS, _EVENTS = 8, 6
+_CONCERNS, _EVENTS = 8, 5
 
 
 def content(exchange: Exchange) -> dict[str, object]:

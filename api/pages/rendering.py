@@ -64,12 +64,19 @@ def _environment() -> "jinja2.Environment":
         counted=words.counted,
         link=_link,
         number="{:,}".format,
+        visible=_visible,
     )
     return environment
 
 
 def _ago(moment: datetime) -> str:
-    return words.ago(clock.now(time) - moment)
+    elapsed = clock.now(time) - moment
+    return "just now" if elapsed.total_seconds() < 5 else words.ago(elapsed)
+
+
+def _visible(text: str) -> str:
+    """A control character could make one value look like another."""
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
 
 
 def _link(host: HostView | str) -> str:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.integration.conftest import deploy, standalone  # noqa: F401
+from tests.integration.conftest import deploy, deployment  # noqa: F401
 
 
 @pytest.fixture

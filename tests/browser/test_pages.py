@@ -33,9 +33,9 @@ def overflows(tab):
     return tab.evaluate("document.documentElement.scrollWidth > innerWidth")
 
 
-def test_an_operator_gets_from_the_overview_to_the_cause(standalone, cluster, visit, tmp_path):
+def test_an_operator_gets_from_the_overview_to_the_cause(deployment, cluster, visit, tmp_path):
     """It leaves overview.png in its directory, which is the picture in docs/images."""
-    http = standalone.http
+    http = deployment.http
     for rack in range(4):
         names = [f"worker-{rack * 27 + number}" for number in range(27)]
         cluster.add_nodes(names)
@@ -43,7 +43,7 @@ def test_an_operator_gets_from_the_overview_to_the_cause(standalone, cluster, vi
         http.adopt()
     http.post("labels/assign", {"all": True, "labels": {"topology.kubernetes.io/zone": "north"}})
     wait_for(lambda: http.get("status")["hosts"]["synced"] == 108)
-    tab = visit(standalone.api.url, standalone.token)
+    tab = visit(deployment.api.url, deployment.token)
     expect(tab.locator("h1")).to_have_text("Everything is all right")
 
     for name in ("worker-61", "worker-62", "worker-63"):
@@ -58,11 +58,13 @@ def test_an_operator_gets_from_the_overview_to_the_cause(standalone, cluster, vi
     http.post("audits")
 
     tab.reload()
-    tab.screenshot(path=tmp_path / "overview.png")
+    tab.screenshot(path=tmp_path / "overview.png", full_page=True)
     expect(tab.locator("h1")).to_have_text("1 thing to look at")
+    expect(tab.locator("#broker b")).to_have_text("Reachable")
+    expect(tab.locator("#history td.wide").first).to_have_text("repair label example.com/tier tin → gold")
     tones = ("serving", "changing", "resting", "attention")
     assert [tab.locator(f".fleet .{tone}").count() for tone in tones] == [103, 1, 3, 1]
-    assert tab.locator("#attention code").inner_text() in standalone.ctl("status", check=False).stdout
+    assert tab.locator("#attention code").inner_text() in deployment.ctl("status", check=False).stdout
 
     tab.locator(".fleet .attention").click()
     expect(tab.locator("h1")).to_have_text("worker-17")
@@ -155,6 +157,7 @@ def test_hostile_text_stays_text_and_breaks_no_layout(pages, visit, tmp_path):
             expect(tab.get_by_role("cell", name="failing")).to_have_attribute("title", HOSTILE)
         else:
             assert HOSTILE in tab.locator("main").inner_text(), path
+        assert "\u202e" not in tab.content()
 
 
 def test_signing_in_returns_to_the_page_that_was_asked_for(pages, visit):

@@ -1,0 +1,23 @@
+# kube-conductor inside the cluster that it manages: kubectl apply -k etc/kubernetes
+# It needs two Secrets of yours, which docs/production.md describes. Add machine-crd.yaml if you want Machines.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [rbac.yaml, api.yaml, conductor.yaml]
+
+images:
+  # Put the name under which you pushed the Containerfile's image in newName.
+  - {name: kube-conductor, newName: kube-conductor, newTag: 0.1.0}
+
+# Its name carries a hash, so a change here restarts the pods.
+configMapGenerator:
+  - name: kube-conductor
+    namespace: kube-conductor
+    files: [pod.conf]
+
+patches:
+  - patch: |-
+      apiVersion: v1
+      kind: Namespace
+      metadata:
+        name: kube-conductor
+        labels: {pod-security.kubernetes.io/enforce: restricted}

@@ -1,0 +1,72 @@
+"""The example alerts, run by Prometheus's own tool on made-up series."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+RULES = Path(__file__).parents[2] / "etc" / "prometheus" / "alerts.yaml"
+
+UP = 'up{job="kube-conductor-api"}'
+BLOCKED = 'kube_conductor_hosts_by_state{state="blocked"}'
+# Each series as a first value and a step for each minute.
+HEALTHY = {
+    UP: "1+0",
+    BLOCKED: "0+0",
+    "kube_conductor_audit_age_seconds": "30+0",
+    "kube_conductor_audit_failed": "0+0",
+    "kube_conductor_broker_up": "1+0",
+    "kube_conductor_cluster_up": "1+0",
+    "kube_conductor_conductor_up": "1+0",
+    "kube_conductor_notifications_sent_total": "9+0",
+    "kube_conductor_notifications_unsent": "0+0",
+    "kube_conductor_paused": "0+0",
+    "kube_conductor_queue_depth": "3+0",
+    "kube_conductor_repairs_total": "5+0",
+    "kube_conductor_unsynced_hosts": "0+0",
+    'kube_conductor_command_seconds_bucket{le="5"}': "0+9",
+    'kube_conductor_command_seconds_bucket{le="10"}': "0+9",
+    'kube_conductor_command_seconds_bucket{le="+Inf"}': "0+9",
+}
+CASES = [
+    (None, {}),
+    (None, {"kube_conductor_notifications_unsent": "9+0", "kube_conductor_notifications_sent_total": "0+9"}),
+    ("ApiDown", {UP: "0+0"}),
+    ("NoneActive", {"kube_conductor_conductor_up": "0+0"}),
+    ("ClusterUnusable", {"kube_conductor_cluster_up": "0+0"}),
+    ("BrokerUnreachable", {"kube_conductor_broker_up": "0+0"}),
+    ("HostsUnsynced", {"kube_conductor_unsynced_hosts": "2+0"}),
+    ("DrainBlocked", {BLOCKED: "1+0"}),
+    ("AuditStale", {"kube_conductor_audit_age_seconds": "0+60"}),
+    ("AuditStale", {"kube_conductor_audit_failed": "1+0"}),
+    ("LeftPaused", {"kube_conductor_paused": "1+0", "kube_conductor_unsynced_hosts": "2+0"}),
+    ("RepairingConstantly", {"kube_conductor_repairs_total": "0+1"}),
+    ("FallingBehind", {"kube_conductor_queue_depth": "4000+0"}),
+    ("FallingBehind", {'kube_conductor_command_seconds_bucket{le="5"}': "0+1"}),
+    ("NotificationsStuck", {"kube_conductor_notifications_unsent": "4+0"}),
+]
+
+
+def promtool(*arguments):
+    ran = subprocess.run(["promtool", *arguments], capture_output=True, text=True, timeout=120)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def test_the_rules_are_valid_and_each_has_a_case():
+    promtool("check", "rules", RULES)
+    [group] = yaml.safe_load(RULES.read_text())["groups"]
+    assert {rule["alert"] for rule in group["rules"]} == {f"KubeConductor{name}" for name, _ in CASES if name}
+
+
+@pytest.mark.parametrize(("alert", "trouble"), CASES)
+def test_a_trouble_fires_its_own_alert_and_no_other(tmp_path, alert, trouble):
+    series = [{"series": name, "values": f"{values}x300"} for name, values in (HEALTHY | trouble).items()]
+    firing = {
+        "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+        "eval_time": "5h",
+        "exp_samples": [{"labels": f'{{alertname="KubeConductor{alert}"}}', "value": 1}] if alert else [],
+    }
+    case = {"interval": "1m", "input_series": series, "promql_expr_test": [firing]}
+    (tmp_path / "case.yaml").write_text(yaml.safe_dump({"rule_files": [str(RULES)], "tests": [case]}))
+    promtool("test", "rules", tmp_path / "case.yaml")
