@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from api.exchange import Route
-from api.native import cloud, commands, openapi
+from api.native import cloud, commands, inventory, openapi
 from api.native.commands import PREFIX, command
 from api.native.reads import Nothing, OneHost, read
 from conductor.model.audit import AuditReport
@@ -50,6 +50,7 @@ ROUTES: list[Route] = [
     command("POST", "/fleet/adopt", hosts.AdoptHosts),
     command("POST", "/fleet/forget", hosts.ForgetHosts),
     *(route for kind in Kind for route in _entry_routes(kind)),
+    *inventory.ROUTES,
     command("POST", "/hosts/{host}/lock", lifecycle.LockHost),
     command("POST", "/hosts/{host}/unlock", lifecycle.UnlockHost),
     command("POST", "/hosts/{host}/reinstall", lifecycle.ReinstallHost),

@@ -17,6 +17,11 @@ def is_subdomain(text: str) -> bool:
     return len(text) <= 253 and all(_DNS_LABEL.fullmatch(part) for part in text.split("."))
 
 
+def default_node_name(hostname: str | None) -> str | None:
+    """As the kubelet derives it."""
+    return hostname.lower() if hostname and is_subdomain(hostname.lower()) else None
+
+
 def check_key(key: str) -> None:
     prefix, slash, name = key.rpartition("/")
     if slash and not is_subdomain(prefix):

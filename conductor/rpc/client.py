@@ -7,7 +7,7 @@ Commands return a Receipt, or None if they were cast, and take the keywords of `
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 import oslo_messaging
 from oslo_config import cfg
@@ -17,6 +17,7 @@ from conductor.model.cloud.listing import CloudListing
 from conductor.model.cloud.views import LoadBalancerView, ProfileView
 from conductor.model.commands import control, entries, lifecycle
 from conductor.model.commands.hosts import AddHost, AdoptHosts, ForgetHosts, UpdateHost
+from conductor.model.commands.inventory import ApplyInventory
 from conductor.model.errors import (
     Busy,
     ConductorError,
@@ -315,6 +316,18 @@ class ConductorClient(CloudMethods):
         return self._send(
             context, entries.ReleaseAnnotations, options, host=host, keys=keys, selector=selector, all=all
         )
+
+    def apply_inventory(
+        self,
+        context: Context,
+        hosts: Sequence[Mapping[str, Any]],
+        *,
+        prune: bool = False,
+        label_keys: Sequence[str] | None = None,
+        **options: Unpack[Options],
+    ) -> Receipt | None:
+        """Each host is `{name, labels, taints, annotations}`, as in an exported file."""
+        return self._send(context, ApplyInventory, options, hosts=hosts, prune=prune, label_keys=label_keys)
 
     # The lifecycle.
 

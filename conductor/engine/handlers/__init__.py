@@ -5,10 +5,11 @@ from typing import Any
 
 from conductor.engine.change import Change
 from conductor.engine.cloud.handlers import HANDLERS as CLOUD_HANDLERS
-from conductor.engine.handlers import adoption, control, entries, hosts, lifecycle
+from conductor.engine.handlers import adoption, control, entries, hosts, inventory, lifecycle
 from conductor.model.commands import control as control_commands
 from conductor.model.commands import entries as entry_commands
 from conductor.model.commands import hosts as host_commands
+from conductor.model.commands import inventory as inventory_commands
 from conductor.model.commands import lifecycle as lifecycle_commands
 from conductor.model.commands.base import Command
 from conductor.model.errors import Unavailable
@@ -22,6 +23,7 @@ HANDLERS: dict[type[Command], Callable[[Change, Any], str]] = {
     entry_commands.Assign: entries.assign,
     entry_commands.Remove: entries.remove,
     entry_commands.Release: entries.release,
+    inventory_commands.ApplyInventory: inventory.apply,
     lifecycle_commands.LockHost: lifecycle.lock,
     lifecycle_commands.UnlockHost: lifecycle.unlock,
     lifecycle_commands.ReinstallHost: lifecycle.reinstall,

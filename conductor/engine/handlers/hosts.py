@@ -17,11 +17,7 @@ from conductor.model.words import counted, listed
 
 
 def add(change: Change, command: AddHost) -> str:
-    host = _named(change, blank_host(change), command.hostname, command.node_name)
-    host = _described(change, host, command.details)
-    change.log("add", host)
-    change.put(host)
-    return f"add host {host.name}"
+    return f"add host {new_host(change, command).name}"
 
 
 def update(change: Change, command: UpdateHost) -> str:
@@ -56,6 +52,13 @@ def forget(change: Change, command: ForgetHosts) -> str:
     return f"forget {listed([host.name for host in hosts]) or 'no host: none is missing and idle'}"
 
 
+def new_host(change: Change, command: AddHost) -> Host:
+    host = _named(change, blank_host(change), command.hostname, command.node_name)
+    host = _described(change, host, command.details)
+    change.log("add", host)
+    return change.put(host)
+
+
 def blank_host(change: Change) -> Host:
     change.update_header(last_host_id=change.header.last_host_id + 1)
     identity = uuid.UUID(int=change.world.random.getrandbits(128), version=4)
@@ -70,8 +73,8 @@ def blank_host(change: Change) -> Host:
 
 def _named(change: Change, host: Host, hostname: str | None, node_name: str | None) -> Host:
     if hostname is not None and hostname != host.hostname:
-        follows = host.node_name in (None, _default_node_name(host.hostname))
-        node_name = node_name or (_default_node_name(hostname) if follows else None)
+        follows = host.node_name in (None, syntax.default_node_name(host.hostname))
+        node_name = node_name or (syntax.default_node_name(hostname) if follows else None)
         host = replace(host, hostname=hostname)
     host = replace(host, node_name=node_name or host.node_name)
     for name in filter(None, (host.hostname, host.node_name)):
@@ -83,11 +86,6 @@ def _named(change: Change, host: Host, hostname: str | None, node_name: str | No
             f"{host.hostname} cannot be a Node's name; give one with 'host update --node-name'"
         )
     return host
-
-
-def _default_node_name(hostname: str | None) -> str | None:
-    """As the kubelet derives it."""
-    return hostname.lower() if hostname and syntax.is_subdomain(hostname.lower()) else None
 
 
 def _described(change: Change, host: Host, given: Mapping[str, str | None]) -> Host:

@@ -1,6 +1,6 @@
 """Every command, by name."""
 
-from conductor.model.commands import cloud, control, entries, hosts, lifecycle
+from conductor.model.commands import cloud, control, entries, hosts, inventory, lifecycle
 from conductor.model.commands.base import Command
 
 _ALL: tuple[type[Command], ...] = (
@@ -17,6 +17,7 @@ _ALL: tuple[type[Command], ...] = (
     entries.AssignAnnotations,
     entries.RemoveAnnotations,
     entries.ReleaseAnnotations,
+    inventory.ApplyInventory,
     lifecycle.LockHost,
     lifecycle.UnlockHost,
     lifecycle.ReinstallHost,

@@ -1,0 +1,150 @@
+"""conductorctl inventory ..."""
+
+import argparse
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from conductor.cli import files, terminal
+from conductor.cli.command import Exit, add_format
+from conductor.cli.ctl.change import Change
+from conductor.cli.ctl.client import Remote, Request
+from conductor.model import inventory
+from conductor.model.commands.inventory import ApplyInventory, WantedHost
+from conductor.model.errors import ConductorError, Invalid, Refused, TooLarge
+from conductor.model.inventory import InventoryDiff
+from conductor.model.views import HostView
+from conductor.model.words import listed, quoted
+
+_EQUAL, _DIFFERENT, _TROUBLE = range(3)  # as for diff(1)
+
+
+class Export(Remote):
+    """Print the hosts with their labels, taints and annotations, as a file to edit and apply.
+
+    CSV has room for hostnames and labels only.
+    """
+
+    examples = ("> hosts.yaml", "-f csv > racks.csv")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("-f", "--format", choices=files.FORMATS, default="yaml", help="default: yaml")
+
+    def take_action(self, args: argparse.Namespace) -> Exit:
+        hosts = inventory.export(self.client.each("/hosts", HostView))
+        data = files.format_named(args.format).write(hosts).encode()
+        sys.stdout.buffer.write(data)
+        terminal.remark(*(f"note: {note}" for note in _shortcomings(hosts, data, args.format)))
+        return Exit.DONE
+
+
+class Diff(Remote):
+    """Show every change that applying a file would make.
+
+    It exits 0 if there is none, 1 if there is some, and 2 on any error.
+    """
+
+    examples = ("hosts.yaml", "racks.csv --prune -f json")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        _add_file(parser)
+        add_format(parser)
+
+    def take_action(self, args: argparse.Namespace) -> int:
+        try:
+            diff = self.client.send(Request("POST", "/inventory/diff", _body(args)), InventoryDiff)
+            if args.format == "json":
+                terminal.say_json(diff)
+            else:
+                terminal.say(*_describe(diff))
+        except Exception as error:  # The usual code for a failure, 1, would read as "different".
+            if self.app.options.debug or isinstance(error, BrokenPipeError):
+                raise
+            _report(error, args.file)
+            return _TROUBLE
+        return _DIFFERENT if diff.hosts else _EQUAL
+
+
+class Apply(Change):
+    """Make the inventory what a file says, in one change: all of it, or nothing.
+
+    It adds hosts, and adds and overwrites labels, taints and annotations. It never deletes a host.
+    """
+
+    examples = ("hosts.yaml", "racks.csv --prune --yes", "- --input-format json < hosts.json")
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        _add_file(parser)
+
+    def request(self, args: argparse.Namespace) -> Request:
+        return Request("POST", "/inventory/apply", _body(args))
+
+    def take_action(self, args: argparse.Namespace) -> Exit:
+        try:
+            return super().take_action(args)
+        except (Invalid, Refused, TooLarge) as error:
+            _report(error, args.file)
+            return Exit.FAILED
+
+
+def _add_file(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="YAML, JSON or CSV; - is standard input")
+    parser.add_argument(
+        "--prune",
+        action="store_true",
+        help="also remove what the file leaves out, for the hosts, kinds and columns that it names",
+    )
+    parser.add_argument(
+        "--input-format", choices=files.FORMATS, help="default: by the end of the file's name, else yaml"
+    )
+    parser.add_argument("--encoding", type=_encoding, default="utf-8-sig", help="default: UTF-8")
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except (LookupError, UnicodeError):
+        raise argparse.ArgumentTypeError(f"{quoted(name)} is not an encoding like utf-16 or cp1252") from None
+    return name
+
+
+def _body(args: argparse.Namespace) -> msgspec.Raw:
+    with sys.stdin.buffer if args.file == "-" else Path(args.file).open("rb") as stream:
+        text = files.text_of(stream, args.encoding)
+    command = files.format_named(args.input_format or files.format_name(args.file)).read(text)
+    body = msgspec.json.encode(msgspec.structs.replace(command, prune=args.prune))
+    files.check_size("written out in full, the file", body)
+    return msgspec.Raw(body)
+
+
+def _report(error: Exception, file: str) -> None:
+    """A line for each fault."""
+    where = f"{'standard input' if file == '-' else file}, "
+    for cause in (str(error) or repr(error)).split("\n"):
+        terminal.remark(f"conductorctl: {where if cause.startswith('line ') else ''}{cause}")
+
+
+def _describe(diff: InventoryDiff) -> Iterator[str]:
+    """Values are shown whole, since two long ones may differ only at the end."""
+    for host in diff.hosts:
+        yield f"{'+' if host.added else '~'} host {host.name}"
+        for entry in host.entries:
+            if entry.old is None:
+                yield f"    + {entry.kind} {entry.key} = {entry.new!r}"
+            elif entry.new is None:
+                yield f"    - {entry.kind} {entry.key} = {entry.old!r}"
+            else:
+                yield f"    ~ {entry.kind} {entry.key}: {entry.old!r} -> {entry.new!r}"
+
+
+def _shortcomings(hosts: Sequence[WantedHost], data: bytes, form: str) -> Iterator[str]:
+    more = [host.name for host in hosts if host.taints or host.annotations or host.node_name]
+    if form == "csv" and more:
+        yield f"CSV leaves out the taints, annotations and Node names of {listed(more)}; YAML has them"
+    try:
+        files.check_size("the file", data)
+        ApplyInventory(hosts=tuple(hosts))
+    except ConductorError as error:
+        yield f"this cannot be applied as it is: {error}"

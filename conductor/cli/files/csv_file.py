@@ -1,0 +1,106 @@
+"""An inventory as CSV: a row for each host, and a column for each label key."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+
+from conductor.cli.files.draft import Draft, Given
+from conductor.model.commands.inventory import ApplyInventory, WantedHost
+from conductor.model.entries import Kind, Slot, check_slot
+from conductor.model.errors import Invalid
+from conductor.model.words import quoted
+
+_HOSTNAME = "hostname"
+_EMPTY = "<empty>"
+_LABEL_PREFIX = "label:"  # tells a label whose key is `hostname` from the hosts' own column
+_DELIMITERS = ",;\t|"
+_LAST_HEADER_LINE = 100
+
+
+def read(text: str) -> ApplyInventory:
+    draft = Draft()
+    rows = _rows(text)
+    header_line, header = next(rows)
+    at_name, keys = _columns(draft, header_line, header)
+    for line, cells in rows:
+        if cells == header:  # as where two files were joined
+            continue
+        given = []
+        for index, cell in cells.items():
+            if key := keys.get(index):
+                given.append(Given(line, key, "" if cell == _EMPTY else cell))
+            elif index not in header:
+                draft.faults.add(line, f"{quoted(cell)} is in column {index + 1}, which has no heading")
+        labels = draft.entries(Kind.LABEL, given)
+        if at_name in cells:
+            draft.add_host(line, cells[at_name], {Kind.LABEL: labels})
+        else:
+            draft.faults.add(line, "this row has no hostname; give it one, or delete the row")
+    return draft.finish(label_keys=tuple(keys.values()))
+
+
+def write(hosts: Sequence[WantedHost]) -> str:
+    keys = sorted({key for host in hosts for key in host.labels or ()})
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([_HOSTNAME, *(_LABEL_PREFIX + k if k.lower() == _HOSTNAME else _inert(k) for k in keys)])
+    for host in hosts:
+        cells = {key: _inert(value) if value else _EMPTY for key, value in (host.labels or {}).items()}
+        writer.writerow([_inert(host.name), *(cells.get(key, "") for key in keys)])
+    return text.getvalue()
+
+
+def _inert(text: str) -> str:
+    """Valid names and values start with a letter or digit. Whatever else a server sends is marked as text."""
+    return text if text[:1].isalnum() else f"'{text}"
+
+
+def _rows(text: str) -> Iterator[tuple[int, dict[int, str]]]:
+    """The header and each row below it: its line, and by column the cells that say something."""
+    lines = io.StringIO(text, newline=None)
+    line = 1
+    try:
+        while not (delimiter := _delimiter_if_header(lines, line)):
+            line += 1
+        first, reader = line, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        for row in reader:
+            cells = {index: cell for index, cell in enumerate(map(str.strip, row)) if cell}
+            if cells and not _is_comment(row[0]):
+                yield line, cells
+            line = first + reader.line_num
+    except csv.Error as error:
+        raise Invalid(f"line {line}: this is not valid CSV: {error}; is a quote left open?") from None
+
+
+def _delimiter_if_header(lines: io.StringIO, line: int) -> str | None:
+    """Passes over the next line unless it is the header: the first in which a cell says `hostname`."""
+    start, text = lines.tell(), lines.readline()
+    if not text or line > _LAST_HEADER_LINE:
+        raise Invalid(
+            f"there is no '{_HOSTNAME}' column: a header must have one, in the first {_LAST_HEADER_LINE} "
+            "lines, set apart by commas, semicolons or tabs"
+        )
+    for delimiter in "" if _is_comment(text) else _DELIMITERS:
+        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+        if any(cell.strip().lower() == _HOSTNAME for cell in cells):
+            lines.seek(start)
+            return delimiter
+    return None
+
+
+def _is_comment(text: str) -> bool:
+    """The space tells it from a spreadsheet's #N/A, which must not pass unseen."""
+    return text.lstrip().startswith("# ")
+
+
+def _columns(draft: Draft, line: int, header: dict[int, str]) -> tuple[int, dict[int, str]]:
+    """The column of the hostnames, and the label key of each other one that is sound."""
+    columns: dict[str | None, int] = {}
+    for index, heading in header.items():
+        key = None if heading.lower() == _HOSTNAME else heading.removeprefix(_LABEL_PREFIX)
+        if key in columns:
+            both = f"columns {columns[key] + 1} and {index + 1}"
+            draft.faults.add(line, f"{both} are both {quoted(heading)}; keep one of them")
+        elif key is None or draft.passes(line, check_slot, Slot(Kind.LABEL, key)):
+            columns[key] = index
+    return columns[None], {index: key for key, index in columns.items() if key is not None}

@@ -1,0 +1,136 @@
+"""An inventory as YAML. It is composed and never constructed, so `no`, `010` and `1.10` stay text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import yaml
+from yaml.composer import Composer
+from yaml.resolver import BaseResolver
+
+from conductor.cli.files import tree
+from conductor.cli.files.draft import Draft
+from conductor.cli.files.tree import Items, Node, Pairs, Text
+from conductor.model.commands.inventory import ApplyInventory, WantedHost
+from conductor.model.errors import Invalid
+from conductor.model.words import one_line, quoted
+
+_MAX_DEPTH = 32
+_MAX_CHARACTERS = 32 * 1024 * 1024
+_MERGE = "<<"
+_STR = BaseResolver.DEFAULT_SCALAR_TAG
+_PLAIN_TAGS = (_STR, BaseResolver.DEFAULT_SEQUENCE_TAG, BaseResolver.DEFAULT_MAPPING_TAG)
+
+
+def read(text: str) -> ApplyInventory:
+    try:
+        documents = [each for each in yaml.compose_all(text, _Loader) if each.value != ""]
+    except yaml.MarkedYAMLError as error:
+        raise Invalid(_explain(error)) from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode()[: error.position].count(b"\n") + 1
+        raise Invalid(f"line {line}: this is not valid YAML: {error.reason}") from None
+    if not documents:
+        raise Invalid("the file is empty; an inventory with no hosts is 'hosts: []'")
+    draft = Draft()
+    for extra in documents[1:]:
+        draft.faults.add(_line(extra), "another document starts here; put all hosts in one list")
+    return tree.read(_Expansion(draft).of(documents[0]), draft)
+
+
+def write(hosts: Sequence[WantedHost]) -> str:
+    document = {"hosts": msgspec.to_builtins(hosts)}
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1)
+
+
+class _Loader(Composer, yaml.CBaseLoader):
+    """The C parser under Python's composer. The one in C overflows the stack on a deeply nested file."""
+
+    def __init__(self, text: str) -> None:
+        yaml.CBaseLoader.__init__(self, text)
+        Composer.__init__(self)
+        self._depth = self._count = 0
+
+    def compose_node(self, parent: Any, index: Any) -> yaml.Node:
+        self._count += 1
+        tree.check_count(self._count)
+        if self._depth > _MAX_DEPTH:
+            raise _too_deep(parent)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+
+class _Expansion:
+    """Writes out aliases and merge keys, and gives up as soon as they come to more than a file may hold."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._count = self._characters = 0
+
+    def of(self, node: yaml.Node, depth: int = 0) -> Node:
+        line = _line(node)
+        self._count += 1
+        tree.check_count(self._count)
+        if depth > _MAX_DEPTH:
+            raise _too_deep(node)
+        if node.tag not in _PLAIN_TAGS:
+            self._draft.faults.add(line, f"the tag {quoted(node.tag)} means nothing here; write plain text")
+        if isinstance(node, yaml.SequenceNode):
+            return Items(line, [self.of(item, depth + 1) for item in node.value])
+        if isinstance(node, yaml.MappingNode):
+            return self._merged(line, [(self.of(k, depth + 1), self.of(v, depth + 1)) for k, v in node.value])
+        self._characters += len(node.value)
+        if self._characters > _MAX_CHARACTERS:
+            raise Invalid(f"the file's aliases come to over {_MAX_CHARACTERS >> 20} MiB; apply it in parts")
+        return Text(line, node.value)
+
+    def _merged(self, line: int, pairs: list[tuple[Node, Node]]) -> Pairs:
+        own: list[tuple[Text, Node]] = []
+        merges: list[tuple[Text, Node]] = []
+        for key, value in pairs:
+            if isinstance(key, Text):
+                (merges if key.text == _MERGE else own).append((key, value))
+            else:
+                self._draft.faults.add(key.line, "a key must be text; put it in quotes")
+        for key, _ in merges[1:]:
+            self._draft.twice(key.line, f"'{_MERGE}'", merges[0][0].line)
+        for key, value in merges[:1]:
+            taken = {name.text for name, _ in own}
+            for source in value.items if isinstance(value, Items) else [value]:
+                if isinstance(source, Pairs):
+                    own += [pair for pair in source.pairs if pair[0].text not in taken]
+                    taken.update(name.text for name, _ in source.pairs)
+                else:
+                    self._draft.faults.add(key.line, f"'{_MERGE}' takes a mapping, or a list of them")
+        return Pairs(line, own)
+
+
+class _Dumper(yaml.CSafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        if not text.replace("\n", "").isprintable():
+            return self.represent_scalar(_STR, text, '"')
+        if "\n" in text:
+            return self.represent_scalar(_STR, text, "|")
+        # PyYAML quotes what it would misread itself. Other programs also misread 1e3, 0o7, 09 and y.
+        risky = text[:1].isdigit() or text.lower() in ("y", "n")
+        return self.represent_scalar(_STR, text, "'" if risky else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def _line(node: yaml.Node) -> int:
+    return int(node.start_mark.line) + 1
+
+
+def _too_deep(node: yaml.Node) -> Invalid:
+    return Invalid(f"line {_line(node)}: this is nested more than {_MAX_DEPTH} deep, or contains itself")
+
+
+def _explain(error: yaml.MarkedYAMLError) -> str:
+    since = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
+    context = f" ({error.context}{since})" if error.context else ""
+    where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+    return one_line(f"{where}this is not valid YAML: {error.problem}{context}")

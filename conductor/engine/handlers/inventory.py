@@ -1,0 +1,51 @@
+"""Applying an inventory file."""
+
+from conductor.engine.change import Change
+from conductor.engine.handlers.entries import remove_entries, set_entries, warn_of_harm
+from conductor.engine.handlers.hosts import new_host
+from conductor.model import inventory
+from conductor.model.commands.hosts import AddHost
+from conductor.model.commands.inventory import ApplyInventory
+from conductor.model.errors import Invalid, Refused
+from conductor.model.faults import Faults
+from conductor.model.hosts import Host
+from conductor.model.inventory import Step
+from conductor.model.words import counted
+
+_NOTES_SHOWN = 20
+
+
+def apply(change: Change, command: ApplyInventory) -> str:
+    faults = Faults()
+    steps = inventory.plan(command, change.inventory.hosts.values(), faults)
+    revised = []
+    for step in steps:
+        try:
+            host = _take(change, step)
+        except (Invalid, Refused) as refusal:
+            faults.add(step.wanted.line, refusal)
+        else:
+            revised += [host] if step.assign or step.remove else []
+    faults.check(Refused)
+
+    change.await_sync(revised)
+    warn_of_harm(change)
+    if (hidden := len(change.notes) - _NOTES_SHOWN) > 0:
+        change.notes[_NOTES_SHOWN:] = [f"and so for {counted(hidden, 'more host')}"]
+    return f"apply an inventory of {counted(len(command.hosts), 'host')}: {_summary(steps)}"
+
+
+def _take(change: Change, step: Step) -> Host:
+    host = step.host or new_host(change, AddHost(hostname=step.wanted.name, node_name=step.wanted.node_name))
+    # Removals come first, so that what they free counts towards the host's size.
+    host = remove_entries(change, host, step.remove)
+    return set_entries(change, host, step.assign, overwrite=True)
+
+
+def _summary(steps: list[Step]) -> str:
+    counts = (
+        ("add", sum(step.host is None for step in steps), "host"),
+        ("set", sum(len(step.assign) for step in steps), "value"),
+        ("remove", sum(len(step.remove) for step in steps), "value"),
+    )
+    return ", ".join(f"{verb} {counted(count, noun)}" for verb, count, noun in counts if count) or "no change"
