@@ -1,6 +1,7 @@
 """conductorctl inventory ..."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -113,7 +114,11 @@ def _encoding(name: str) -> str:
 def _body(args: argparse.Namespace) -> msgspec.Raw:
     with sys.stdin.buffer if args.file == "-" else Path(args.file).open("rb") as stream:
         text = files.text_of(stream, args.encoding)
-    command = files.format_named(args.input_format or files.format_name(args.file)).read(text)
+    gc.disable()  # It would more than double the time that a large file takes, and find nothing.
+    try:
+        command = files.format_named(args.input_format or files.format_name(args.file)).read(text)
+    finally:
+        gc.enable()
     body = msgspec.json.encode(msgspec.structs.replace(command, prune=args.prune))
     files.check_size("written out in full, the file", body)
     return msgspec.Raw(body)

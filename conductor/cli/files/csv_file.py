@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 
 from conductor.cli.files.draft import Draft, Given
@@ -15,6 +16,7 @@ _EMPTY = "<empty>"
 _LABEL_PREFIX = "label:"  # tells a label whose key is `hostname` from the hosts' own column
 _DELIMITERS = ",;\t|"
 _LAST_HEADER_LINE = 100
+_INERT = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_./]*")
 
 
 def read(text: str) -> ApplyInventory:
@@ -40,10 +42,13 @@ def read(text: str) -> ApplyInventory:
 
 
 def write(hosts: Sequence[WantedHost]) -> str:
+    names = {host.name for host in hosts}
     keys = sorted({key for host in hosts for key in host.labels or ()})
+    # The row of a host that is itself named `hostname` must not pass for the header again.
+    heading = _HOSTNAME.upper() if _HOSTNAME in names else _HOSTNAME
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([_HOSTNAME, *(_LABEL_PREFIX + k if k.lower() == _HOSTNAME else _inert(k) for k in keys)])
+    writer.writerow([heading, *(_LABEL_PREFIX + k if k.lower() == _HOSTNAME else _inert(k) for k in keys)])
     for host in hosts:
         cells = {key: _inert(value) if value else _EMPTY for key, value in (host.labels or {}).items()}
         writer.writerow([_inert(host.name), *(cells.get(key, "") for key in keys)])
@@ -51,8 +56,10 @@ def write(hosts: Sequence[WantedHost]) -> str:
 
 
 def _inert(text: str) -> str:
-    """Valid names and values start with a letter or digit. Whatever else a server sends is marked as text."""
-    return text if text[:1].isalnum() else f"'{text}"
+    """Every valid name, key and value passes. This holds even if the database has something else."""
+    if not _INERT.fullmatch(text):
+        raise Invalid(f"a spreadsheet might run {quoted(text)} as a formula; export as YAML or JSON")
+    return text
 
 
 def _rows(text: str) -> Iterator[tuple[int, dict[int, str]]]:

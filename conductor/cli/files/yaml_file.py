@@ -11,12 +11,12 @@ from yaml.resolver import BaseResolver
 from conductor.cli.files import tree
 from conductor.cli.files.draft import Draft
 from conductor.cli.files.tree import Items, Node, Pairs, Text
+from conductor.model import limits
 from conductor.model.commands.inventory import ApplyInventory, WantedHost
 from conductor.model.errors import Invalid
 from conductor.model.words import one_line, quoted
 
 _MAX_DEPTH = 32
-_MAX_CHARACTERS = 32 * 1024 * 1024
 _MERGE = "<<"
 _STR = BaseResolver.DEFAULT_SCALAR_TAG
 _PLAIN_TAGS = (_STR, BaseResolver.DEFAULT_SEQUENCE_TAG, BaseResolver.DEFAULT_MAPPING_TAG)
@@ -63,28 +63,43 @@ class _Loader(Composer, yaml.CBaseLoader):
 
 
 class _Expansion:
-    """Writes out aliases and merge keys, and gives up as soon as they come to more than a file may hold."""
+    """Follows aliases and merge keys. An alias is not copied, but counts as much as a copy would."""
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._count = self._characters = 0
+        self._done: dict[yaml.Node, tuple[Node, int, int]] = {}
 
     def of(self, node: yaml.Node, depth: int = 0) -> Node:
-        line = _line(node)
-        self._count += 1
-        tree.check_count(self._count)
+        if node in self._done:
+            done, count, characters = self._done[node]
+            self._charge(count, characters)
+            return done
         if depth > _MAX_DEPTH:
             raise _too_deep(node)
+        line = _line(node)
         if node.tag not in _PLAIN_TAGS:
             self._draft.faults.add(line, f"the tag {quoted(node.tag)} means nothing here; write plain text")
+        if isinstance(node, yaml.ScalarNode):
+            self._charge(1, len(node.value))
+            return Text(line, node.value)
+
+        count, characters = self._count, self._characters
+        self._charge(1, 0)
         if isinstance(node, yaml.SequenceNode):
-            return Items(line, [self.of(item, depth + 1) for item in node.value])
-        if isinstance(node, yaml.MappingNode):
-            return self._merged(line, [(self.of(k, depth + 1), self.of(v, depth + 1)) for k, v in node.value])
-        self._characters += len(node.value)
-        if self._characters > _MAX_CHARACTERS:
-            raise Invalid(f"the file's aliases come to over {_MAX_CHARACTERS >> 20} MiB; apply it in parts")
-        return Text(line, node.value)
+            done = Items(line, [self.of(item, depth + 1) for item in node.value])
+        else:
+            done = self._merged(line, [(self.of(k, depth + 1), self.of(v, depth + 1)) for k, v in node.value])
+        self._done[node] = done, self._count - count, self._characters - characters
+        return done
+
+    def _charge(self, count: int, characters: int) -> None:
+        self._count += count
+        self._characters += characters
+        tree.check_count(self._count)
+        if self._characters > limits.INVENTORY_BYTES:
+            most = limits.INVENTORY_BYTES >> 20
+            raise Invalid(f"the file's aliases come to over {most} MiB; apply it in parts")
 
     def _merged(self, line: int, pairs: list[tuple[Node, Node]]) -> Pairs:
         own: list[tuple[Text, Node]] = []

@@ -1,0 +1,149 @@
+"""conductorctl inventory export, diff and apply, against real servers."""
+
+import json
+
+import pytest
+
+from conductor.model import limits
+from conductor.rpc.client import Refused, connect
+from tests.testbed import wait_for
+from tests.testbed.deployment_client import ApiError
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, text):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return tmp_path / name
+
+    return write
+
+
+def inventory(system, *arguments, **keywords):
+    return system.ctl("inventory", *arguments, check=False, **keywords)
+
+
+def test_a_file_is_compared_applied_and_pruned(standalone, cluster, write):
+    cluster.add_node("w1", labels={"foreign": "kept"})
+    cluster.add_node("w2")
+    file = write(
+        "hosts.yaml",
+        "hosts:\n- name: w1\n  labels: {rack: 010, ssd: no, tier: gold}\n  taints: ['gpu=a100:NoSchedule']\n"
+        "- name: w2\n  labels: {rack: 1.10}\n  annotations: {note: Zoë}\n",
+    )
+    assert inventory(standalone, "diff", file).returncode == 1
+    assert inventory(standalone, "apply", file, "--dry-run").returncode == 0
+    assert standalone.http.list("hosts") == []
+
+    assert inventory(standalone, "apply", file).returncode == 0
+    assert cluster.labels("w1") == {"foreign": "kept", "rack": "010", "ssd": "no", "tier": "gold"}
+    assert cluster.annotations("w2")["note"] == "Zoë"
+    equal = inventory(standalone, "diff", file)
+    assert (equal.returncode, equal.stdout) == (0, "")
+
+    sheet = write("racks.csv", "Hall 2\r\nHostname;rack;ssd;new\r\nw1;r2;;<empty>\r\n")
+    changes = ["~ host w1", "    + label new = ''", "    ~ label rack: '010' -> 'r2'"]
+    assert inventory(standalone, "diff", sheet).stdout.splitlines() == changes
+    pruning = inventory(standalone, "diff", sheet, "--prune")
+    assert pruning.stdout.splitlines() == [*changes, "    - label ssd = 'no'"]
+
+    piped = inventory(standalone, "apply", "-", "--input-format", "csv", "--prune", input=sheet.read_text())
+    assert piped.returncode == 0
+    assert cluster.labels("w1") == {"foreign": "kept", "rack": "r2", "new": "", "tier": "gold"}
+    assert standalone.http.host("w1")["taints"] == {"gpu:NoSchedule": "a100"}
+    assert cluster.labels("w2") == {"rack": "1.10"}
+
+
+def test_an_export_applies_back_with_no_change(deploy, cluster, write):
+    system = deploy(env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"})
+    http = system.http
+    cluster.add_node("off")
+    cluster.set_ready("off", False)
+    http.adopt("off")
+    http.post("hosts/off/lock", {"powered_off": True})
+    assert "node.kubernetes.io/out-of-service:NoExecute" in http.host("off")["taints"]
+    for names in (
+        {},
+        {"node_name": "bare"},
+        {"hostname": "2", "node_name": "ip-10-0-0-2"},
+        {"hostname": "A_b"},
+    ):
+        http.post("hosts", names)
+    for kind, values in {
+        "labels": {"hostname": "010", "role": ""},
+        "taints": {"gpu:NoSchedule": "no"},
+        "annotations": {"note": "=Zoë \r\n\ttwo\n\n"},
+    }.items():
+        http.post(f"{kind}/assign", {"all": True, kind: values}, wait=0)
+    revision = http.get("status")["revision"]
+
+    for form in ("yaml", "json", "csv"):
+        exported = inventory(system, "export", "-f", form)
+        assert ("CSV leaves out the taints" in exported.stderr) == (form == "csv")
+        file = write(f"export.{form}", exported.stdout)
+        assert inventory(system, "diff", file, "--prune").returncode == 0
+        applied = inventory(system, "apply", file, "--prune", "--yes")
+        assert (applied.returncode, applied.stdout) == (0, "apply an inventory of 5 hosts: no change\n")
+    assert http.get("status")["revision"] == revision
+
+
+def test_errors_come_together_change_nothing_and_are_never_a_difference(standalone, write):
+    standalone.http.post("hosts", {"hostname": "w1", "node_name": "node-1"})
+    malformed = write("bad.csv", "hostname,rack\nnew,r1\nw1,r 1\nnew,r2\n")
+    ambiguous = write("twice.csv", "hostname,rack\nw1,r1\nnew,r1\nnode-1,r2\nNEW,r2\n")
+    for file, lines in ((malformed, (3, 4)), (ambiguous, (4, 5))):
+        for verb, code in (("diff", 2), ("apply", 1)):
+            ran = inventory(standalone, verb, file)
+            places = [fault.split(": ")[1] for fault in ran.stderr.splitlines()]
+            assert (ran.returncode, places) == (code, [f"{file}, line {line}" for line in lines])
+    assert [(host["name"], host["labels"]) for host in standalone.http.list("hosts")] == [("w1", {})]
+
+    assert inventory(standalone, "diff", malformed.with_name("missing.csv")).returncode == 2
+    standalone.stop()
+    assert inventory(standalone, "diff", ambiguous).returncode == 2
+
+
+def test_only_an_inventory_may_be_large_and_only_up_to_its_limit(standalone):
+    def status(path, size):
+        return standalone.http.send("POST", path, b'{"hosts": []}'.ljust(size)).status
+
+    for path in ("inventory/apply", "inventory/diff"):
+        assert status(path, limits.INVENTORY_BYTES) == 200
+        assert status(path, limits.INVENTORY_BYTES + 1) == 413
+    assert status("fleet/forget", 2 * 1024 * 1024) == 413
+    with pytest.raises(ApiError, match="value 'not valid' of rack is invalid"):
+        standalone.http.post("inventory/apply", {"hosts": [{"name": "w1", "labels": {"rack": "not valid"}}]})
+
+
+def test_another_service_applies_an_inventory_over_rpc(deployment, cluster):
+    cluster.add_node("w1")
+    with connect(deployment.transport_url) as conductor:
+        conductor.apply_inventory({}, [{"name": "w1", "labels": {"a": "1", "b": "2"}}])
+        assert conductor.apply_inventory(
+            {}, [{"name": "w1", "labels": {"a": "1"}}], prune=True, wait=30
+        ).synced
+        with pytest.raises(Refused, match="give each host once"):
+            conductor.apply_inventory({}, [{"name": "w2"}, {"name": "w2"}])
+    assert cluster.labels("w1") == {"a": "1"}
+
+
+@pytest.mark.parametrize("shape", ["standalone", "deployment"])
+def test_five_thousand_hosts_with_twenty_labels_each(shape, request, cluster, write):
+    system = request.getfixturevalue(shape)
+    cluster.add_node("worker-4999")
+    keys = [f"example.com/key-{number}" for number in range(20)]
+    rows = [
+        ["hostname", *keys],
+        *([f"worker-{number}", *[f"v{number % 97}"] * 20] for number in range(5_000)),
+    ]
+    file = write("fleet.csv", "".join(",".join(row) + "\n" for row in rows))
+
+    diff = json.loads(inventory(system, "diff", file, "-f", "json").stdout)
+    assert [len(host["entries"]) for host in diff["hosts"]] == [20] * 5_000
+    applied = system.ctl("inventory", "apply", file, "--yes", "--no-wait", "-f", "json")
+    assert json.loads(applied.stdout)["outcome"]["change_count"] == 105_000
+    wait_for(lambda: cluster.labels("worker-4999") == dict.fromkeys(keys, "v52"), 60)
+
+    exported = write("fleet.yaml", inventory(system, "export").stdout)
+    assert exported.read_text().count("example.com/") == 100_000
+    assert inventory(system, "diff", exported, "--prune").returncode == 0

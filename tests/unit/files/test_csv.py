@@ -1,0 +1,80 @@
+import pytest
+
+from conductor.cli.files import csv_file
+from conductor.model.commands.inventory import WantedHost
+from conductor.model.errors import Invalid
+from tests.unit.files.reading import assert_faults, command, faults, hosts
+
+CLEAN = "hostname,rack,ssd\nw1,010,<empty>\nw2,1.10,\n"
+HOSTS = [{"name": "w1", "labels": {"rack": "010", "ssd": ""}}, {"name": "w2", "labels": {"rack": "1.10"}}]
+
+AS_SAVED = {
+    "clean": CLEAN,
+    "bom": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "padded": CLEAN.replace(",", " \t, \xa0"),
+    "quoted": '"hostname"; "rack"; "ssd"\n"w1"; "010" ; "<empty>"\n"w2"; "1.10"; ""\n',
+    "capitals": CLEAN.replace("hostname", "HostName"),
+    "blank rows": "\n,,\n" + CLEAN.replace("\n", "\n\n , ,\n"),
+    "title": 'Racks; by hostname, 19" wide,,\n"Hall 2,\nnorth",,\n\n' + CLEAN,
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "comments": "# rack,hostname\n" + CLEAN + "# w3,r3,\n",
+    "empty columns": ",hostname,rack,,ssd,\n,w1,010,,<empty>,\n,w2,1.10,,,\n",
+    "short row": CLEAN.replace("1.10,", "1.10"),
+    "hostname last": "rack,ssd,hostname\n010,<empty>,w1\n1.10,,w2\n",
+    "two files joined": CLEAN.replace("w2", "hostname,rack,ssd\nw2"),
+}
+
+
+@pytest.mark.parametrize("text", AS_SAVED.values(), ids=AS_SAVED)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(text):
+    assert hosts("csv", text) == HOSTS
+    assert command("csv", text).label_keys == ("rack", "ssd")
+
+
+def test_another_encoding_is_read_when_named_and_never_guessed():
+    assert hosts("csv", CLEAN.encode("utf-16"), encoding="utf-16") == HOSTS
+    assert "--encoding" in faults("csv", CLEAN.encode("utf-16"))[0]
+
+
+def test_a_list_of_hostnames_names_no_label_to_prune():
+    assert hosts("csv", "Hostname\nw1\n") == [{"name": "w1", "labels": {}}]
+    assert command("csv", "Hostname\nw1\n").label_keys == ()
+
+
+def test_every_fault_is_reported_with_its_line():
+    assert_faults(
+        "csv",
+        "Racks\n\nhostname,rack,Rack unit,rack,kubernetes.io/os,HOSTNAME\n"
+        'w1,"two\nlines"\nw1,r1\n,r2\nw2,r2,,,,,stray\n#N/A,r3\n',
+        "line 3: key 'Rack unit' is invalid",
+        "line 3: columns 2 and 4 are both 'rack'",
+        "line 3: label kubernetes.io/os is protected",
+        "line 3: columns 1 and 6 are both 'HOSTNAME'",
+        "line 4: value 'two\\nlines' of rack is invalid",
+        "line 6: host 'w1' is given already, on line 4",
+        "line 7: this row has no hostname",
+        "line 8: 'stray' is in column 7, which has no heading",
+        "line 9: '#N/A' cannot name a host",
+    )
+
+
+@pytest.mark.parametrize("text", ["", "name,rack\nw1,r1\n", "title\n" * 100 + CLEAN])
+def test_a_file_without_a_header_is_refused(text):
+    assert_faults("csv", text, "there is no 'hostname' column")
+
+
+@pytest.mark.parametrize("rows", [2, 50_000])
+def test_an_open_quote_does_not_swallow_rows_unseen(rows):
+    assert_faults("csv", 'hostname,rack\nw1,"r1\n' + "w2,r2\n" * rows, "line 2: ")
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", "a;=1", "\uff1d1"])
+def test_no_exported_cell_runs_as_a_formula(text):
+    for name, key, value in ((text, "a", "b"), ("w1", text, "b"), ("w1", "a", text)):
+        with pytest.raises(Invalid, match="as a formula"):
+            csv_file.write([WantedHost(name=name, labels={key: value})])
