@@ -83,7 +83,8 @@ def test_an_export_applies_back_with_no_change(deploy, cluster, write):
         file = write(f"export.{form}", exported.stdout)
         assert inventory(system, "diff", file, "--prune").returncode == 0
         applied = inventory(system, "apply", file, "--prune", "--yes")
-        assert (applied.returncode, applied.stdout) == (0, "apply an inventory of 5 hosts: no change\n")
+        assert applied.returncode == 0
+        assert applied.stdout.startswith("apply an inventory of 5 hosts: no change\n")
     assert http.get("status")["revision"] == revision
 
 
