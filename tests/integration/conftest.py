@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from tests.integration.lifecycle_support import Fleet
 from tests.integration.shared_site import PATIENT, Site
 from tests.testbed import KubeProxy
 from tests.testbed.deployment import Deployment
@@ -53,4 +54,16 @@ def site(module_site):
     start = len(standalone.log())
     yield module_site
     print(log := standalone.log()[start:])
+    assert "Traceback" not in log
+
+
+@pytest.fixture
+def fleet(request, module_site, control_plane):
+    """The same standalone with no hosts, for lifecycle tests. With `MACHINES = True` the CRD is installed."""
+    fleet = Fleet(module_site, control_plane)
+    if getattr(request.module, "MACHINES", False):
+        fleet.crd.install()
+    yield fleet
+    print(log := fleet.log())
+    fleet.clear()
     assert "Traceback" not in log
