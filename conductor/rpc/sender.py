@@ -3,10 +3,11 @@
 import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any, Protocol, TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import msgspec
 import oslo_messaging
+from oslo_context.context import RequestContext
 
 from conductor.model import decoding
 from conductor.model.commands.base import Command
@@ -24,11 +25,7 @@ _REPLY_TIME = 1  # for an answer that is given at the deadline to travel back
 _CONTEXT_FIELDS = ("user_name", "user_id", "user", "request_id")
 
 
-class _HasDict(Protocol):
-    def to_dict(self) -> Mapping[str, Any]: ...
-
-
-Context = _HasDict | Mapping[str, Any] | None
+Context = RequestContext | Mapping[str, Any] | None
 
 
 class Options(TypedDict, total=False):
@@ -95,5 +92,6 @@ def _terms(timeout: float, **terms: Any) -> dict[str, Any]:
 
 
 def _caller(context: Context) -> dict[str, Any]:
-    fields = {} if context is None else context if isinstance(context, Mapping) else context.to_dict()
-    return {name: fields[name] for name in _CONTEXT_FIELDS if fields.get(name) is not None}
+    # Not to_dict(), which leaves out the user's name.
+    field = context.get if isinstance(context, Mapping) else lambda name: getattr(context, name, None)
+    return {name: value for name in _CONTEXT_FIELDS if (value := field(name)) is not None}

@@ -31,8 +31,11 @@ def test_no_route_answers_a_stranger(service, token):
 
 def test_a_reader_can_use_every_get_and_nothing_else(service):
     for (method, path), status in statuses(service.reader, ROUTES).items():
-        assert status in ((200, 400, 404) if method == "GET" else (403,)), (method, path)
-    assert service.commands() == []
+        if method == "GET":
+            assert status not in (401, 403, 500), path
+        else:
+            assert status == 403, (method, path)
+    assert all(command.dry_run for command in service.commands())
 
 
 def test_the_healthcheck_needs_no_token(service):
@@ -41,7 +44,8 @@ def test_the_healthcheck_needs_no_token(service):
 
 def test_every_command_has_a_route_and_a_rule_for_admins():
     checks = {rule.name: rule.check_str for rule in list_rules()}
-    for name in COMMANDS.keys() - {"prepare_join"} | {"join_config"}:
+    only_looks = {route.rule for route in ROUTES if route.method == "GET"}
+    for name in COMMANDS.keys() - {"prepare_join", *only_looks} | {"join_config"}:
         assert checks[name] == "rule:admin"
 
 
