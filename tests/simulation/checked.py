@@ -11,6 +11,7 @@ from conductor.store import backup
 from conductor.store.desk import Envelope
 from conductor.store.lease import Deposed
 from tests.simulation.promises import require, stored
+from tests.simulation.promises.cloud import CloudOwnership
 from tests.simulation.promises.commands import Commands, Order
 from tests.simulation.promises.consent import Consent
 from tests.simulation.promises.ownership import Ownership
@@ -26,7 +27,8 @@ class CheckedRig(Rig):
         self.known_hosts = {}  # the last of each name
         self.consent = Consent(self)
         self.ownership = Ownership(self, self.consent)
-        self.commands = Commands(self.database, self.consent, self.ownership, self.note)
+        self.cloud = CloudOwnership(self, self.consent)
+        self.commands = Commands(self)
         self._orders = 0
 
     def note(self, *words):
@@ -64,15 +66,19 @@ class CheckedRig(Rig):
             order.told = "it was withdrawn"
         self.commands.check()
 
+    def reported_synced(self, _order, receipt):
+        return receipt.synced
+
     def _follow_receipts(self):
         for order in list(self.commands.unsynced):
             progress = (receipt := self.desk.receipt(order.applied_as)).progress
-            if receipt.synced:
+            if self.reported_synced(order, receipt):
                 self.note(receipt.request_id, "is reported synced")
                 self.consent.synced(order.claims)
                 for name, slot, _ in order.claims:
                     self.ownership.check_removed(name, slot)
-            if receipt.synced or progress.failed:
+                self.commands.unsynced.remove(order)
+            elif progress.failed:
                 self.commands.unsynced.remove(order)
 
     # The rig's steps
@@ -119,21 +125,25 @@ class CheckedRig(Rig):
         if flight.landed:
             return
         self.ownership.others_acted()
+        request = flight.request
+        before = self.cloud.snapshot() if request.writes and request.system != Request.system else None
         super().land(flight)
-        if flight.request.writes:
-            self.note("the server gets", flight.request, "->", flight.result)
-        if flight.request.system == Request.system:
-            self.ownership.we_acted(flight)
+        if request.writes:
+            self.note("the server gets", request, "->", flight.result)
+        self.ownership.we_acted(flight)
+        if before is not None:
+            self.cloud.we_acted(flight, before)
 
     # Backups. The file's format has tests of its own, so here the database is simply copied.
 
     def back_up(self):
-        self.backup = (sqlite3.connect(":memory:"), copy.deepcopy(self.consent.wanted))
+        wanted = copy.deepcopy((self.consent.wanted, self.consent.instances, self.cloud.wanted))
+        self.backup = (sqlite3.connect(":memory:"), *wanted)
         self.database.raw.backup(self.backup[0])
         return "a backup is made"
 
     def restore(self):
-        (file, wanted), self.backup = self.backup, None
+        (file, wanted, instances, self.cloud.wanted), self.backup = self.backup, None
         for conductor in list(self.conductors):
             self.crash(conductor)
         file.backup(self.database.raw)
@@ -144,6 +154,7 @@ class CheckedRig(Rig):
             self.database.writing() as connection,
         ):
             backup._reincarnate(self.database, connection, mock.Mock(created_at=self.now()), "admin")
-        self.consent.restore(wanted)
+        self.consent.restore(wanted, instances)
+        self.cloud.restored()
         self.commands.restored()
         return "the backup is restored"

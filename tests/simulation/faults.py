@@ -42,7 +42,7 @@ def delay_past_timeout(simulation, flight, random):
 
 
 def repeat_request(simulation, flight, _random):
-    simulation.stragglers.append(dataclasses.replace(flight, awaited=False))
+    simulation.stragglers.append(dataclasses.replace(flight, awaited=False, is_copy=True))
 
 
 def repeat_reply(simulation, flight, _random):

@@ -51,7 +51,9 @@ def operate(simulation, random):
         lifecycle.LockHost(name, force=force, powered_off=random.random() < 0.15, unsafe=True),
         lifecycle.UnlockHost(name),
         lifecycle.ReinstallHost(name),
-        lifecycle.DeleteHost(name, drain=random.random() < 0.6, force=force, unsafe=True),
+        lifecycle.DeleteHost(
+            name, drain=random.random() < 0.6, force=force, unsafe=True, keep_instance=random.random() < 0.2
+        ),
         lifecycle.PrepareJoin(name),
     )
     return random.choices(choices, (1, 4, 4, 2, 2) if host.state == "locked" else (6, 2, 0.5, 1, 1))[0]

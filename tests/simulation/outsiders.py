@@ -62,10 +62,10 @@ def replace_node(simulation, random):
     if how == "copies" and copies:
         old = random.choice(copies)
         fields = {field: getattr(old, field) for field in ("labels", "annotations", "taints", "cordoned")}
-        return f"makes {name} anew from version {old.version}: {cluster.add_node(name, **fields).uid}"
+        return f"makes {name} anew from version {old.version}: {simulation.add_node(name, **fields).uid}"
     if how == "deletes":
         return f"deletes Node {name}"
-    return f"registers Node {name}: {cluster.add_node(name).uid}"
+    return f"registers Node {name}: {simulation.add_node(name).uid}"
 
 
 def join(simulation, random):
@@ -83,7 +83,7 @@ def join_host(simulation, host):
     if node := cluster.nodes.get(host.name):
         cluster.edit_node(host.name, ready=True, boot_id=f"{node.boot_id}'")
     else:
-        cluster.add_node(host.name)
+        simulation.add_node(host.name)
     return f"joins {host.name}"
 
 

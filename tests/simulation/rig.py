@@ -34,6 +34,8 @@ class Flight:
     sender: Conductor
     call: Call
     sent_at: int  # as `Rig.moment`
+    sent_seconds: float
+    is_copy: bool = False
     awaited: bool = True
     landed: bool = False
     result: object = None
@@ -149,7 +151,7 @@ class Rig:
     def turn(self, conductor):
         self.moment += 1
         turn = conductor.turn()
-        self.flights += (Flight(conductor, call, self.moment) for call in turn.calls)
+        self.flights += (Flight(conductor, call, self.moment, self.clock.seconds) for call in turn.calls)
         self.writes += (call.request for call in turn.calls if call.request.writes)
         return turn
 

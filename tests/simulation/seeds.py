@@ -31,8 +31,8 @@ class Result:
         return "\n".join([*self.lines()[-last:], f"Seed {self.seed}: {self.broken}", again])
 
 
-def run(seed, skipped=frozenset(), kind=Simulation):
-    with _internal_errors() as errors, _bounded(errors), kind(seed) as simulation:
+def run(seed, skipped=frozenset()):
+    with _internal_errors() as errors, _bounded(errors), Simulation(seed) as simulation:
         broken = None
         try:
             simulation.play(skipped)

@@ -4,11 +4,12 @@ import contextlib
 from datetime import timedelta
 from random import Random
 
+from conductor.model.commands.cloud import PurgeCloud
 from conductor.model.commands.control import Resume
 from conductor.model.commands.hosts import AdoptHosts
-from conductor.model.commands.lifecycle import PrepareJoin
+from conductor.model.commands.lifecycle import DeleteHost, LockHost, PrepareJoin
 from conductor.model.join import ExtendToken
-from tests.simulation import faults, operators, outsiders
+from tests.simulation import clouds, faults, operators, outsiders
 from tests.simulation.checked import CheckedRig
 from tests.simulation.promises import convergence, require, stored
 
@@ -35,6 +36,7 @@ class Simulation(CheckedRig):
         random = Random(seed)
         super().__init__(
             audit={"interval": AUDIT_INTERVAL},
+            cloud={"timeout": 5, "late_arrival": 15},
             conductor={"poll_interval": 10, "lease_ttl": 30},
             kubernetes={"workers": random.choice((5, 16))},
             lifecycle={"token_lifetime": 60, "drain_deadline": 20, "join_limit": random.choice((50, 86_400))},
@@ -57,11 +59,18 @@ class Simulation(CheckedRig):
             self._straggle: random.choice((2, 8)),
             self._client_gives_up: 2,
             self._wait: 6,
+            self._flow_on: 2,
         }
+        self.provider_ids = {}
+        if random.random() < 0.2:
+            clouds.furnish(self, random)
+            self._commands = {**self._commands, clouds.command: sum(self._commands.values())}
+            self._acts |= _swarm(random, clouds.ACTS)
+            self._moves[self._flow_on] = 8
         if random.random() < 0.6:
             self.cluster.install_crd()
         for name in self.names:
-            self.cluster.add_node(name, labels=random.choice(({}, {"b": "x", "theirs": "1"})))
+            self.add_node(name, labels=random.choice(({}, {"b": "x", "theirs": "1"})))
             outsiders.run_pods(self, random)
         if random.random() < 0.8:
             self.submit(self.order(AdoptHosts(all=True)))
@@ -74,6 +83,13 @@ class Simulation(CheckedRig):
                 self._keep_office()
                 _choose(random, self._moves)(random)
         self._converge()
+
+    def address_of(self, name):
+        return f"10.9.0.1{name[-1]}"
+
+    def add_node(self, name, **fields):
+        facts = {"addresses": (self.address_of(name),), "provider_id": self.provider_ids.get(name, "")}
+        return self.cluster.add_node(name, **facts, **fields)
 
     def wake(self):
         if not self._lose_wake:
@@ -111,6 +127,13 @@ class Simulation(CheckedRig):
                         self.note("fault:", fate.__name__.replace("_", " "), "of", flight.request)
                         fate(self, flight, random)
         self.clock.seconds += random.choice((0, 0.01, 0.1, 0.3))
+
+    def _flow_on(self, random):
+        """Long enough for an operation to get somewhere."""
+        for _ in range(10):
+            self._keep_office()
+            self._flow(random)
+            self.clock.seconds += 0 if self.flights else 0.7
 
     def _command(self, random):
         order = self.order(
@@ -183,6 +206,7 @@ class Simulation(CheckedRig):
         end, pause = self.clock.seconds + PATIENCE, 1
         while True:
             outsiders.clear_the_way(self)
+            clouds.clear_the_way(self)
             self.settle()
             self._do_the_operators_part()
             self.pass_time(pause)
@@ -206,5 +230,11 @@ class Simulation(CheckedRig):
                 commands.append(AdoptHosts(names=(host.name,), take_over=True))
             elif host.state == "unlocking" and host.join_lapsed:
                 commands.append(PrepareJoin(host.name))
+            elif "last member" in host.waiting_for:
+                commands.append(LockHost(host.name, force=True))
+            elif "providerID" in host.waiting_for:
+                commands.append(DeleteHost(host.name, keep_instance=True))
+        if self.cloud.late and any("left behind" in line for line in self.cloud.differences()):
+            commands.append(PurgeCloud(force=True))
         for command in commands:
             self.submit(self.order(command))

@@ -22,10 +22,10 @@ class Order:
 
 
 class Commands:
-    def __init__(self, database, consent, ownership, note):
+    def __init__(self, rig):
         self.orders = {}  # by request id
         self.unsynced = []
-        self._database, self._consent, self._ownership, self._note = database, consent, ownership, note
+        self._rig, self._database, self._consent = rig, rig.database, rig.consent
         self._states = {}  # by id
         self._last_event = 0
 
@@ -70,7 +70,7 @@ class Commands:
             was, order = before.get(command_id, "pending"), self.orders.get(name)
             if state != was:
                 require(was == "pending", 2, f"{name} was {was}, and is now {state}")
-                self._note(name, "is", state)
+                self._rig.note(name, "is", state)
             if state != was and state == "applied":
                 require(now <= deadline + 0.01, 2, f"{name} was applied after its deadline")
                 overtook = order.detached and order.envelope.caller.name in waiting
@@ -87,6 +87,7 @@ class Commands:
         require(len(events) == outcome["change_count"], 2, f"the history of {name} is not what it reported")
         order.applied_as = command_id
         order.claims = self._consent.applied(order.command, outcome["hosts"], events)
+        self._rig.cloud.applied(order.command)
         self.unsynced += [order] if order.claims else []
         for event in events:
             self._heed(event)
@@ -94,8 +95,14 @@ class Commands:
     def _heed(self, event):
         if event.action == "finished":
             self._consent.gone(event.host)
+        elif event.action == "not powered off":
+            self._consent.powered_on(event.host)
+        elif event.action == "bind" and event.host:
+            self._consent.instances[event.host] = event.new
+        elif event.action == "unbind":
+            del self._consent.instances[event.host]
         elif event.action == "Machine deleted":
-            self._ownership.machine_deletion_accepted(event.host)
+            self._rig.ownership.machine_deletion_accepted(event.host)
 
 
 def _text(inventory):

@@ -9,7 +9,7 @@ from conductor.model.commands import control, entries, hosts, lifecycle
 from conductor.model.entries import OUT_OF_SERVICE
 
 # What can be permitted on a Node, besides a value for a slot.
-MARK, TAKE_OVER, DRAIN, DELETE = "mark", "take over", "drain", "delete"
+MARK, TAKE_OVER, DRAIN, DELETE, INSTANCE = "mark", "take over", "drain", "delete", "instance"
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Permit:
 class Consent:
     def __init__(self, rig):
         self.wanted = {}  # by host and slot
+        self.instances = {}  # by host
         self.paused = False
         self._rig = rig
         self._permits = defaultdict(list)
@@ -80,7 +81,7 @@ class Consent:
                     claims.append(self._want(command.host, OUT_OF_SERVICE, None))
             case lifecycle.ReinstallHost():
                 self._drain(command.host)
-                self._permit(command.host, DELETE, "any")
+                self.permit(command.host, DELETE, "any")
             case lifecycle.DeleteHost():
                 self.delete(command.host, command.force)
             case control.Pause() | control.Resume():
@@ -89,42 +90,48 @@ class Consent:
 
     def delete(self, name, force=False):
         self._drain(name, force)
-        self._permit(name, DELETE, "cordoned")
+        self.permit(name, DELETE, "cordoned")
+        self.permit(name, INSTANCE, self.instances.get(name))
+
+    def powered_on(self, name):
+        self._want(name, OUT_OF_SERVICE, None)
 
     def gone(self, name):
         del self.wanted[name]
+        self.instances.pop(name, None)
         self.end(name)
 
-    def restore(self, wanted):
+    def restore(self, wanted, instances):
         """What was ended or fenced since the backup stays so: the restored hosts may not act on it."""
-        self.wanted, self.paused = wanted, True
+        self.wanted, self.instances, self.paused = wanted, instances, True
+        self.end(subject=INSTANCE)
         self.end(subject=DELETE)
         for name in wanted:
-            self._permit(name, MARK, True)
+            self.permit(name, MARK, True)
 
-    def _permit(self, name, subject, value):
+    def permit(self, name, subject, value):
         self._permits[name, subject].append(permit := Permit(value, next(self._numbers)))
         return name, subject, permit.number
 
     def _admit(self, name):
         self.wanted[name] = {}
-        self._permit(name, MARK, True)
+        self.permit(name, MARK, True)
 
     def _want(self, name, slot, value):
         if value is None:
             self.wanted[name].pop(slot, None)
         else:
             self.wanted[name][slot] = value
-        return self._permit(name, slot, value)
+        return self.permit(name, slot, value)
 
     def _release(self, name, slot):
         self.wanted[name].pop(slot, None)
         return name, slot, next(self._numbers)
 
     def _drain(self, name, force=False):
-        self._permit(name, DRAIN, "gently")
+        self.permit(name, DRAIN, "gently")
         if force:
-            self._permit(name, DRAIN, "by force")
+            self.permit(name, DRAIN, "by force")
 
     def _adopt(self, events):
         """What is adopted depends on what the conductor saw, so here the history has to be believed."""
@@ -136,8 +143,8 @@ class Consent:
             elif event.action == "adopt":
                 self._admit(event.host)
             elif event.action == "take over":
-                self._permit(event.host, TAKE_OVER, True)
+                self.permit(event.host, TAKE_OVER, True)
                 self._drain(event.host)
         for event in events:
             for slot, value in self.wanted[event.host].items() if event.action == "take over" else ():
-                self._permit(event.host, slot, value)
+                self.permit(event.host, slot, value)

@@ -20,6 +20,7 @@ def differences(simulation):
         if name not in hosts and stamp.startswith(f"{INVENTORY}:") and not simulation.restores:
             yield f"Node {name} is no host, but has our stamp"
     yield from _tokens(simulation, hosts)
+    yield from simulation.cloud.differences()
     if cluster.crd == "terminating":
         yield "the Machine definition cannot go"
     elif cluster.crd == "served":
@@ -31,7 +32,7 @@ def _host(host, entries, node):
     if host.conflict:
         yield f"{name} is in conflict"
     if host.state not in (("unlocked", "locked") if node else ("added", "unlocked", "locked")):
-        yield f"{name} is still {host.state}"
+        yield f"{name} is still {host.state}: {host.waiting_for}"
     if host.node != ("missing" if node is None else "Ready" if node.ready else "NotReady"):
         yield f"the Node of {name} is not {host.node}"
     if node is None:

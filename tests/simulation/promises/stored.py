@@ -6,16 +6,16 @@ from collections import namedtuple
 from conductor.model.entries import Kind, Slot
 
 StoredHost = namedtuple(
-    "StoredHost", "name uuid state conflict sync node join wiped join_lapsed spent_tokens"
+    "StoredHost", "name uuid state conflict sync node join wiped join_lapsed waiting_for spent_tokens"
 )
 StoredEvent = namedtuple("StoredEvent", "id request_id action host slot new")
 
 
 def hosts(database):
-    query = """SELECT hostname, uuid, state, conflict, sync, node, "join", wiped, join_lapsed, spent_tokens
-        FROM hosts ORDER BY id"""
+    query = """SELECT hostname, uuid, state, conflict, sync, node, "join", wiped, join_lapsed,
+        waiting_for, spent_tokens FROM hosts ORDER BY id"""
     return {
-        row[0]: StoredHost(*row[:6], json.loads(row[6] or "null"), *row[7:9], json.loads(row[9]))
+        row[0]: StoredHost(*row[:6], json.loads(row[6] or "null"), *row[7:10], json.loads(row[10]))
         for row in database.rows(query)
     }
 

@@ -1,0 +1,163 @@
+"""Promises 3 and 4 in the clouds. What is ours is what our requests made, whatever its mark says."""
+
+import json
+
+from conductor.model.cloud.marks import Part
+from conductor.model.commands import cloud, lifecycle
+from tests.simulation.promises import require, stored
+from tests.simulation.promises.consent import DELETE, INSTANCE
+
+_BALANCER = (Part.BALANCER, Part.LISTENER, Part.POOL, Part.MONITOR, "group", "group")
+_PROFILE = (Part.POLICY, Part.ROLE, Part.INSTANCE_PROFILE)
+
+
+class CloudOwnership:
+    def __init__(self, rig, consent):
+        self.wanted = {}  # the command that made each balancer or profile, by name
+        self.late = False  # whether a create has arrived after we had stopped waiting for it
+        self.project, self.account = rig.clouds.project, rig.clouds.account
+        self._rig, self._consent = rig, consent
+        self._commands = {}  # by row
+        self._rows = {}  # the ledger row of all that we made, by id
+        self._made = []  # (row, kind, description) of the same
+        self._lodgers = {}  # by row: the strangers' listeners that were there when its deletion was asked for
+
+    def applied(self, command):
+        match command:
+            case cloud.CreateLoadBalancer(balancer=name) | cloud.CreateProfile(profile=name):
+                self.wanted[name] = command
+                for row in (row for row, record in self._ledger().items() if record["name"] == name):
+                    self._commands.setdefault(row, command)
+            case cloud.DeleteLoadBalancer():
+                self._doom(command.balancer)
+            case cloud.DeleteProfile():
+                self._doom(command.profile)
+            case cloud.PurgeCloud():
+                self._doom_rows(row for row, record in self._ledger().items() if record["state"] == "deleted")
+            case cloud.TeardownCloud():
+                self.wanted.clear()
+                self._doom_rows([*self._ledger(), *self._rows.values()])
+                for instance in self._consent.instances.values() if command.instances else ():
+                    self._consent.permit(instance, DELETE, True)
+            case lifecycle.UnlockHost() | lifecycle.DeleteHost(keep_instance=True):
+                self._consent.end(command.host, INSTANCE)
+
+    def restored(self):
+        """A deletion that the backup caught half-way is cancelled, so its thing is wanted again."""
+        for record in self._ledger().values():
+            if record["state"] != "deleted" and record["name"] not in self.wanted:
+                self.wanted[record["name"]] = self._commands[record["mark"]["row"]]
+
+    def _doom(self, name):
+        self.wanted.pop(name, None)
+        self._doom_rows(row for row, record in self._ledger().items() if record["name"] == name)
+
+    def _doom_rows(self, rows):
+        strangers = {each.id for each in self.project.all(Part.LISTENER) if each.id not in self._rows}
+        for row in rows:
+            self._consent.permit(row, DELETE, True)
+            self._lodgers.setdefault(row, strangers)
+
+    def _ledger(self):
+        return {
+            row: json.loads(text) for row, text in self._rig.database.rows("SELECT id, record FROM ledger")
+        }
+
+    def snapshot(self):
+        self.project.catch_up()
+        things = {key: vars(each) for key, each in self.project.things.items()}
+        things |= {each.id: {**vars(each), "kind": each.part} for each in self.account.entities.values()}
+        things |= {key: {"kind": "server"} for key in self.account.instances}
+        return {
+            key: {
+                name: value.copy() if isinstance(value, list | set) else value for name, value in each.items()
+            }
+            for key, each in things.items()
+        }
+
+    def we_acted(self, flight, before):
+        after, request = self.snapshot(), flight.request
+        for key in (key for key in after if key not in before):
+            self._rows[key] = row = self._rows.get(after[key].get("parent")) or request.mark.row
+            self._made.append((row, after[key]["kind"], after[key].get("description")))
+            patience = self._rig.conf.cloud.late_arrival
+            self.late |= flight.is_copy or self._rig.clock.seconds - flight.sent_seconds >= patience
+        for key, old in before.items():
+            if (new := after.get(key)) != old:
+                self._check(key, old, new, flight)
+
+    def _check(self, key, old, new, flight):
+        def permitted(name, subject=DELETE, value=True):
+            return self._consent.permits(name, subject, value, flight.sent_at)
+
+        what = f"{old['kind']} {key}"
+        if old["kind"] == "server":
+            by_host = any(permitted(name, INSTANCE, key) for name in self._rig.known_hosts)
+            require(by_host or permitted(key), 3, f"we deleted {what} unasked")
+        elif key not in self._rows:
+            # A member's port gains and loses our group, and nothing else.
+            theirs = (
+                old["kind"] == "port" and new and set(old["groups"]) ^ set(new["groups"]) <= self._rows.keys()
+            )
+            require(theirs, 3, f"we changed {what}, which someone else made")
+        elif new is None or new.get("status") == "PENDING_DELETE":
+            row = self._rows[key]
+            twin = self._made.count((row, old["kind"], old.get("description"))) > 1
+            require(twin or permitted(row), 3, f"we deleted {what}, which is still wanted")
+            lodgers = {each.id for each in self.project.all(Part.LISTENER, parent=key)}
+            known = self._lodgers.get(row, set()) if not twin else set()
+            require(not lodgers & known, 3, f"we deleted {what} with someone else's listener")
+
+    def differences(self):
+        ledger, things = self._ledger(), self.snapshot()
+        ready = {record["name"]: row for row, record in ledger.items() if record["state"] == "ready"}
+        for record in ledger.values():
+            if record["state"] not in ("ready", "deleted") or record["blocked"]:
+                yield f"{record['name']} is {record['state']}: {record['blocked'] or record['waiting_for']}"
+        if ready.keys() != self.wanted.keys():
+            yield f"the ledger has {sorted(ready)} ready, not {sorted(self.wanted)}"
+            return
+        ours = [each for key, each in things.items() if key in self._rows and each["kind"] != "port"]
+        for name, command in self.wanted.items():
+            parts = [each for each in ours if self._row_of(each) == ready[name]]
+            yield from self._incomplete(name, command, parts)
+        for each in ours:
+            # Only a teardown finds what was made after the backup.
+            if (row := self._row_of(each)) not in ready.values() and row in ledger and not self._rig.restores:
+                yield f"{each['kind']} {each['id']} was left behind"
+
+    def _row_of(self, thing):
+        return self._rows[thing["id"]]
+
+    def _incomplete(self, name, command, parts):
+        is_profile = isinstance(command, cloud.CreateProfile)
+        kinds = (
+            _PROFILE
+            if is_profile
+            else (*_BALANCER, *([Part.FLOATING_IP] if command.floating_network else []))
+        )
+        if sorted(each["kind"] for each in parts) != sorted(kinds):
+            yield f"{name} consists of {sorted(str(each['kind']) for each in parts)}"
+        elif is_profile:
+            if sum(len(each["links"]) for each in parts) != 2:
+                yield f"the parts of {name} are not linked"
+        else:
+            yield from self._wrong_members(name, command, parts)
+
+    def _wrong_members(self, name, command, parts):
+        (pool,) = (each for each in parts if each["kind"] == Part.POOL)
+        pooled, due, kept = {backend.address for backend in pool["backends"]}, set(), set()
+        for host in stored.hosts(self._rig.database).values():
+            node = self._rig.cluster.nodes.get(host.name)
+            if host.state == "unlocked" and node is None:
+                kept.add(self._rig.address_of(host.name))  # It may only be out of sight.
+            elif host.state == "unlocked" and (
+                command.members == "!nobody" or command.members in node.labels
+            ):
+                due.add(node.addresses[0])
+        if not due <= pooled or len(pooled - due - kept) > (0 if due else 1):
+            yield f"the pool of {name} has {sorted(pooled)}, not {sorted(due)}"
+        (group,) = (each for each in parts if "part=member-" in each["description"])
+        opened = {port.address for port in self.project.all("port") if group["id"] in port.groups}
+        if opened != pooled:
+            yield f"the members' group of {name} is on {sorted(opened)}, not {sorted(pooled)}"

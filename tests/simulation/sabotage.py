@@ -1,0 +1,156 @@
+"""Each safety rule, switched off. The product has no such switches, so its code is patched from here."""
+
+from unittest import mock
+
+from msgspec.structs import replace
+
+from conductor.engine.change import Change
+from conductor.engine.outbox import Outbox
+from conductor.engine.reconcilers import audit
+from conductor.model import sync
+from conductor.model.cloud.ledger import Row
+from conductor.model.cloud.resources import Survey
+from conductor.model.commands.entries import RemoveLabels
+from conductor.model.outcomes import CommandState
+from conductor.model.requests import Failure
+from conductor.store import journal
+from conductor.store.desk import Desk
+from conductor.store.lease import Lease
+from tests.simulation import seeds
+from tests.simulation.kubernetes import ModelCluster
+from tests.simulation.rig import Flight
+from tests.simulation.simulation import Simulation
+
+
+def no_preconditions():
+    """Patches carry neither uid nor resourceVersion."""
+
+    def by_name(_cluster, items, name, _uid, _version):
+        if name not in items:
+            raise Failure("not found", 404)
+        return items[name]
+
+    return mock.patch.object(ModelCluster, "unchanged", by_name)
+
+
+def no_version_precondition():
+    """Patches carry only the uid."""
+    real = ModelCluster.unchanged
+
+    def by_uid(cluster, items, name, uid, _version):
+        return real(cluster, items, name, uid, name in items and items[name].version)
+
+    return mock.patch.object(ModelCluster, "unchanged", by_uid)
+
+
+def no_fencing_stamp():
+    """A Node that already matches its host is not written just to move the stamp."""
+    real = sync.plan
+
+    def plan(host, node, header):
+        patch = real(host, node, header)
+        idle = patch and patch.describe() == "only the stamp" and patch.annotations[sync.STAMP]
+        return None if idle else patch
+
+    return mock.patch.object(sync, "plan", plan)
+
+
+def no_epoch_check():
+    """A deposed conductor's transactions go through."""
+
+    def hold(lease, connection):
+        renewal = "UPDATE lease SET expires = ? WHERE holder = ?"
+        connection.exec_driver_sql(renewal, (lease._database.clock.time() + lease.ttl, lease._holder))
+
+    return mock.patch.object(Lease, "hold", hold)
+
+
+def no_tombstones():
+    """A removal deletes the entry's row, and leaves no record."""
+    real = Change.revise
+
+    def revise(change, host, **fields):
+        entries = fields.pop("entries", host.entries)
+        kept = {slot: entry for slot, entry in entries.items() if entry.value is not None}
+        return real(change, host, entries=kept, **fields)
+
+    return mock.patch.object(Change, "revise", revise)
+
+
+def deletion_by_name():
+    return mock.patch.object(ModelCluster, "same", lambda _cluster, items, name, _uid: items.get(name))
+
+
+def no_withdrawal():
+    """The API tells its client that nothing happened, and leaves the command in the journal."""
+
+    def withdraw(desk, command_id):
+        receipt = desk.receipt(command_id)
+        pending = receipt.state is CommandState.PENDING
+        return replace(receipt, state=CommandState.WITHDRAWN) if pending else receipt
+
+    return mock.patch.object(Desk, "withdraw", withdraw)
+
+
+def no_idempotency_keys():
+    real = journal.append
+
+    def append(connection, submission):
+        real(connection, replace(submission, idempotency_key=None))
+        return submission
+
+    return mock.patch.object(journal, "append", append)
+
+
+def no_audit():
+    """The watch is believed."""
+
+    async def nothing_differs(_pass):
+        return []
+
+    return mock.patch.object(audit._Pass, "_compare_with_list", nothing_differs)
+
+
+def no_cloud_marks():
+    """Any inventory's mark is taken for ours."""
+    return mock.patch.object(Survey, "of_inventory", lambda survey, _inventory: list(survey.resources))
+
+
+def no_wait_for_late_creates():
+    """A teardown is done as soon as a listing is empty."""
+    return mock.patch.object(Row, "overdue", lambda *_: True)
+
+
+def sending_before_the_commit():
+    class Hasty(Simulation):
+        def turn(self, conductor):
+            outbox, taken = conductor.engine.world.outbox, []
+            outbox.take = lambda: taken.extend(Outbox.take(outbox)) or taken
+            super().turn(conductor)
+            if conductor.engine is None:
+                self.flights += (Flight(conductor, call, self.moment, self.clock.seconds) for call in taken)
+
+    return mock.patch.object(seeds, "Simulation", Hasty)
+
+
+def api_writes_for_itself():
+    """As in sysinv: the API takes a label off the Node, deletes its row, and answers that it is done."""
+
+    class Sysinv(Simulation):
+        def __init__(self, seed):
+            self.done_by_api = []
+            super().__init__(seed)
+
+        def submit(self, order):
+            command = order.command
+            node = isinstance(command, RemoveLabels) and self.cluster.nodes.get(command.host)
+            if node and command.keys[0] in node.labels and not order.envelope.dry_run:
+                self.note("the API takes label", command.keys[0], "off", node)
+                self.cluster.edit_node(node.name, labels={command.keys[0]: None})
+                self.done_by_api.append(order)
+            super().submit(order)
+
+        def reported_synced(self, order, receipt):
+            return receipt.synced or order in self.done_by_api
+
+    return mock.patch.object(seeds, "Simulation", Sysinv)
