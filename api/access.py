@@ -5,7 +5,7 @@ from collections.abc import Callable
 import falcon
 from msgspec import Struct
 
-from conductor.model.errors import Unauthenticated
+from conductor.model.errors import Unauthenticated, Unavailable
 from conductor.store.tokens import Tokens
 
 
@@ -26,7 +26,14 @@ def by_token(tokens: Tokens) -> Authenticator:
             secret := request.get_header("X-Auth-Token") or (scheme.lower() == "bearer" and bearer.strip())
         ):
             raise Unauthenticated("the request has no X-Auth-Token header")
-        if (token := tokens.find(secret)) is None:
+        try:
+            token = tokens.find(secret)
+        except Unavailable:
+            # The cause names the database's host and user, and this caller may be anyone.
+            raise Unavailable(
+                "the database is not ready, so the token cannot be checked; see the log"
+            ) from None
+        if token is None:
             raise Unauthenticated("the token is unknown, or has been revoked")
         return Identity(token.name, (token.role,))
 

@@ -145,7 +145,7 @@ class Reads:
         with self._database.reading() as connection:
             header = inventory.load_header(connection)
             counts = connection.execute(sa.select(hosts.c.sync, sa.func.count()).group_by(hosts.c.sync))
-            by_sync = dict(counts.tuples().all())
+            by_sync = {row.sync: row[1] for row in counts}
             audit = connection.execute(_newest_first(audits, Paging(limit=1))).first()
             return Status(
                 inventory=header.id,

@@ -104,3 +104,12 @@ def test_a_first_token_that_cannot_be_written_is_not_stored(tmp_path):
     with pytest.raises(Refused, match="cannot be written"):
         Tokens(database).create_first(tmp_path / "missing" / "admin.token")
     assert Tokens(database).list() == []
+
+
+def test_a_database_failure_is_a_503_that_tells_a_stranger_nothing(serve):
+    service = serve(conductor=False)
+    with service.database.writing() as connection:
+        connection.exec_driver_sql("DROP TABLE api_tokens")
+    response = service.client("wrong").send("GET", "status")
+    assert response.status == 503
+    assert b"api_tokens" not in response.data

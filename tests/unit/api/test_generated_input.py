@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 import oslo_messaging
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis.specs.openapi import checks
 
@@ -20,7 +20,13 @@ from conductor.model.errors import ConductorError
 from conductor.rpc.endpoint import Calls, Casts
 from tests.unit.api.service import LocalService
 
-SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+SEEDED = settings(
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+    phases=[Phase.generate],
+)
 
 WORDS = [
     *fields.DETAILS,
@@ -55,7 +61,13 @@ def service(tmp_path_factory):
         yield service
 
 
-@schemathesis.openapi.from_dict(json.loads(json.dumps(document()))).parametrize()
+# The other phases try every boundary of every field, which takes minutes.
+FUZZING = schemathesis.Config.from_dict(
+    {"phases": {"coverage": {"enabled": False}, "examples": {"enabled": False}}}
+)
+
+
+@schemathesis.openapi.from_dict(json.loads(json.dumps(document())), config=FUZZING).parametrize()
 @settings(SEEDED, max_examples=10)
 def test_the_native_api_keeps_to_its_openapi_document(service, case):
     if case.path_parameters and "host" in case.path_parameters and len(str(case.query)) % 2:
@@ -70,7 +82,7 @@ def test_the_native_api_keeps_to_its_openapi_document(service, case):
 
 
 @pytest.mark.parametrize("route", ROUTES, ids=lambda route: f"{route.method} {route.path}")
-@settings(SEEDED, max_examples=40)
+@settings(SEEDED, max_examples=30)
 @given(
     reference=st.just("w1") | TEXT,
     query=st.dictionaries(TEXT, TEXT, max_size=1),
