@@ -98,6 +98,7 @@ def _reincarnate(database: Database, connection: sa.Connection, manifest: Manife
     inventory.save_hosts(connection, [(host, restoring.restored(host)) for host in hosts])
     spared = cloud.cancel_deletions(connection)
 
+    connection.execute(tables.sessions.delete())  # Some have logged out since.
     journal = tables.journal
     why = Unavailable("it was pending when the backup was made, and the restore withdrew it").problem()
     pending = journal.update().where(journal.c.state == CommandState.PENDING)

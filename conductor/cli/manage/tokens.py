@@ -31,7 +31,7 @@ class Create(_TokenChange):
     def take_action(self, args: argparse.Namespace) -> None:
         terminal.say(Tokens(self.current_database()).create(args.name, Role(args.role)))
         terminal.remark(f"made the {args.role} token {args.name}; it cannot be shown again")
-        self.note("create-token", f"{args.name} ({args.role})")
+        self.note("create token", f"{args.name} ({args.role})")
 
 
 class List(Listing, Offline):
@@ -52,4 +52,4 @@ class Revoke(_TokenChange):
     def take_action(self, args: argparse.Namespace) -> None:
         Tokens(self.current_database()).revoke(args.name)
         terminal.say(f"revoked the token {args.name}")
-        self.note("revoke-token", args.name)
+        self.note("revoke token", args.name)

@@ -1,3 +1,4 @@
+import re
 import shlex
 import subprocess
 import sys
@@ -20,7 +21,7 @@ def test_help_has_examples_that_parse(program, name, capsys):
     app = program()
     parser = app.command_manager.commands[name].load()(app, None).get_parser(name)
     for example in examples:
-        words = shlex.split(example.partition(" >")[0].partition(" |")[0])
+        words = shlex.split(re.split(" [<>|]", example)[0])
         _, rest = app.parser.parse_known_args(words[1 + len(name.split()) :])
         parser.parse_intermixed_args(rest)
 

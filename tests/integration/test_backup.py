@@ -1,0 +1,144 @@
+"""Backup and restore, with real conductors on SQLite and PostgreSQL."""
+
+import gzip
+import json
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.testbed import wait_for
+
+
+def restored(deploy, old, backup, **keywords):
+    new = deploy(start=False, **keywords)
+    new.manage("restore", backup)
+    shutil.copy(old.token_file, new.token_file)
+    return new.start()
+
+
+def tables_of(backup):
+    tables = {}
+    for record in map(json.loads, gzip.decompress(backup.read_bytes()).splitlines()):
+        if isinstance(record, dict):
+            columns, rows = record.get("columns"), tables.setdefault(record.get("name"), [])
+        else:
+            rows.append(dict(zip(columns, record, strict=True)))
+    return tables
+
+
+def test_an_inventory_moves_to_postgresql_and_back(deploy, standalone, cluster, postgres_url, tmp_path):
+    cluster.add_node("w1")
+    standalone.http.adopt("w1")
+    standalone.ctl("annotation", "assign", "w1", 'note=Zoë said\n"no" \\ \u2028')
+    system, last_id = standalone, 0
+    for number, database_url in enumerate([postgres_url, None, None]):
+        # The newest row is deleted before the backup, and its number must still not come again.
+        system.http.assign("w1", {"passing": "x"})
+        (passing,) = system.http.list("labels")
+        assert passing["id"] > last_id
+        last_id = passing["id"]
+        assert system.http.remove("w1", "passing")["reached"] == "synced"
+        if number == 2:
+            break
+
+        before = [system.http.list(what) for what in ("hosts", "annotations", "history")]
+        system.manage("backup", backup := tmp_path / f"{number}.backup")
+        assert backup.stat().st_mode & 0o777 == 0o600
+        system.stop()
+        system = restored(deploy, system, backup, database_url=database_url)
+        wait_for(lambda http=system.http: http.host("w1")["node"] == "Ready")
+        assert [system.http.list("hosts"), system.http.list("annotations")] == before[:2]
+        assert system.http.list("history")[-len(before[2]) :] == before[2]
+        system.ctl("resume")
+
+
+def test_a_backup_is_of_one_moment_while_commands_run(deploy, postgres_url, tmp_path):
+    def add_hosts(http, stop):
+        number = 0
+        while not stop.is_set():
+            http.post("hosts", {"hostname": f"w{(number := number + 1)}"})
+
+    for system in (deploy(), deploy(database_url=postgres_url)):
+        with ThreadPoolExecutor(1) as thread:
+            adding = thread.submit(add_hosts, system.http, stop := threading.Event())
+            try:
+                system.manage("backup", tmp_path / "live", "--overwrite")
+            finally:
+                stop.set()
+            adding.result()
+        system.stop()
+        tables = tables_of(tmp_path / "live")
+        added = [row for row in tables["history"] if row["action"] == "add"]
+        applied = [row for row in tables["journal"] if row["state"] == "applied"]
+        assert 0 < tables["header"][0]["last_host_id"] == len(tables["hosts"]) == len(added) == len(applied)
+
+
+def test_an_old_backup_brings_back_no_removed_label_and_deletes_nothing(deploy, cluster, tmp_path):
+    old = deploy(options={"lifecycle.max_unavailable": "100%"})
+    names = cluster.add_nodes(["steady", "relabelled", "reborn", "forgotten", "doomed", "wiped"])
+    old.http.adopt(*names)
+    old.ctl("label", "assign", "--all", "tier=gold")
+    for name in ("doomed", "wiped"):
+        old.ctl("host", "lock", name)
+    old.http.post("pause", {})
+    old.http.delete("hosts/doomed")
+    old.http.post("hosts/wiped/reinstall", {})
+    old.manage("backup", backup := tmp_path / "old.backup")
+
+    # The week goes by. Both operations are called off, and the label goes in three different ways.
+    old.http.post("hosts/wiped/unlock", {})
+    old.http.post("fleet/forget", {"hosts": ["doomed"]})
+    old.http.post("resume", {})
+    for name in ("relabelled", "reborn", "forgotten"):
+        old.ctl("label", "remove", name, "tier")
+    old.ctl("host", "forget", "forgotten")
+    old.stop()
+    for name in ("reborn", "wiped"):
+        if cluster.node(name):
+            cluster.delete_node(name)
+        cluster.add_node(name)
+    cluster.patch_node("steady", labels={"tier": None})
+
+    def nodes():
+        return {name: cluster.node(name) for name in names if name != "steady"}
+
+    before = nodes()
+    new = restored(deploy, old, backup)
+    assert "restored from a backup" in new.ctl("status", check=False).stdout
+    wait_for(lambda: "steady: the conductor is paused; would change" in new.ctl("resume", "--dry-run").stdout)
+    assert cluster.labels("steady") == {}
+
+    new.ctl("resume")
+    new.ctl("audit", "run")
+    wait_for(lambda: cluster.labels("steady") == {"tier": "gold"})
+    assert nodes() == before
+    assert {host["name"] for host in new.http.list("hosts", sync="conflict")} == before.keys()
+    assert [new.http.host(name)["state"] for name in ("doomed", "wiped")] == ["locked", "locked"]
+
+
+def test_a_deletion_is_cancelled_even_if_nothing_has_happened_since(deploy, standalone, cluster, tmp_path):
+    cluster.add_node("w1")
+    standalone.http.adopt("w1")
+    standalone.ctl("host", "lock", "w1")
+    standalone.http.post("pause", {})
+    standalone.http.delete("hosts/w1")
+    standalone.manage("backup", tmp_path / "backup")
+    standalone.stop()
+
+    new = restored(deploy, standalone, tmp_path / "backup")
+    new.ctl("resume")
+    new.ctl("label", "assign", "w1", "still=here")
+    assert new.http.host("w1")["state"] == "locked"
+    assert "cancel" in [event["action"] for event in new.http.list("history", host="w1")]
+
+
+def test_a_truncated_backup_leaves_postgresql_empty(deploy, postgres, postgres_url, tmp_path):
+    source, target = deploy(start=False), deploy(start=False, database_url=postgres_url)
+    source.manage("db-sync")
+    source.manage("backup", backup := tmp_path / "backup")
+    backup.write_bytes(backup.read_bytes()[:-1])
+
+    ran = target.manage("restore", backup, check=False)
+    assert ran.returncode == 1
+    assert "cut short" in ran.stderr
+    assert postgres.execute("SELECT * FROM pg_stat_user_tables", postgres_url.rpartition("/")[2]) == []

@@ -1,0 +1,188 @@
+"""Backup, restore and db-sync on SQLite, in this process. Stored files must open in every later release."""
+
+import gzip
+import logging
+import shutil
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import sqlalchemy as sa
+
+from conductor.cli.manage.main import ConductorManage
+from conductor.model.outcomes import CommandState
+from conductor.model.views import HostQuery, KeyQuery, Paging
+from conductor.store import inventory, journal, progress, schema, tables
+from conductor.store.database import Database
+from conductor.store.lease import Lease
+from conductor.store.reads import Reads
+from conductor.store.tokens import Tokens
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+DATABASES, BACKUPS = (sorted(FIXTURES.glob(f"inventory-*.{kind}")) for kind in ("db", "backup"))
+
+
+@pytest.fixture
+def manage(capsys, tmp_path, monkeypatch):
+    monkeypatch.setattr("oslo_log.log.setup", lambda *_: None)  # It would take over the test run's logging.
+
+    def manage(*words, state_dir=tmp_path):
+        code = ConductorManage().run([*map(str, words), "--state-dir", str(state_dir)])
+        logging.disable(logging.NOTSET)
+        logging.captureWarnings(False)
+        return SimpleNamespace(code=code, **capsys.readouterr()._asdict())
+
+    return manage
+
+
+@pytest.fixture
+def database(tmp_path):
+    with closing(Database(f"sqlite:///{tmp_path}/inventory.db")) as database:
+        yield database
+
+
+def assert_holds_the_stored_inventory(database):
+    reads = Reads(database)
+    hosts = {host.name: host for host in reads.hosts(HostQuery()).items}
+    assert hosts.keys() == {"w1", "w2", "w3", "w9"}
+    assert hosts["w1"].labels == {"rack": "r1"}
+    assert hosts["w1"].taints == {"dedicated:NoSchedule": "gpu"}
+    assert hosts["w1"].annotations == {"example.com/owner": "Zoë\nStorage"}
+    assert hosts["w1"].removing == ("label tier",)
+    assert hosts["w2"].state == "locked"
+    assert hosts["w9"].details == {"mgmt_mac": "08:00:27:aa:bb:cc"}
+    assert hosts["w9"].token_expires_at
+    assert [event.new for event in reads.history(KeyQuery(host="w1", key="tier")).items] == [None, "gold"]
+    assert reads.audits(Paging()).items
+    assert [token.name for token in Tokens(database).list()] == ["admin"]
+    with database.reading() as connection:
+        commands = connection.execute(tables.journal.select()).all()
+        assert all(progress.towards(connection, command.goal) for command in commands) and commands
+    return hosts
+
+
+def test_there_are_stored_files_to_open():
+    assert DATABASES and BACKUPS
+
+
+@pytest.mark.parametrize("stored", DATABASES, ids=lambda path: path.name)
+def test_a_stored_database_is_migrated(manage, database, stored):
+    shutil.copy(stored, database.file)
+    assert manage("db-sync").code == 0
+    assert assert_holds_the_stored_inventory(database)["w3"].state == "deleting"
+
+
+@pytest.mark.parametrize("stored", BACKUPS, ids=lambda path: path.name)
+def test_a_stored_backup_is_restored(manage, database, stored):
+    assert "w3: cancel" in manage("restore", stored).out
+    assert assert_holds_the_stored_inventory(database)["w3"].state == "locked"
+
+
+def at_first_schema(database):
+    with database.writing() as connection:
+        schema.migrate(connection, "0001")
+        connection.exec_driver_sql(
+            "INSERT INTO header VALUES ('inv', 'one', '{}', 41, 0, NULL, NULL, NULL, 0, 0, 0)"
+        )
+        connection.exec_driver_sql("INSERT INTO lease VALUES (0, NULL, 0)")
+
+
+def test_a_database_is_copied_before_it_is_migrated_and_only_with_no_conductor(manage, database, tmp_path):
+    at_first_schema(database)
+    lease = Lease(database, "old:1", 60)
+    assert lease.acquire()
+    assert "old:1 is active" in manage("db-sync").err
+    lease.release()
+
+    assert f"{tmp_path}/inventory.db.schema-0001" in manage("db-sync").out
+    schema.check(database)
+    copy = tmp_path / "inventory.db.schema-0001"
+    assert copy.stat().st_mode & 0o777 == 0o600
+    with closing(sqlite3.connect(copy)) as kept:
+        assert kept.execute("SELECT version_num, id FROM alembic_version, header").fetchall() == [
+            ("0001", "inv")
+        ]
+
+
+def test_an_earlier_schema_is_restored_as_a_new_paused_incarnation(manage, database, tmp_path):
+    at_first_schema(database)
+    now = datetime.now(UTC)
+    waiting = journal.Submission(
+        id="c1",
+        command="resume",
+        arguments="{}",
+        actor="alice",
+        request_id=None,
+        idempotency_key="k",
+        dry_run=False,
+        detached=True,
+        created_at=now,
+        deadline=now + timedelta(hours=1),
+    )
+    with database.writing() as connection:
+        journal.append(connection, waiting)
+    assert manage("backup", tmp_path / "backup").code == 0
+    assert manage("restore", tmp_path / "backup", state_dir=tmp_path / "new").code == 0
+
+    with closing(Database(f"sqlite:///{tmp_path}/new/inventory.db")) as new, new.reading() as connection:
+        assert schema.version(connection) == schema.VERSIONS[-1]
+        header = inventory.load_header(connection)
+        assert (header.id, header.earlier_incarnations) == ("inv", {"one": 41})
+        assert header.incarnation != "one" and header.pause
+        assert journal.find(connection, "c1").state is CommandState.WITHDRAWN
+
+
+def test_a_backup_has_every_table(manage, database, tmp_path):
+    manage("db-sync")
+    manage("backup", tmp_path / "backup")
+    text = gzip.decompress((tmp_path / "backup").read_bytes()).decode()
+    left_out = [
+        name for name in sa.inspect(database.engine).get_table_names() if f'"name":"{name}"' not in text
+    ]
+    assert left_out == ["alembic_version", "lease"]
+
+
+def edited(old, new):
+    return lambda data: gzip.compress(gzip.decompress(data).replace(old, new, 1))
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda data: b"", "is not a backup"),
+        (lambda data: b"SQLite format 3\0", "is not a backup"),
+        (lambda data: gzip.compress(b'{"version": 1}\n'), "is not a backup"),
+        (lambda data: data[: len(data) // 2], "nothing was restored"),
+        (lambda data: data[:-4], "cut short"),
+        (lambda data: data[:-8] + bytes(4) + data[-4:], "CRC"),
+        (lambda data: data + data, "does not end"),
+        (lambda data: gzip.compress(b"".join(gzip.decompress(data).splitlines(True)[:-1])), "cut short"),
+        (edited(b'"version":1', b'"version":2'), "upgrade kube-conductor"),
+        (edited(b'"schema":"0', b'"schema":"9'), "upgrade kube-conductor"),
+        (edited(b'"name":"audits"', b'"name":"other"'), "does not fit its schema"),
+    ],
+)
+def test_a_damaged_backup_is_refused_and_leaves_nothing(manage, database, tmp_path, damage, cause):
+    (tmp_path / "damaged").write_bytes(damage(BACKUPS[0].read_bytes()))
+    ran = manage("restore", tmp_path / "damaged")
+    assert (ran.code, ran.err.count("\n")) == (1, 1)
+    assert cause in ran.err
+    assert sa.inspect(database.engine).get_table_names() == []
+    assert manage("restore", BACKUPS[0]).code == 0
+
+
+def test_nothing_is_overwritten_by_mistake(manage, database, tmp_path):
+    (kept := tmp_path / "kept").write_text("precious")
+    assert "there is no database" in manage("backup", kept, "--overwrite").err
+    database.file.touch()
+    assert "holds no inventory" in manage("backup", kept, "--overwrite").err
+    manage("db-sync")
+    assert "--overwrite" in manage("backup", kept).err
+    assert "the database itself" in manage("backup", database.file, "--overwrite").err
+    assert "is not empty" in manage("restore", BACKUPS[0]).err
+    assert kept.read_text() == "precious"
+    assert Reads(database).hosts(HostQuery()).items == []
+    assert not list(tmp_path.glob(".kept*"))
