@@ -13,6 +13,7 @@ from conductor.rpc.caster import Caster
 from conductor.rpc.client import ConductorClient
 from conductor.store.database import Database
 from conductor.store.desk import Desk, Envelope
+from conductor.store.news import relay
 from conductor.store.reads import Reads
 
 _JOIN_TIME = 20  # for the token to be made and signed, once the command is applied
@@ -39,5 +40,6 @@ def _serve(conf: cfg.ConfigOpts, program: Program) -> None:
         program, database, Backend(conf, Desk(database, conf, caster.send, news), reads, join_config)
     )
     program.spawn("caster", lambda: caster.run(probe=True))
+    program.spawn("news", lambda: relay(database, news))
     program.wait()
     serving.stop(news)

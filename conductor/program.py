@@ -1,5 +1,6 @@
 """What the long-running programs share: how they end, and how they report an outage."""
 
+import gc
 import logging
 import os
 import queue
@@ -28,6 +29,11 @@ class Program:
     def run(self, body: Callable[[], None]) -> NoReturn:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self._ends.put(None))
+        # Each SQL call gives up the GIL, and by default waits 5 ms to get it back from a busy thread.
+        sys.setswitchinterval(0.001)
+        # Most of what we hold lives long, and walking it over and over would stall every thread.
+        gc.freeze()
+        gc.set_threshold(10_000, 20, 50)
         self._guard(body)
         logging.shutdown()
         sys.stdout.flush()
@@ -66,10 +72,10 @@ class FinalNews(News):
         self._ended = True
         self.ring()
 
-    def wait(self, seen: int, timeout: float) -> None:
+    def wait(self, seen: int, timeout: float, topic: str | None = None) -> None:
         if self._ended:
             raise Unavailable("the service is stopping")
-        super().wait(seen, timeout)
+        super().wait(seen, timeout, topic)
 
 
 class Outage:

@@ -22,6 +22,8 @@ class _OneLine(logging.Formatter):
 
 
 def _escaped(line: str) -> str:
+    if line.isprintable():
+        return line
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
 
 

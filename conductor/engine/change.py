@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from conductor.engine.world import World
+from conductor.engine.world import SMALL_CHANGE, World
 from conductor.model import lifecycle, references
 from conductor.model.cloud.listing import CloudListing
 from conductor.model.entries import Slot
@@ -164,6 +164,8 @@ class Change:
             self.header if self.events else replace(self.header, revision=inventory.header.revision)
         )
         inventory.events += self.events
+        if len(self.hosts) <= SMALL_CHANGE:
+            self.world.hurried.update(self.hosts)
         for host in self.hosts.values():
             if host.state is State.GONE:
                 inventory.remove(host.id)

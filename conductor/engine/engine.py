@@ -15,6 +15,7 @@ from conductor.engine.outbox import Call, Reply
 from conductor.engine.sight import Sight
 from conductor.engine.world import World
 from conductor.model.observations import Observation
+from conductor.store import news
 from conductor.store.database import Database
 from conductor.store.lease import Lease
 
@@ -29,7 +30,7 @@ Message = Wake | Reply | Observation
 class Turn(Struct, frozen=True):
     calls: list[Call]  # to be performed, and answered with a Reply in a later turn
     rest: float  # seconds until the next turn is due, if no message comes first
-    committed: bool
+    news: list[str] | None  # the topics of what was committed, if anything was
 
 
 class Engine:
@@ -54,20 +55,17 @@ class Engine:
 
         with contextlib.ExitStack() as transaction:
             connection = self._begin(transaction) if self._intake.due else None
-            if connection:
-                self._intake.apply_pending(connection)
+            decided = self._intake.apply_pending(connection) if connection else []
             rest = self._settle()
             calls = world.outbox.take()
             # A write may leave only if we are still the active conductor after seeing what it was planned on.
             needs_lease = now >= self._renew_at or any(call.request.writes for call in calls)
-            if connection or needs_lease or world.inventory.unsaved:
-                connection = connection or self._begin(transaction)
-                world.inventory.save(connection)
-                if world.clock.monotonic() >= self._renew_at:
-                    self._hold_lease(connection)
+            topics = None
+            if decided or needs_lease or world.inventory.unsaved:
+                topics = self._save(connection or self._begin(transaction), decided)
 
         next_turn = now if self._intake.due else min(now + rest, self._renew_at)
-        return Turn(calls, max(0.0, next_turn - world.clock.monotonic()), committed=connection is not None)
+        return Turn(calls, max(0.0, next_turn - world.clock.monotonic()), topics)
 
     def close(self) -> None:
         self.world.loop.abandon()
@@ -92,6 +90,14 @@ class Engine:
     def _review(self) -> None:
         while agenda := next(filter(None, self.world.agendas), None):
             agenda.work_off()
+
+    def _save(self, connection: sa.Connection, decided: list[str]) -> list[str]:
+        topics = [*decided, *self.world.inventory.changed_names()]
+        self.world.inventory.save(connection)
+        news.announce(connection, topics)
+        if self.world.clock.monotonic() >= self._renew_at:
+            self._hold_lease(connection)  # Or a long turn would commit a lease that has already expired.
+        return topics
 
     def _begin(self, transaction: contextlib.ExitStack) -> sa.Connection:
         connection = transaction.enter_context(self._database.writing())

@@ -37,7 +37,8 @@ class Intake:
         self._inquiries: dict[str, _Inquiry] = {}
         self._poll()
 
-    def apply_pending(self, connection: sa.Connection) -> None:
+    def apply_pending(self, connection: sa.Connection) -> list[str]:
+        """Returns the ids of the commands that it looked at."""
         now = self._world.now()
         self._inquiries = {key: each for key, each in self._inquiries.items() if each.deadline > now}
         parked = {key: each for key, each in self._inquiries.items() if each.open}
@@ -64,6 +65,7 @@ class Intake:
                 _count(submission, CommandState.WITHDRAWN, now)
             self._inquiries.pop(submission.id, None)
         journal.decide(connection, decisions)
+        return [submission.id for submission in batch]
 
     def _decide(self, submission: Submission) -> Decision:
         inquiry = self._inquiries.get(submission.id)

@@ -65,6 +65,9 @@ class Inventory:
     def unsaved(self) -> bool:
         return bool(self._stored or self.events or self._writes) or self.header != self._stored_header
 
+    def changed_names(self) -> list[str]:
+        return [self.hosts[key].name for key in self._stored if key in self.hosts]
+
     def save(self, connection: sa.Connection) -> None:
         """If the transaction then fails, this copy is ahead of the database and must be thrown away."""
         inventory.save_hosts(connection, ((old, self.hosts.get(key)) for key, old in self._stored.items()))

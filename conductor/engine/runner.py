@@ -100,14 +100,17 @@ class Runner:
         with contextlib.ExitStack() as term:
             # A term has a queue of its own, so that it never hears the answers to an earlier one.
             inbox = self.inbox = Inbox()
+            term.callback(inbox.closed.set)
+            self._cluster.watch(inbox.put, inbox.closed)  # The Nodes are listed while the inventory loads.
             engine = Engine(self._conf, self._database, self._lease, SystemRandom())
             term.callback(engine.close)
             workers = self._hire(inbox)
             for pool in workers.values():
                 term.callback(pool.dismiss)
+            term.callback(inbox.closed.set)  # Before anything else is undone, so that no request leaves.
             term.callback(on_active, False)
-            term.callback(inbox.closed.set)
-            self._cluster.watch(inbox.put, inbox.closed)
+            term.callback(setattr, self._news, "live", False)
+            self._news.live = True
 
             LOG.info("this conductor is active")
             term.enter_context(metrics.ACTIVE.track_inprogress())
@@ -120,8 +123,8 @@ class Runner:
                 metrics.TURN_SECONDS.observe(time.monotonic() - self._alive_at)
                 for call in turn.calls:
                     workers[call.request.system].submit(call)
-                if turn.committed:
-                    self._news.ring()
+                if turn.news is not None:
+                    self._news.ring(turn.news)
                 rest = turn.rest
 
     def _hire(self, inbox: Inbox) -> dict[str, Workers]:

@@ -21,6 +21,8 @@ from conductor.model.sync import GetNode, IdentifyCluster
 
 T = TypeVar("T")
 
+SMALL_CHANGE = 10  # hosts
+
 
 class World:
     def __init__(self, conf: cfg.ConfigOpts, inventory: Inventory, time: clock.Clock, random: Random) -> None:
@@ -33,6 +35,7 @@ class World:
         self.nodes: Cache[Node] = Cache()
         self.machines: Cache[Machine] = Cache()
         self.contacted = asyncio.Event()  # the first attempt to list the Nodes has ended, well or badly
+        self.hurried: set[int] = set()  # hosts whose patch someone is probably waiting for
         self.agendas: list[Agenda[Any]] = [
             inventory.header_changed,
             self.nodes.changed,

@@ -4,7 +4,7 @@ import contextlib
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,9 @@ from conductor.clock import Clock
 from conductor.conf import database as options
 from conductor.model.errors import ConductorError, Invalid, OutcomeUnknown, Unavailable
 from conductor.model.words import one_line
+
+Upsert = sqlite.Insert | postgresql.Insert  # an INSERT that can take an ON CONFLICT clause
+UPSERTS: dict[str, Callable[[sa.Table], Upsert]] = {"sqlite": sqlite.insert, "postgresql": postgresql.insert}
 
 
 class Database:
@@ -67,7 +70,7 @@ class Database:
     def seconds(self) -> sa.ColumnElement[Any]:
         """The time by a clock that all users of this database share."""
         if self.is_sqlite:
-            return sa.literal(self.clock.time())
+            return sa.bindparam(None, callable_=self.clock.time, type_=sa.Double)
         return sa.extract("epoch", sa.func.clock_timestamp())
 
     def close(self) -> None:
@@ -87,9 +90,8 @@ class Database:
             self._turn_to_write.release()
 
 
-def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
-    """An INSERT that can take an ON CONFLICT clause."""
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+def upsert(connection: sa.Connection, table: sa.Table) -> Upsert:
+    return UPSERTS[connection.dialect.name](table)
 
 
 @contextlib.contextmanager

@@ -49,10 +49,12 @@ class Desk:
 
     def execute(self, command: Command, envelope: Envelope, wait: float | None = None) -> Receipt:
         """Have a command applied, then give it `wait` seconds to be synced. Any other end raises."""
+        seen = self._news.edition
         submission = self.submit(command, envelope, detached=False)
         left = (submission.deadline - clock.now(self._database.clock)).total_seconds()
         patience = self._conf.api.command_timeout
         try:
+            self._news.wait(seen, self._first_poll(), submission.id)
             receipt = self._await(submission.id, min(left, patience), _decided)
             if not _decided(receipt) and left <= patience:
                 receipt = self.withdraw(submission.id)
@@ -92,13 +94,9 @@ class Desk:
         try:
             with self._database.writing() as connection:
                 stored = journal.append(connection, new)
-                if (
-                    stored is new
-                    and journal.count_pending(connection, now) > self._conf.conductor.max_pending
-                ):
-                    raise Busy(
-                        f"{self._conf.conductor.max_pending:,} commands are waiting; try again shortly"
-                    )
+                limit = self._conf.conductor.max_pending
+                if stored is new and journal.count_pending(connection, now) > limit:
+                    raise Busy(f"{limit:,} commands are waiting; try again shortly")
         except OutcomeUnknown as error:
             raise _unknown(new.id, str(error)) from error
         if (stored.command, stored.arguments) != (new.command, new.arguments):
@@ -117,7 +115,7 @@ class Desk:
             real = row.state is CommandState.APPLIED and not row.dry_run
             reached = progress.towards(connection, row.goal) if real else None
         return Receipt(
-            **{name: getattr(row, name) for name in Receipt.__struct_fields__ if name in row._fields},
+            **{name: value for name, value in row._asdict().items() if name in Receipt.__struct_fields__},
             progress=reached,
             reached=(Reached.SYNCED if reached.finished else Reached.APPLIED) if reached else None,
         )
@@ -133,19 +131,26 @@ class Desk:
         return self.receipt(command_id)
 
     def _await(self, command_id: str, seconds: float, enough: Callable[[Receipt], bool]) -> Receipt:
-        end, poll = time.monotonic() + seconds, _FIRST_POLL
+        end, poll = time.monotonic() + seconds, self._first_poll()
         while True:
             seen = self._news.edition
             receipt = self.receipt(command_id)
             left = end - time.monotonic()
             if enough(receipt) or left <= 0:
                 return receipt
-            if receipt.progress and receipt.progress.total > 10:
-                time.sleep(
-                    min(left, receipt.progress.total / 10_000)
-                )  # Each look at a fleet costs something.
-            self._news.wait(seen, min(poll, left))
+            if receipt.progress and (hosts := receipt.progress.total - receipt.progress.done) > 10:
+                time.sleep(min(left, hosts / 2_500))  # Each look at many hosts costs something.
+            self._news.wait(seen, min(poll, left), _topic(receipt))
             poll = min(poll * 1.3, _SLOWEST_POLL)
+
+    def _first_poll(self) -> float:
+        return _SLOWEST_POLL if self._news.live else _FIRST_POLL
+
+
+def _topic(receipt: Receipt) -> str | None:
+    if receipt.outcome is None:
+        return receipt.id
+    return receipt.outcome.hosts[0] if len(receipt.outcome.hosts) == 1 else None
 
 
 def _decided(receipt: Receipt) -> bool:

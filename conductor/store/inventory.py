@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 from conductor.model.entries import Entry, Slot
 from conductor.model.header import Header
 from conductor.model.hosts import Host
-from conductor.store.database import upsert
+from conductor.store.database import UPSERTS, Upsert
 from conductor.store.tables import entries, header, hosts
 
 Row = dict[str, Any]
@@ -22,14 +22,15 @@ _SLOT_COLUMNS = ("host_id", *Slot._fields)
 _UPDATE_HOST = hosts.update().where(hosts.c.id == sa.bindparam("host_id"))
 _DELETE_HOST = hosts.delete().where(hosts.c.id == sa.bindparam("host_id"))
 _DELETE_ENTRY = entries.delete().where(*(entries.c[name] == sa.bindparam(name) for name in _SLOT_COLUMNS))
+_LOAD_HEADER, _SAVE_HEADER, _ADD_HOST = header.select(), header.update(), hosts.insert()
 
 
 def load_header(connection: sa.Connection) -> Header:
-    return Header(**connection.execute(header.select()).one()._asdict())
+    return Header(**connection.execute(_LOAD_HEADER).one()._asdict())
 
 
 def save_header(connection: sa.Connection, record: Header) -> None:
-    connection.execute(header.update(), asdict(record))
+    connection.execute(_SAVE_HEADER, asdict(record))
 
 
 def load_hosts(
@@ -74,19 +75,21 @@ def save_hosts(connection: sa.Connection, changes: Iterable[tuple[Host | None, H
 
     for statement, rows in (
         (_DELETE_HOST, deleted),
-        (hosts.insert(), added),
+        (_ADD_HOST, added),
         *((_UPDATE_HOST, rows) for rows in updated.values()),
         (_DELETE_ENTRY, dropped_entries),
+        (_put_entry(connection.dialect.name), put_entries),
     ):
         if rows:
             connection.execute(statement, rows)
-    if put_entries:
-        insert = upsert(connection, entries)
-        # The uuid stays, as sysinv's clients expect of a label that is overwritten.
-        changed = {"value": insert.excluded.value, "revision": insert.excluded.revision}
-        connection.execute(
-            insert.on_conflict_do_update(index_elements=_SLOT_COLUMNS, set_=changed), put_entries
-        )
+
+
+@functools.cache
+def _put_entry(dialect: str) -> Upsert:
+    insert = UPSERTS[dialect](entries)
+    # The uuid stays, as sysinv's clients expect of a label that is overwritten.
+    changed = {"value": insert.excluded.value, "revision": insert.excluded.revision}
+    return insert.on_conflict_do_update(index_elements=_SLOT_COLUMNS, set_=changed)
 
 
 def _load_entries(connection: sa.Connection, host_ids: sa.Select[Any]) -> dict[int, dict[Slot, Entry]]:

@@ -15,7 +15,7 @@ from conductor.model.commands.base import Command
 from conductor.model.errors import Invalid, Problem
 from conductor.model.outcomes import CommandState, Goal, Outcome
 from conductor.model.words import quoted
-from conductor.store.database import upsert
+from conductor.store.database import UPSERTS
 from conductor.store.tables import journal
 
 _PENDING = journal.c.state == CommandState.PENDING
@@ -48,7 +48,21 @@ class Decision(Struct, frozen=True):
     goal: Goal | None = None
 
 
+# Building a statement costs more than running it, so those on every command's path are built once.
 _SUBMISSIONS = sa.select(*(journal.c[name] for name in Submission.__struct_fields__))
+_TAKE = (
+    _SUBMISSIONS.where(_PENDING).order_by(journal.c.position).limit(sa.bindparam("limit")).with_for_update()
+)
+_COUNT = sa.select(sa.func.count()).where(_PENDING, journal.c.deadline > sa.bindparam("now"))
+_FIND = sa.select(*(column for column in journal.c if column is not journal.c.arguments)).where(
+    journal.c.id == sa.bindparam("id")
+)
+_APPEND = {
+    name: insert(journal)
+    .on_conflict_do_nothing(index_elements=["actor", "idempotency_key"])
+    .returning(journal.c.id)
+    for name, insert in UPSERTS.items()
+}
 
 
 def encode(command: Command) -> str:
@@ -57,20 +71,17 @@ def encode(command: Command) -> str:
 
 def append(connection: sa.Connection, submission: Submission) -> Submission:
     """Returns the earlier submission instead, if this actor has used the idempotency key before."""
-    insert = upsert(connection, journal).on_conflict_do_nothing(index_elements=["actor", "idempotency_key"])
     row = {**asdict(submission), "state": CommandState.PENDING}
-    same_key = (journal.c.actor == submission.actor, journal.c.idempotency_key == submission.idempotency_key)
     # On PostgreSQL a withdrawal can free the key between the two statements.
-    while not connection.scalar(insert.returning(journal.c.id), row):
-        if earlier := connection.execute(_SUBMISSIONS.where(*same_key)).one_or_none():
+    while not connection.scalar(_APPEND[connection.dialect.name], row):
+        same_key = _SUBMISSIONS.filter_by(actor=submission.actor, idempotency_key=submission.idempotency_key)
+        if earlier := connection.execute(same_key).one_or_none():
             return Submission(**earlier._asdict())
     return submission
 
 
 def count_pending(connection: sa.Connection, now: datetime) -> int:
-    return connection.execute(
-        sa.select(sa.func.count()).where(_PENDING, journal.c.deadline > now)
-    ).scalar_one()
+    return connection.execute(_COUNT, {"now": now}).scalar_one()
 
 
 def take_pending(
@@ -80,11 +91,11 @@ def take_pending(
 
     They are found by state and never by a cursor, because rows do not commit in the order of their numbers.
     """
-    query = _SUBMISSIONS.where(_PENDING).order_by(journal.c.position).limit(limit).with_for_update()
+    query = _TAKE
     if except_ids:
         held_back = journal.c.detached & journal.c.actor.in_(except_senders)
         query = query.where(journal.c.id.not_in(except_ids), ~held_back)
-    return [Submission(**row._asdict()) for row in connection.execute(query)]
+    return [Submission(**row._asdict()) for row in connection.execute(query, {"limit": limit})]
 
 
 def decide(connection: sa.Connection, decisions: Sequence[Decision]) -> None:
@@ -100,5 +111,4 @@ def withdraw(connection: sa.Connection, command_id: str, why: Problem | None = N
 
 
 def find(connection: sa.Connection, command_id: str) -> sa.Row[Any] | None:
-    columns = (column for column in journal.c if column is not journal.c.arguments)
-    return connection.execute(sa.select(*columns).where(journal.c.id == command_id)).one_or_none()
+    return connection.execute(_FIND, {"id": command_id}).one_or_none()

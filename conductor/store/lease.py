@@ -26,6 +26,9 @@ class Lease:
         self._holder = holder
         self._epoch: int | None = None
         self._lock: IO[bytes] | None = None
+        self._renew = (
+            lease.update().where(lease.c.epoch == sa.bindparam("held")).values(expires=self._expiry())
+        )
 
     def acquire(self) -> bool:
         database = self._database
@@ -44,8 +47,7 @@ class Lease:
 
     def hold(self, connection: sa.Connection) -> None:
         """Prove that the lease is still ours, renew it, and keep it until this transaction ends."""
-        renew = lease.update().where(lease.c.epoch == self._epoch).values(expires=self._expiry())
-        if connection.execute(renew).rowcount != 1:
+        if connection.execute(self._renew, {"held": self._epoch}).rowcount != 1:
             raise Deposed
 
     def release(self) -> None:

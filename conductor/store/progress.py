@@ -24,6 +24,13 @@ from conductor.store.tables import audits, hosts
 
 _SHOWN = 20
 
+# A range of ids, since thousands of parameters cost more than the extra rows do.
+_NEAR = hosts.c.id.between(sa.bindparam("first"), sa.bindparam("last"))
+_UNSETTLED = sa.select(
+    *hosts.c["id", "revision", "stamped_revision", "sync", "node", "hostname", "node_name", "reason"]
+).where(_NEAR, hosts.c.sync != Sync.SYNCED)
+_PRESENT = sa.select(*hosts.c["id", "given_up"]).where(_NEAR)
+
 
 def towards(connection: sa.Connection, goal: Goal | None) -> Progress:
     match goal:
@@ -43,8 +50,7 @@ def towards(connection: sa.Connection, goal: Goal | None) -> Progress:
 
 def _synced(connection: sa.Connection, goal: HostsSynced) -> Progress:
     wanted, total = goal.revisions, len(goal.revisions)
-    columns = hosts.c["id", "revision", "stamped_revision", "sync", "node", "hostname", "node_name", "reason"]
-    unsettled = connection.execute(sa.select(*columns).where(_near(wanted), hosts.c.sync != Sync.SYNCED))
+    unsettled = connection.execute(_UNSETTLED, _span(wanted))
     # A host that is unsynced only because of a later command has done what this one asked.
     behind = [
         row
@@ -61,7 +67,7 @@ def _synced(connection: sa.Connection, goal: HostsSynced) -> Progress:
             waiting_for=(brake,) if brake else tuple(reasons[:_SHOWN]),
             stalled=bool(brake) or hopeless,
         )
-    present = connection.execute(sa.select(*hosts.c["id", "given_up"]).where(_near(wanted)))
+    present = connection.execute(_PRESENT, _span(wanted))
     given_up = {row.id: row.given_up for row in present}
     if lost := sum(first <= wanted[key] <= last for key in wanted for first, last in given_up.get(key, ())):
         why = f"a take-over gave this up on {counted(lost, 'host')}, before it had reached the Node"
@@ -74,7 +80,11 @@ def _synced(connection: sa.Connection, goal: HostsSynced) -> Progress:
 
 def _in_state(connection: sa.Connection, goal: HostsInState) -> Progress:
     wanted, total = set(goal.host_ids), len(goal.host_ids)
-    found = [host for host in inventory.load_hosts(connection, _near(wanted), bare=True) if host.id in wanted]
+    found = [
+        host
+        for host in inventory.load_hosts(connection, _NEAR.params(_span(wanted)), bare=True)
+        if host.id in wanted
+    ]
     behind = [host for host in found if host.state is not goal.state]
     gone = 0 if goal.state is State.GONE else total - len(found)
     done = total - len(behind) - gone
@@ -143,6 +153,5 @@ def _needs_someone(host: Host) -> bool:
     return blocked or host.conflict is not None or awaits_machine
 
 
-def _near(ids: Collection[int]) -> sa.ColumnElement[bool]:
-    """A range, since thousands of parameters cost more than the extra rows do."""
-    return hosts.c.id.between(min(ids, default=0), max(ids, default=0))
+def _span(ids: Collection[int]) -> dict[str, int]:
+    return {"first": min(ids, default=0), "last": max(ids, default=0)}

@@ -1,6 +1,5 @@
 """Making each Node carry what its host says, whether a command, the watch or the audit found it wanting."""
 
-import asyncio
 import functools
 import logging
 
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 from conductor.engine import metrics
 from conductor.engine.change import Change
 from conductor.engine.jobs import Jobs
+from conductor.engine.reconcilers.lanes import Lanes
 from conductor.engine.world import World
 from conductor.model import sync
 from conductor.model.entries import Slot
@@ -19,8 +19,6 @@ from conductor.model.sync import CORDON_SLOT, STAMP_SLOT, PatchNode
 
 LOG = logging.getLogger(__name__)
 
-_EXPRESS_WORKERS = 2  # kept free of a fleet-wide change, as are as many again for drains, tokens and reads
-_SMALL_CHANGE = 10  # hosts in one turn
 _TRIES = 5  # against a Node that keeps changing, before backing off
 
 
@@ -31,9 +29,7 @@ class NodeSync:
         self._sending: set[int] = set()
         self._fights: dict[int, dict[Slot, Fight]] = {}
         self._newcomers: set[int] = set()  # hosts whose Node is a new one, and still lacks its entries
-        self._bulk = asyncio.Semaphore(max(1, world.conf.kubernetes.workers - 2 * _EXPRESS_WORKERS))
-        self._express = asyncio.Semaphore(_EXPRESS_WORKERS)
-        self._turn, self._queued_this_turn = 0.0, 0
+        self._lanes = Lanes(world)
         world.inventory.host_changed.subscribe(self.review)
 
     def review(self, host_id: int) -> None:
@@ -43,12 +39,14 @@ class NodeSync:
             self._jobs.cancel(host_id)
             self._fights.pop(host_id, None)
             self._newcomers.discard(host_id)
+            world.hurried.discard(host_id)
             return
         if not world.blind:
             host = self._observe(host)
         patch = None if world.blind else self._plan(host)
         if not patch and not world.blind and host_id not in self._sending:
             self._newcomers.discard(host_id)
+            world.hurried.discard(host_id)
         fought_over = self._fought_over(host, patch) if patch else None
 
         if world.brake or host.conflict:
@@ -119,7 +117,7 @@ class NodeSync:
 
     async def _deliver(self, host_id: int) -> None:
         # A Node that has failed may hang next time, and must not take the express lane with it.
-        async with self._bulk if self._jobs.failure(host_id) else self._lane():
+        async with self._lanes.bulk if self._jobs.failure(host_id) else self._lanes.choose(host_id):
             self._sending.add(host_id)
             try:
                 for _ in range(_TRIES):
@@ -128,15 +126,6 @@ class NodeSync:
             finally:
                 self._sending.discard(host_id)
         raise Failure("the Node changes faster than it can be patched")
-
-    def _lane(self) -> asyncio.Semaphore:
-        """A small change overtakes a fleet-wide one."""
-        now = self._world.loop.time()
-        self._queued_this_turn = self._queued_this_turn + 1 if self._turn == now else 1
-        self._turn = now
-        return (
-            self._express if self._bulk.locked() and self._queued_this_turn <= _SMALL_CHANGE else self._bulk
-        )
 
     async def _patch(self, host_id: int) -> bool:
         """One attempt, planned at the last moment. False if the Node had moved on."""
