@@ -73,7 +73,7 @@ class Inventory:
         inventory.save_hosts(connection, ((old, self.hosts.get(key)) for key, old in self._stored.items()))
         if self.header != self._stored_header:
             inventory.save_header(connection, self.header)
-        history.record(connection, self.events)
+        history.record(connection, self.events, holds_lease=True)
         for write in self._writes:
             write(connection)
         self._stored_header, self._stored, self.events, self._writes = self.header, {}, [], []

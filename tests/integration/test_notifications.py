@@ -3,10 +3,14 @@
 import contextlib
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 
+from conductor.store.database import Database
+from conductor.store.lease import Lease
 from tests.testbed import Process, TcpProxy, free_port, wait_for
 from tests.testbed.scraping import scrape
 
@@ -101,3 +105,19 @@ def test_retention_says_how_many_unsent_events_it_drops(broker, deploy, listen):
     broker.restore()
 
     assert [line.split()[2] for line in listen()("worker-0 c")][-2:] == ["b:", "c:"]
+
+
+def test_an_offline_command_writes_its_event_only_between_the_conductors_transactions(postgres_url, deploy):
+    """Otherwise a higher id could commit first, and the cursor would pass the lower one for good."""
+    system = deploy(database_url=postgres_url, start=False)
+    system.db_sync()
+    waiting = sa.text("SELECT count(*) FROM pg_locks WHERE NOT granted")
+    with contextlib.closing(Database(postgres_url)) as database, ThreadPoolExecutor() as threads:
+        lease = Lease(database, "a conductor", ttl=60)
+        assert lease.acquire()
+        with database.writing() as connection:
+            lease.hold(connection)
+            command = threads.submit(system.manage, "token", "create", "alice")
+            wait_for(lambda: connection.scalar(waiting) or command.done(), 120)
+            assert not command.done()
+        assert command.result().stdout
