@@ -12,13 +12,14 @@ from conductor.engine.world import World
 from conductor.model.errors import ConductorError, Unavailable
 from conductor.model.history import Caller
 from conductor.model.outcomes import CommandState
-from conductor.store import journal
+from conductor.store import database, journal
 from conductor.store.journal import Decision, Submission
 
 LOG = logging.getLogger(__name__)
 
 _BATCH = 64
 _EVENTS_PER_BATCH = 5_000  # so that a run of fleet-wide commands is not one long transaction
+_BYTES_PER_SECOND = 100_000  # of commands that even a starved conductor gets through
 
 
 class _Inquiry(Struct):
@@ -45,6 +46,9 @@ class Intake:
         held_back = {each.sender for each in parked.values() if each.sender}
         batch = journal.take_pending(connection, _BATCH, parked.keys(), held_back)
         self.due = len(batch) == _BATCH
+        # The database hears nothing from us while we work through a large inventory file.
+        if extra := sum(len(each.arguments) for each in batch) // _BYTES_PER_SECOND:
+            database.allow_idle(connection, self._world.conf.conductor.lease_ttl + extra)
 
         decisions = []
         for submission in batch:

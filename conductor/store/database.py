@@ -90,6 +90,13 @@ class Database:
             self._turn_to_write.release()
 
 
+def allow_idle(connection: sa.Connection, seconds: float) -> None:
+    """Let this transaction be silent for longer than usual before PostgreSQL takes its owner for dead."""
+    if connection.dialect.name == "postgresql":
+        setting = sa.func.set_config("idle_in_transaction_session_timeout", str(round(seconds * 1000)), True)
+        connection.execute(sa.select(setting))
+
+
 def upsert(connection: sa.Connection, table: sa.Table) -> Upsert:
     return UPSERTS[connection.dialect.name](table)
 

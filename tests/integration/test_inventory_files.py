@@ -1,11 +1,14 @@
 """conductorctl inventory export, diff and apply, against real servers."""
 
+import contextlib
 import json
 
 import pytest
+import sqlalchemy as sa
 
 from conductor.model import limits
 from conductor.rpc.client import Refused, connect
+from conductor.store.database import Database, allow_idle
 from tests.testbed import wait_for
 from tests.testbed.deployment_client import ApiError
 
@@ -128,23 +131,44 @@ def test_another_service_applies_an_inventory_over_rpc(deployment, cluster):
     assert cluster.labels("w1") == {"a": "1"}
 
 
-@pytest.mark.parametrize("shape", ["standalone", "deployment"])
-def test_five_thousand_hosts_with_twenty_labels_each(shape, request, cluster, write):
-    system = request.getfixturevalue(shape)
-    cluster.add_node("worker-4999")
-    keys = [f"example.com/key-{number}" for number in range(20)]
+KEYS = [f"example.com/key-{number}" for number in range(20)]
+
+
+@pytest.fixture
+def fleet_file(write):
     rows = [
-        ["hostname", *keys],
+        ["hostname", *KEYS],
         *([f"worker-{number}", *[f"v{number % 97}"] * 20] for number in range(5_000)),
     ]
-    file = write("fleet.csv", "".join(",".join(row) + "\n" for row in rows))
+    return write("fleet.csv", "".join(",".join(row) + "\n" for row in rows))
 
-    diff = json.loads(inventory(system, "diff", file, "-f", "json").stdout)
-    assert [len(host["entries"]) for host in diff["hosts"]] == [20] * 5_000
+
+def apply_fleet(system, cluster, file):
+    cluster.add_node("worker-4999")
     applied = system.ctl("inventory", "apply", file, "--yes", "--no-wait", "-f", "json")
     assert json.loads(applied.stdout)["outcome"]["change_count"] == 105_000
-    wait_for(lambda: cluster.labels("worker-4999") == dict.fromkeys(keys, "v52"), 60)
+    wait_for(lambda: cluster.labels("worker-4999") == dict.fromkeys(KEYS, "v52"), 60)
 
-    exported = write("fleet.yaml", inventory(system, "export").stdout)
+
+def test_five_thousand_hosts_are_compared_applied_and_exported(standalone, cluster, fleet_file, write):
+    diff = json.loads(inventory(standalone, "diff", fleet_file, "-f", "json").stdout)
+    assert [len(host["entries"]) for host in diff["hosts"]] == [20] * 5_000
+    apply_fleet(standalone, cluster, fleet_file)
+    exported = write("fleet.yaml", inventory(standalone, "export").stdout)
     assert exported.read_text().count("example.com/") == 100_000
-    assert inventory(system, "diff", exported, "--prune").returncode == 0
+    assert inventory(standalone, "diff", exported, "--prune").returncode == 0
+
+
+def test_postgresql_waits_for_a_conductor_that_works_through_a_large_file(deployment, cluster, fleet_file):
+    apply_fleet(deployment, cluster, fleet_file)
+    assert "idle-in-transaction" not in deployment.logs()
+
+
+def test_the_longer_wait_ends_with_its_transaction(postgres_url):
+    show = sa.text("SHOW idle_in_transaction_session_timeout")
+    with contextlib.closing(Database(postgres_url, idle_timeout=6)) as database:
+        with database.writing() as connection:
+            allow_idle(connection, 46)
+            assert connection.scalar(show) == "46s"
+        with database.writing() as connection:
+            assert connection.scalar(show) == "6s"
