@@ -14,6 +14,7 @@ from conductor.model import sync
 from conductor.model.entries import Slot
 from conductor.model.fights import FREE_REPAIRS, Fight
 from conductor.model.hosts import Host, NodeState, Sync
+from conductor.model.nodes import Node
 from conductor.model.requests import Failure
 from conductor.model.sync import CORDON_SLOT, STAMP_SLOT, PatchNode
 
@@ -142,6 +143,7 @@ class NodeSync:
                 raise
             return False
         world.nodes.put(node)
+        self._record_survivors(host, node)
         if rest := sync.plan(host, node, header):
             raise Failure(
                 f"Kubernetes accepted the patch but undid {rest.describe()}; look for a mutating webhook"
@@ -150,6 +152,14 @@ class NodeSync:
             metrics.REPAIRS.inc()
             self._record_repairs(host, patch)
         return True
+
+    def _record_survivors(self, host: Host, node: Node) -> None:
+        """The stamp has ended these removals, so what is still there is someone else's from now on."""
+        if survivors := [slot for slot in host.removals if node.value(slot) is not None]:
+            with Change(self._world) as change:
+                for slot in survivors:
+                    note = "Kubernetes accepted its removal but kept it; look for a mutating webhook"
+                    change.log("undone", host, slot, new=node.value(slot), note=note)
 
     def _record_repairs(self, host: Host, patch: PatchNode) -> None:
         now = self._world.loop.time()
