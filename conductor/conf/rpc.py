@@ -8,6 +8,6 @@ OPTS = [
         default=5,
         min=0.1,
         help="Seconds between the pings that a conductor sends to its own consumers. "
-        "One that hears nothing for three intervals is replaced.",
+        "One that misses three in a row is replaced.",
     ),
 ]

@@ -22,25 +22,25 @@ from conductor.rpc.line import Line
 
 LOG = logging.getLogger(__name__)
 
-_PING_TIMEOUT, _RETRY, _MISSED_PINGS = 10, 1, 3
+_PING_TIMEOUT, _TIME_TO_OPEN, _RETRY = 10, 30, 1  # seconds
+_MISSED_PINGS = 3
 
 
 class _Consumer(RPCServer):  # type: ignore[misc]
-    """An RPC server that notes when it last heard anything, and takes no more than it can handle."""
+    """An RPC server that notes when it hears anything, and takes no more than it can handle."""
 
     def __init__(
         self, transport: oslo_messaging.Transport, topic: str, endpoint: Endpoint, threads: int
     ) -> None:
         target = oslo_messaging.Target(exchange=protocol.EXCHANGE, topic=topic, server=socket.gethostname())
         super().__init__(transport, target, endpoint)
-        self.heard_at = time.monotonic()
+        self.missed_pings = 0
         self._threads = threads
         # The stock server acknowledges all that it is sent and queues it in memory, where a crash loses it.
         self._room = threading.Semaphore(threads)
 
     def open(self) -> None:
         self.start(override_pool_size=self._threads)
-        self.heard_at = time.monotonic()
         LOG.info("listening on topic %s", self._target.topic)
 
     def close(self) -> None:
@@ -49,7 +49,7 @@ class _Consumer(RPCServer):  # type: ignore[misc]
 
     def _on_incoming(self, incoming: Any) -> None:
         self._room.acquire()
-        self.heard_at = time.monotonic()
+        self.missed_pings = 0
         super()._on_incoming(incoming)
 
     def _process_incoming(self, incoming: Any) -> None:
@@ -102,10 +102,17 @@ class Listener:
 
     def _consume(self) -> None:
         consumer = self._new_consumer()
-        self._aside(consumer.open)
-        while self._rest(self._interval) and self._ping():
-            if (silence := time.monotonic() - consumer.heard_at) > _MISSED_PINGS * self._interval:
-                LOG.warning("topic %s has been silent for %.0f s; listening anew", self._topic, silence)
+        opening, due = self._aside(consumer.open), time.monotonic() + _TIME_TO_OPEN
+        # Pings are counted, and not seconds, so that a slow machine does not pass for a silent consumer.
+        while self._rest(self._interval):
+            if consumer.missed_pings >= _MISSED_PINGS:
+                LOG.warning(
+                    "topic %s has been silent for %d pings; listening anew", self._topic, _MISSED_PINGS
+                )
+                break
+            if not opening.is_alive() or time.monotonic() > due:
+                consumer.missed_pings += 1
+            if not self._ping():
                 break
         closing = self._aside(consumer.close)
         # A consumer notices that it should stop only when its wait for the next message ends.
