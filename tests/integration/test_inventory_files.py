@@ -145,7 +145,7 @@ def fleet_file(write):
 
 def apply_fleet(system, cluster, file):
     cluster.add_node("worker-4999")
-    applied = system.ctl("inventory", "apply", file, "--yes", "--no-wait", "-f", "json")
+    applied = system.ctl("inventory", "apply", file, "--yes", "--no-wait", "-f", "json", timeout=250)
     assert json.loads(applied.stdout)["outcome"]["change_count"] == 105_000
     wait_for(lambda: cluster.labels("worker-4999") == dict.fromkeys(KEYS, "v52"), 60)
 
@@ -159,7 +159,12 @@ def test_five_thousand_hosts_are_compared_applied_and_exported(standalone, clust
     assert inventory(standalone, "diff", exported, "--prune").returncode == 0
 
 
-def test_postgresql_waits_for_a_conductor_that_works_through_a_large_file(deployment, cluster, fleet_file):
+def test_postgresql_waits_for_a_conductor_that_works_through_a_large_file(
+    deploy, transport_url, postgres_url, cluster, fleet_file
+):
+    # How fast this machine writes 200,000 rows is not what is tested.
+    patient = {"api.command_timeout": 240}
+    deployment = deploy(transport_url=transport_url, database_url=postgres_url, options=patient)
     apply_fleet(deployment, cluster, fleet_file)
     assert "idle-in-transaction" not in deployment.logs()
 

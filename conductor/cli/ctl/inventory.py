@@ -20,6 +20,7 @@ from conductor.model.views import HostView
 from conductor.model.words import listed, quoted
 
 _EQUAL, _DIFFERENT, _TROUBLE = range(3)  # as for diff(1)
+_ANSWER_TIMEOUT = 600  # so that [api] command_timeout decides how long a large file may take
 
 
 class Export(Remote):
@@ -80,7 +81,7 @@ class Apply(Change):
         _add_file(parser)
 
     def request(self, args: argparse.Namespace) -> Request:
-        return Request("POST", "/inventory/apply", _body(args))
+        return Request("POST", "/inventory/apply", _body(args), timeout=_ANSWER_TIMEOUT)
 
     def take_action(self, args: argparse.Namespace) -> Exit:
         try:
