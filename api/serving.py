@@ -23,10 +23,10 @@ class Serving:
         self._program = program
         health = Health(backend.conf, database)
         self.trouble: Callable[[], str | None] = lambda: health.trouble() or other_trouble()
-        authenticate = access.by_token(Tokens(database))
-        self._server = Server(
-            backend.conf, app.build(backend, authenticate, self.trouble, Sessions(database))
-        )
+        authenticate = access.configured(backend.conf, Tokens(database))
+        # The pages log in with our own tokens, which must be no way around Keystone.
+        sessions = Sessions(database) if backend.conf.api.auth_strategy == "token" else None
+        self._server = Server(backend.conf, app.build(backend, authenticate, self.trouble, sessions))
         self.url = self._server.url
         program.spawn("health", health.watch)
         program.spawn("http", self._server.serve)

@@ -4,6 +4,18 @@ from oslo_config import cfg
 
 OPTS = [
     cfg.StrOpt("bind", default="127.0.0.1:6385", help="HOST:PORT to listen on."),
+    cfg.StrOpt(
+        "auth_strategy",
+        default="token",
+        choices=["token", "keystone"],
+        help="Whose tokens are accepted: those of 'conductor-manage token', or Keystone's. "
+        "Keystone needs the extra of that name and a [keystone_authtoken] section, and turns the pages off.",
+    ),
+    cfg.StrOpt(
+        "keystone_project_id",
+        help="Accept only Keystone tokens that are scoped to this project. "
+        "Without it, any project's roles count.",
+    ),
     cfg.FloatOpt(
         "command_timeout",
         default=10,
