@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from conductor.model.cloud.ledger import BalancerSpec, ProfileSpec, Row, RowState
+from conductor.model.cloud.ledger import BalancerSpec, ProfileSpec, Row, RowState, SweepSpec
 from conductor.model.cloud.views import LoadBalancerView, ProfileView
 from conductor.model.commands.cloud import check_name
 from conductor.model.errors import NotFound, Refused
@@ -66,12 +66,17 @@ def progress(connection: sa.Connection, goal: RowsInState) -> Progress:
     addresses = [
         f"{row} is at {row.endpoint}" for row in rows if row.state is RowState.READY and row.endpoint
     ]
+    swept = [
+        f"nothing with our mark is left in {row.scope}"
+        for row in rows
+        if not behind and row.scope and isinstance(row.spec, SweepSpec) and row.spec.everything
+    ]
     return Progress(
         done=done,
         total=total,
         waiting_for=tuple(lines[:20]),
         stalled=bool(behind) and all(row.blocked for row in behind),
-        report="; ".join(addresses) or None,
+        report="; ".join(addresses + swept) or None,
     )
 
 

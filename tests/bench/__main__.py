@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from tests.bench import drain, latency, load, whole_fleet
+from tests.bench import drain, latency, load, teardown, whole_fleet
 from tests.bench.figures import Line
 from tests.bench.fleet import Fleet
 from tests.bench.subject import Subject
@@ -34,12 +34,18 @@ def main():
     parser = argparse.ArgumentParser(prog="tox -e bench --", description=__doc__)
     parser.add_argument("--nodes", type=int, nargs="+", default=[500, 5_000])
     parser.add_argument("--deployments", nargs="+", choices=_DEPLOYMENTS, default=_DEPLOYMENTS)
-    parser.add_argument("--rows", nargs="+", choices=_ROWS, default=list(_ROWS))
+    parser.add_argument("--rows", nargs="+", choices=[*_ROWS, "teardown"], default=[*_ROWS, "teardown"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--commands-per-node", type=int, default=20, help="for the memory row")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     print(f"{os.cpu_count()} cores. Each figure is a median, with the lowest and the highest in brackets.")
+
+    if "teardown" in options.rows:
+        options.rows.remove("teardown")  # It needs OpenStack, and no fleet.
+        print(f"\n### OpenStack\n\n{Line.HEADER}\n{teardown.teardown(options.rounds)}")
+    if not options.rows:
+        return
 
     times = {}
     for size in sorted(options.nodes):

@@ -1,5 +1,4 @@
 import contextlib
-import itertools
 import logging
 
 import pytest
@@ -32,14 +31,12 @@ def site():
 
 
 @pytest.fixture
-def new_rig(site, tmp_path, caplog):
-    """Each is an inventory of its own, in the one project, unless it is given an earlier one's `file`."""
-    numbers = itertools.count()
+def new_rig(site, caplog):
+    """Each is an inventory of its own, in the one project."""
     with contextlib.ExitStack() as cleanup:
 
-        def new_rig(site=site, file=None, **options):
-            rig = Rig(site, file or tmp_path / f"{next(numbers)}.db", **options)
-            return cleanup.enter_context(contextlib.closing(rig))
+        def new_rig(site=site, **options):
+            return cleanup.enter_context(contextlib.closing(Rig(site, **options)))
 
         yield new_rig
     # A job that hits a fault logs it and tries again, which could hide the fault from a test.

@@ -1,6 +1,9 @@
 """The real engine and store on the model of the clouds, in one thread and on the model's clock."""
 
+import contextlib
+import functools
 import itertools
+import sqlite3
 from random import Random
 from types import SimpleNamespace
 
@@ -15,14 +18,15 @@ from conductor.model.observations import ClusterLost, NodesListed
 from conductor.model.outcomes import CommandState
 from conductor.model.requests import Failure, Request
 from conductor.model.views import KeyQuery
-from conductor.store import schema
-from conductor.store.database import Database
+from conductor.store import tables
 from conductor.store.desk import Desk, Envelope
 from conductor.store.lease import Lease
 from conductor.store.reads import Reads
+from tests.simulation.database import MemoryDatabase
 
 API = cloud.CreateLoadBalancer(balancer="api", subnet="private", floating_network="public")
 _seeds = itertools.count()
+_spare_databases = []
 
 
 class Killed(Exception):
@@ -38,7 +42,7 @@ def control_plane_node(number):
 class Rig:
     """Without a `kube` driver, Kubernetes shows `nodes` once at each start, and then never answers."""
 
-    def __init__(self, site, file, *, kube=None, nodes=()):
+    def __init__(self, site, *, kube=None, nodes=()):
         self.site, self.kube, self.nodes = site, kube, list(nodes)
         self.perform = site.perform  # Replace it to meddle.
         self.unanswered = lambda request: False
@@ -52,27 +56,41 @@ class Rig:
             ("openstack", "cloud", "model"),
         ):
             self.conf.set_override(name, value, group)
-        clock = SimpleNamespace(time=site.clock, monotonic=lambda: site.clock() % 1e8)
-        self.database = Database(f"sqlite:///{file}", clock=clock)
-        schema.sync(self.database)
+        self.database = _spare_databases.pop() if _spare_databases else MemoryDatabase()
+        self.database.reset()
+        self.database.clock = SimpleNamespace(time=site.clock, monotonic=lambda: site.clock() % 1e8)
+        self.inventory = f"inventory-{next(_seeds)}"
+        with self.database.writing() as connection:
+            connection.execute(tables.header.update().values(id=self.inventory))
         self.reads = Reads(self.database)
         self._desk = Desk(self.database, self.conf, lambda _: self._inbox.append(Wake()))
-        self._lease = Lease(self.database, "rig", 3_600)
-        assert self._lease.acquire()
+        self._receipt = functools.cache(self._desk.receipt)  # until the next commit
         self._engine = None
         self.restart()
 
     def restart(self):
         if self._engine:
             self._engine.close()
-        self._engine = Engine(self.conf, self.database, self._lease, Random(next(_seeds)))
+        lease = Lease(self.database, "rig", 3_600)
+        with self.database.writing() as connection:
+            connection.execute(tables.lease.update().values(expires=0))
+        assert lease.acquire()
+        self._engine = Engine(self.conf, self.database, lease, Random(next(_seeds)))
         self._inbox = []
         self.relist()
 
     def close(self):
         self._engine.close()
-        self._lease.release()
-        self.database.close()
+        _spare_databases.append(self.database)
+
+    @contextlib.contextmanager
+    def lost_afterwards(self):
+        """Put the database back as it is now, once the block has ended."""
+        with contextlib.closing(sqlite3.connect(":memory:")) as copy:
+            self.database.raw.backup(copy)
+            yield
+            copy.backup(self.database.raw)
+        self.restart()
 
     def relist(self):
         if self.kube:
@@ -85,6 +103,8 @@ class Rig:
     def turn(self):
         messages, self._inbox = self._inbox, []
         turn = self._engine.turn(messages)
+        if turn.committed:
+            self._receipt.cache_clear()
         try:
             for call in turn.calls:
                 self.sent.append(call.request)
@@ -93,7 +113,7 @@ class Rig:
         except Killed:
             self.restart()
         if not self._inbox:
-            self.site.sleep(min(turn.rest + 1e-6, 5))
+            self.site.sleep(min(max(turn.rest, 0.5), 5))
 
     def until(self, condition, seconds=900):
         deadline = self.site.clock() + seconds
@@ -114,14 +134,14 @@ class Rig:
     def apply(self, command, dry_run=False):
         """The receipt as soon as it is in the inventory. A refusal is raised."""
         command_id = self.submit(command, dry_run)
-        self.until(lambda: self._desk.receipt(command_id).state is not CommandState.PENDING)
-        receipt = self._desk.receipt(command_id)
+        self.until(lambda: self._receipt(command_id).state is not CommandState.PENDING)
+        receipt = self._receipt(command_id)
         if receipt.error:
             raise receipt.error.exception()
         return receipt
 
     def progress(self, receipt):
-        return self._desk.receipt(receipt.id).progress
+        return self._receipt(receipt.id).progress
 
     def finish(self, receipt):
         self.until(lambda: self.progress(receipt).finished)

@@ -124,6 +124,7 @@ def test_another_projects_credentials_never_count_as_gone(rig, site):
         assert f"this is in {site.project.scope}, but the credentials are for" in rig.stall(teardown)
         assert rig.progress(teardown).done == 0
     rig.finish(teardown)
+    assert rig.progress(teardown).report == f"nothing with our mark is left in {site.project.scope}"
     assert site.listing() == set()
 
 
@@ -189,3 +190,15 @@ def test_uninstall_is_refused_until_the_ledger_is_empty(rig):
     rig.do(TEARDOWN)
     with rig.database.reading() as connection:
         check_empty(connection)
+
+
+def test_a_cloud_that_was_configured_by_mistake_stops_blocking_once_it_is_unset(rig):
+    def broken(_):
+        raise Failure("no such cloud", 401)
+
+    rig.perform = broken
+    teardown = rig.apply(TEARDOWN)
+    assert "no such cloud" in rig.stall(teardown)
+    rig.conf.clear_override("cloud", "openstack")
+    rig.restart()
+    assert rig.progress(rig.finish(teardown)).report is None

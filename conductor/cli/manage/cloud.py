@@ -13,9 +13,9 @@ from conductor.engine.cloud.offline import OfflinePurge, Outside
 from conductor.model.cloud import surveys, teardown
 from conductor.model.cloud.marks import System
 from conductor.model.cloud.resources import Survey
-from conductor.model.errors import Unavailable
+from conductor.model.errors import NotFound, Unavailable
 from conductor.model.requests import Failure
-from conductor.model.words import counted, quoted
+from conductor.model.words import counted, listed, quoted
 
 
 class CloudPurge(Offline):
@@ -48,14 +48,19 @@ class CloudPurge(Offline):
             return Exit.DONE
 
         doomed = [each for survey in found for each in survey.of_inventory(args.inventory)]
+        if not doomed:
+            # Not a success: another project's credentials would show just the same.
+            searched = listed([str(survey.scope) for survey in found])
+            raise NotFound(
+                f"nothing has the mark of {quoted(args.inventory)} in {searched}; "
+                "either all is gone, or the id or the credentials are not the right ones"
+            )
         going = surveys.named(doomed)
         terminal.say(*(f"will go: {line}" for line in going))
         for survey in found:
             terminal.say(*(f"will stay: {line}" for line in surveys.inventories(survey, but=args.inventory)))
-            if not survey.of_inventory(args.inventory):
-                terminal.say(f"nothing has the mark of {quoted(args.inventory)} in {survey.scope}")
         teardown.check_idle(doomed, args.force)
-        if args.dry_run or not doomed:
+        if args.dry_run:
             return Exit.DONE
         if not args.yes:
             terminal.confirm(f"this deletes {counted(len(going), 'cloud resource')} for good")

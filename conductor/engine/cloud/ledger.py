@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterable
 
 import sqlalchemy as sa
 from msgspec.structs import replace
+from oslo_config import cfg
 
+from conductor.conf.cloud import named_systems
 from conductor.engine.agenda import Agenda
 from conductor.model.cloud.ledger import BalancerSpec, Row
+from conductor.model.cloud.marks import System
 from conductor.store import cloud
 
 
@@ -23,6 +26,10 @@ class Ledger:
 
     def balancers(self) -> list[Row]:
         return [row for row in self.open.values() if row.wanted and isinstance(row.spec, BalancerSpec)]
+
+    def systems(self, conf: cfg.ConfigOpts) -> list[System]:
+        """The clouds in which something could have our mark."""
+        return sorted({row.system for row in self.rows.values() if row.makes_things} | named_systems(conf))
 
     def put(self, row: Row) -> None:
         if row != self.rows.get(row.id):

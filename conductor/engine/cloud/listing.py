@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from conductor.conf.cloud import named_systems
 from conductor.engine.change import Change
 from conductor.engine.cloud.reading import read_each
 from conductor.model.cloud import instances, surveys
@@ -18,7 +17,7 @@ from conductor.model.words import counted
 
 def list_cloud_resources(change: Change, _: ListCloudResources) -> str:
     listing, ledger = CloudListing([], [], []), change.inventory.ledger
-    systems = systems_in_use(change)
+    systems = change.inventory.ledger.systems(change.conf)
     hosting = sorted(
         {host.instance.scope.system for host in change.inventory.hosts.values() if host.instance}
     )
@@ -62,11 +61,6 @@ def _instances(change: Change, system: System, machines: Machines | Failure) -> 
             )
 
 
-def systems_in_use(change: Change) -> list[System]:
-    used = {row.system for row in change.inventory.ledger.rows.values() if row.makes_things}
-    return sorted(used | named_systems(change.conf))
-
-
 def survey_all(change: Change) -> dict[System, Survey | Failure]:
-    systems = systems_in_use(change)
+    systems = change.inventory.ledger.systems(change.conf)
     return dict(zip(systems, read_each(change, [surveys.look(system) for system in systems]), strict=True))

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from conductor.engine.change import Change
 from conductor.engine.cloud.creating import new_row, stage
-from conductor.engine.cloud.listing import survey_all, systems_in_use
+from conductor.engine.cloud.listing import survey_all
 from conductor.engine.cloud.reading import or_raise, read_each
 from conductor.model.cloud import surveys, teardown
 from conductor.model.cloud.ledger import BalancerSpec, InstanceSpec, ProfileSpec, Row, RowState, SweepSpec
@@ -37,7 +37,7 @@ def teardown_cloud(change: Change, command: TeardownCloud) -> str:
     rows = list(ledger.open.values())
     for row in rows:
         _doom(change, row, found.get(row.system), command.force)
-    for system in systems_in_use(change):
+    for system in ledger.systems(change.conf):
         sweep = SweepSpec(everything=True, force=command.force)
         if isinstance(survey := found.get(system), Survey):
             strays = teardown.swept(sweep, survey, change.header.id, ledger.open)
@@ -58,7 +58,9 @@ def teardown_cloud(change: Change, command: TeardownCloud) -> str:
         rows.append(replace(row, spec=sweep))
     rows += _instance_rows(change, command.instances, rows)
     change.notes.append("will stay: everything without this inventory's mark, and the hosts and their Nodes")
-    if change.events or not all(isinstance(found.get(system), Survey) for system in systems_in_use(change)):
+    if change.events or not all(
+        isinstance(found.get(system), Survey) for system in ledger.systems(change.conf)
+    ):
         also = ", and the bound instances" if command.instances else ""
         change.caution = f"this deletes for good everything that this inventory has made in a cloud{also}"
     return _start(change, rows, f"tear down {counted(len(change.events), 'cloud resource')}")

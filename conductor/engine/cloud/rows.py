@@ -55,7 +55,10 @@ class CloudRows:
         redirected = self._redirected[row_id]
         while row_id in self._ledger.open and not self._world.inventory.header.pause:
             redirected.clear()
-            if await _RowPursuit(self._world, row_id, redirected).run():
+            row = self._ledger.rows[row_id]
+            # A sweep of a cloud that was never reached or used, and has been taken out of the options.
+            needless = row.scope is None and row.system not in self._ledger.systems(self._world.conf)
+            if needless or await _RowPursuit(self._world, row_id, redirected).run():
                 self._finish(self._ledger.rows[row_id])
                 return
 

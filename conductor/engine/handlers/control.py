@@ -30,6 +30,7 @@ def resume(change: Change, _: Resume) -> str:
         if host.state not in AT_REST or (host.sync is Sync.PENDING and host.node is not NodeState.MISSING)
     ]
     change.notes += waiting[:_SHOWN]
+    change.notes += [f"{row}: {row.state}" for row in change.inventory.ledger.open.values()][:_SHOWN]
     if len(waiting) > _SHOWN:
         change.notes.append(f"and {len(waiting) - _SHOWN:,} more, which 'host list' shows")
     return f"resume, with work waiting on {counted(len(waiting), 'host')}" if waiting else "resume"
