@@ -32,10 +32,11 @@ class Aws:
         session = boto3.Session(profile_name=profile, region_name=region)
         # The planner decides what is sent again. A hidden retry of a create could be refused for the first.
         config = Config(connect_timeout=timeout, read_timeout=timeout, retries={"total_max_attempts": 1})
-        account = session.client("sts", config=config).get_caller_identity()["Account"]
+        any_region = session.region_name or "us-east-1"  # IAM has none, but the client wants one
+        account = session.client("sts", any_region, config=config).get_caller_identity()["Account"]
         self.scope = Scope(System.AWS, account, session.region_name or "")
         self._account = Scope(System.AWS, account)
-        self._iam = session.client("iam", config=config)
+        self._iam = session.client("iam", any_region, config=config)
         self._regional = session.client("ec2", config=config) if session.region_name else None
 
     def perform(self, request: CloudRequest[Any]) -> Any:

@@ -94,6 +94,7 @@ class OpenStack(Service):
             "OS_BOOTSTRAP_PUBLIC_URL": self.auth_url,
             "OS_BOOTSTRAP_REGION_ID": settings.REGION,
             "OS_NOVA_DISABLE_EVENTLET_PATCHING": "true",
+            "PYTHONDONTWRITEBYTECODE": "",  # or each process compiles the shared libraries anew
             "PYTHONWARNINGS": "ignore",
             "TESTBED_PORTS": json.dumps(self.ports),
             "TMPDIR": self.directory / "tmp",
