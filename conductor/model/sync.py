@@ -17,6 +17,7 @@ from conductor.model.words import listed
 
 STAMP_SLOT = Slot(Kind.ANNOTATION, STAMP)
 CORDON_SLOT = Slot(Kind.ANNOTATION, CORDON)
+ONLY_THE_STAMP = "only the stamp"
 
 
 class Drift(Struct, frozen=True):
@@ -52,7 +53,7 @@ class PatchNode(Request[Node], frozen=True):
             ),
         }
         names = [str(slot) for slot in changed - {STAMP_SLOT, CORDON_SLOT}]
-        return listed([*names, *([] if self.cordoned is None else ["the cordon"])]) or "only the stamp"
+        return listed([*names, *([] if self.cordoned is None else ["the cordon"])]) or ONLY_THE_STAMP
 
 
 class IdentifyCluster(Request[str], frozen=True):

@@ -46,10 +46,10 @@ def test_an_inventory_moves_to_postgresql_and_back(deploy, standalone, cluster, 
         assert backup.stat().st_mode & 0o777 == 0o600
         system.stop()
         system = restored(deploy, system, backup, database_url=database_url)
-        wait_for(lambda http=system.http: http.host("w1")["node"] == "Ready")
+        system.http.post("resume", {})
+        wait_for(lambda http=system.http: http.host("w1")["sync"] == "synced")
         assert [system.http.list("hosts"), system.http.list("annotations")] == before[:2]
         assert system.http.list("history")[-len(before[2]) :] == before[2]
-        system.ctl("resume")
 
 
 def test_a_backup_is_of_one_moment_while_commands_run(deploy, postgres_url, tmp_path):
@@ -75,7 +75,7 @@ def test_a_backup_is_of_one_moment_while_commands_run(deploy, postgres_url, tmp_
 
 def test_an_old_backup_brings_back_no_removed_label_and_deletes_nothing(deploy, cluster, tmp_path):
     old = deploy(options={"lifecycle.max_unavailable": "100%"})
-    names = cluster.add_nodes(["steady", "relabelled", "reborn", "forgotten", "doomed", "wiped"])
+    names = cluster.add_nodes(["idle", "steady", "relabelled", "reborn", "forgotten", "doomed", "wiped"])
     old.http.adopt(*names)
     old.ctl("label", "assign", "--all", "tier=gold")
     for name in ("doomed", "wiped"):
@@ -100,12 +100,13 @@ def test_an_old_backup_brings_back_no_removed_label_and_deletes_nothing(deploy, 
     cluster.patch_node("steady", labels={"tier": None})
 
     def nodes():
-        return {name: cluster.node(name) for name in names if name != "steady"}
+        return {name: cluster.node(name) for name in names if name not in ("idle", "steady")}
 
     before = nodes()
     new = restored(deploy, old, backup)
     assert "restored from a backup" in new.ctl("status", check=False).stdout
-    wait_for(lambda: "steady: the conductor is paused; would change" in new.ctl("resume", "--dry-run").stdout)
+    expected = "note: steady: change label tier\nnote: idle: change only the stamp\n"
+    wait_for(lambda: new.ctl("resume", "--dry-run").stdout.endswith(expected))
     assert cluster.labels("steady") == {}
 
     new.ctl("resume")

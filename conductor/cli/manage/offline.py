@@ -100,7 +100,6 @@ class Offline(Command):
 
     def record(self, connection: sa.Connection, action: str, **fields: Any) -> None:
         """Put this command in the history."""
-        lease.exclude_holder(connection)
         revision = inventory.load_header(connection).revision
         now = clock.now(self.database.clock)
         history.record(

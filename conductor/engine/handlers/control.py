@@ -29,6 +29,8 @@ def resume(change: Change, _: Resume) -> str:
         for host in change.inventory.hosts.values()
         if host.state not in AT_REST or (host.sync is Sync.PENDING and host.node is not NodeState.MISSING)
     ]
+    # After a restore every stamp is renewed, which must not crowd out the changes that matter.
+    waiting.sort(key=lambda line: line.endswith(sync.ONLY_THE_STAMP))
     change.notes += waiting[:_SHOWN]
     change.notes += [f"{row}: {row.state}" for row in change.inventory.ledger.open.values()][:_SHOWN]
     if len(waiting) > _SHOWN:
