@@ -142,3 +142,11 @@ def test_pruning_many_hosts_is_worth_a_question(rig):
     )
     pruning = applying(*({"name": name, "labels": {}} for name in names), prune=True)
     assert "11 hosts" in rig.run(pruning, dry_run=True).outcome.caution
+
+
+def test_a_repeat_is_not_synced_while_the_first_removal_is_on_its_way(rig):
+    rig.cluster.add_node("w1")
+    rig.run(applying({"name": "w1", "labels": {"a": "x"}}))
+    pruning = applying({"name": "w1", "labels": {}}, prune=True)
+    with rig.holding(PatchNode):
+        assert [rig.run(pruning).synced for _ in range(2)] == [False, False]

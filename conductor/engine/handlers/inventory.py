@@ -8,7 +8,7 @@ from conductor.model.commands.hosts import AddHost
 from conductor.model.commands.inventory import ApplyInventory
 from conductor.model.errors import Invalid, Refused
 from conductor.model.faults import Faults
-from conductor.model.hosts import Host
+from conductor.model.hosts import Host, NodeState
 from conductor.model.inventory import Step
 from conductor.model.words import counted
 
@@ -28,7 +28,7 @@ def apply(change: Change, command: ApplyInventory) -> str:
             revised += [host] if step.assign or step.remove else []
     faults.check(Refused)
 
-    change.await_sync(revised)
+    change.await_sync([*revised, *_under_way(change, command)])
     warn_of_harm(change)
     if (hidden := len(change.notes) - _NOTES_SHOWN) > 0:
         change.notes[_NOTES_SHOWN:] = [f"and so for {counted(hidden, 'more host')}"]
@@ -40,6 +40,18 @@ def _take(change: Change, step: Step) -> Host:
     # Removals come first, so that what they free counts towards the host's size.
     host = remove_entries(change, host, step.remove)
     return set_entries(change, host, step.assign, overwrite=True)
+
+
+def _under_way(change: Change, command: ApplyInventory) -> list[Host]:
+    """Hosts of the file whose Nodes have yet to follow an earlier change. A repeat waits for them too."""
+    names = {wanted.name for wanted in command.hosts}
+    return [
+        host
+        for host in change.inventory.hosts.values()
+        if host.revision > host.delivered_revision
+        and host.node is not NodeState.MISSING
+        and not names.isdisjoint((host.uuid, host.hostname, host.node_name))
+    ]
 
 
 def _summary(steps: list[Step]) -> str:
