@@ -87,7 +87,7 @@ def _greet(serving: Serving, token_file: Path) -> None:
     while serving.trouble():
         time.sleep(0.02)
     print(
-        f"kube-conductor is ready at {serving.url}\n"
+        f"kube-conductor is ready at {serving.url}, with status pages under /ui\n"
         "On this machine conductorctl finds it by itself:\n"
         "  conductorctl host adopt --all\n"
         "Other clients need its address and a token:\n"

@@ -29,9 +29,9 @@ def test_no_route_answers_a_stranger(service, token):
     assert service.commands() == []
 
 
-def test_a_reader_can_use_every_get_and_nothing_else(service):
+def test_a_reader_can_use_the_routes_that_only_look_and_no_other(service):
     for (method, path), status in statuses(service.reader, ROUTES).items():
-        if method == "GET":
+        if method == "GET" or path == "/api/v1/inventory/diff":
             assert status not in (401, 403, 500), path
         else:
             assert status == 403, (method, path)
