@@ -48,7 +48,9 @@ class Change:
         *,
         dry_run: bool = False,
         answers: Answers | None = None,
+        expect: Callable[[int], None] = lambda _entries: None,
     ) -> None:
+        self.expect = expect  # for a handler to say how many entries it is about to work through
         self.world = world
         self.inventory = world.inventory
         self.conf = world.conf

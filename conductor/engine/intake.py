@@ -1,6 +1,7 @@
 """Applying the journal's pending commands, in order and in batches. A bad one fails alone."""
 
 import logging
+from collections.abc import Callable
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -19,7 +20,8 @@ LOG = logging.getLogger(__name__)
 
 _BATCH = 64
 _EVENTS_PER_BATCH = 5_000  # so that a run of fleet-wide commands is not one long transaction
-_BYTES_PER_SECOND = 100_000  # of commands that even a starved conductor gets through
+# What even a starved conductor gets through.
+_BYTES_PER_SECOND, _ENTRIES_PER_SECOND = 100_000, 2_500
 
 
 class _Inquiry(Struct):
@@ -46,10 +48,14 @@ class Intake:
         held_back = {each.sender for each in parked.values() if each.sender}
         batch = journal.take_pending(connection, _BATCH, parked.keys(), held_back)
         self.due = len(batch) == _BATCH
-        # The database hears nothing from us while we work through a large inventory file.
-        if extra := sum(len(each.arguments) for each in batch) // _BYTES_PER_SECOND:
-            database.allow_idle(connection, self._world.conf.conductor.lease_ttl + extra)
+        reading = sum(len(each.arguments) for each in batch) // _BYTES_PER_SECOND
 
+        def expect(entries: int) -> None:
+            """The database hears nothing from us while we work through a large command."""
+            if extra := reading + entries // _ENTRIES_PER_SECOND:
+                database.allow_idle(connection, self._world.conf.conductor.lease_ttl + extra)
+
+        expect(0)
         decisions = []
         for submission in batch:
             if len(self._world.inventory.events) > _EVENTS_PER_BATCH:
@@ -58,7 +64,7 @@ class Intake:
             if submission.detached and submission.actor in held_back:
                 continue
             try:
-                decisions.append(self._decide(submission))
+                decisions.append(self._decide(submission, expect))
                 _count(submission, decisions[-1].state, now)
             except Unanswered as question:
                 self._ask(submission, question)
@@ -71,17 +77,16 @@ class Intake:
         journal.decide(connection, decisions)
         return [submission.id for submission in batch]
 
-    def _decide(self, submission: Submission) -> Decision:
+    def _decide(self, submission: Submission, expect: Callable[[int], None]) -> Decision:
         inquiry = self._inquiries.get(submission.id)
         caller = Caller(submission.actor, submission.request_id)
-        change = Change(
-            self._world, caller, dry_run=submission.dry_run, answers=inquiry.answers if inquiry else None
-        )
+        answers = inquiry.answers if inquiry else None
+        change = Change(self._world, caller, dry_run=submission.dry_run, answers=answers, expect=expect)
         if change.now >= submission.deadline:
             raise Unavailable("the command was not applied before its deadline, so it was withdrawn")
         try:
             outcome = change.outcome(handlers.handle(change, submission.decode()))
-        except (Unanswered, Unavailable):
+        except (Unanswered, Unavailable, sa.exc.DBAPIError):
             raise
         except ConductorError as error:
             return Decision(submission.id, CommandState.REJECTED, error=error.problem())

@@ -82,7 +82,7 @@ def _in_state(connection: sa.Connection, goal: HostsInState) -> Progress:
     wanted, total = set(goal.host_ids), len(goal.host_ids)
     found = [
         host
-        for host in inventory.load_hosts(connection, _NEAR.params(_span(wanted)), bare=True)
+        for host in inventory.load_hosts(connection, hosts.c.id.between(*_span(wanted).values()), bare=True)
         if host.id in wanted
     ]
     behind = [host for host in found if host.state is not goal.state]

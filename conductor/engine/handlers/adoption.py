@@ -22,7 +22,7 @@ _READ_AFRESH = 10  # Nodes in one command; each read is a round trip during whic
 
 def adopt(change: Change, command: AdoptHosts) -> str:
     hosts, patterns = _chosen(change, command), command.slots()
-    check_reach(len(hosts), len(patterns))
+    check_reach(change, len(hosts), len(patterns))
     new = sum(host.id not in change.inventory.hosts for host in hosts)
     ended, in_conflict = 0, []
     for host in hosts:

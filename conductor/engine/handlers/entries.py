@@ -111,12 +111,13 @@ def check_size(host: Host, node: Node | None = None) -> Host:
     return host
 
 
-def check_reach(hosts: int, keys: int) -> None:
+def check_reach(change: Change, hosts: int, keys: int) -> None:
     if hosts * keys > limits.ENTRIES_PER_COMMAND:
         raise Invalid(
             f"{counted(keys, 'key')} on {counted(hosts, 'host')} is over the limit of "
             f"{limits.ENTRIES_PER_COMMAND:,} entries in one command; split it"
         )
+    change.expect(hosts * (keys + 1))
 
 
 def warn_of_harm(change: Change) -> None:
@@ -162,7 +163,7 @@ def _chosen(change: Change, command: EntryCommand, keys: int) -> list[Host]:
             change.notes.append(f"the selector also matches {number} not adopted: {listed(strangers)}")
     if not hosts:
         raise NotFound("there are no hosts yet; 'host adopt --all' makes one of each Node")
-    check_reach(len(hosts), keys)
+    check_reach(change, len(hosts), keys)
     return hosts
 
 
