@@ -136,7 +136,8 @@ def _standing(host: Host) -> list[str]:
     step = host.step or host.state
     lines = [f"{step}: {why}" for why in host.waiting_for] or [step]
     if host.state is State.BLOCKED:
-        lines.insert(0, "the drain is blocked, and keeps trying until a lock with --force or an unlock")
+        blocked = f"the drain is blocked by what 'host show {host.name}' lists"
+        lines.insert(0, f"{blocked}, and keeps trying until a lock with --force or an unlock")
     return lines
 
 
