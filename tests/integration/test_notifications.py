@@ -121,3 +121,26 @@ def test_an_offline_command_writes_its_event_only_between_the_conductors_transac
             wait_for(lambda: connection.scalar(waiting) or command.done(), 120)
             assert not command.done()
         assert command.result().stdout
+
+
+def test_turned_off_they_resume_where_they_stopped_unless_retention_has_passed_that(
+    transport_url, deploy, listen
+):
+    system = deploy(options={"notifications.topic": TOPIC, "notifications.transport_url": transport_url})
+    heard_until = listen()
+
+    def restart(topic, **options):
+        system.options |= {"notifications.topic": topic, **options}
+        return system.api.restart()
+
+    restart(None)
+    system.http.post("hosts", {"hostname": "while-off"})
+    restart(TOPIC)
+    heard_until("host.add while-off")
+
+    restart(None)
+    system.http.assign("while-off", {"a": "1", "b": "2"})
+    restart(None, **{"history.max_events": 1}).wait_for_log("off for too long to resume")
+    restart(TOPIC)
+    system.http.post("hosts", {"hostname": "afterwards"})
+    assert not [line for line in heard_until("host.add afterwards") if line.startswith("label.")]
