@@ -1,11 +1,11 @@
 """What every subcommand of both programs shares."""
 
 import argparse
-import textwrap
 from enum import IntEnum
-from typing import ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
-import cliff.command
+if TYPE_CHECKING:
+    from conductor.cli.program import Program
 
 
 class Exit(IntEnum):
@@ -24,30 +24,35 @@ class Parser(argparse.ArgumentParser):
         raise BadUsage(message)
 
 
-class Command(cliff.command.Command):
+class Command:
     """A subclass's docstring is its help. Its first line stands in the list of commands."""
 
     examples: ClassVar[tuple[str, ...]] = ()  # each is what follows the command's name
 
+    def __init__(self, app: "Program") -> None:
+        self.app = app
+
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         pass
 
+    def take_action(self, args: argparse.Namespace) -> Any:
+        """Do the work. It may return an exit code."""
+        raise NotImplementedError
+
+    def run(self, args: argparse.Namespace) -> int:
+        return int(self.take_action(args) or Exit.DONE)
+
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
-        # cliff's own would read the metadata of every installed package, to name plugins.
-        examples = "\n".join(f"{prog_name} {example}".rstrip() for example in self.examples)
+        examples = "\n".join(f"  {prog_name} {example}".rstrip() for example in self.examples)
         parser = Parser(
             prog=prog_name,
-            description=self.get_description(),
-            epilog=f"examples:\n{textwrap.indent(examples, '  ')}",
+            description="\n".join(map(str.strip, (self.__doc__ or "").splitlines())),
+            epilog=f"examples:\n{examples}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
         self.add_arguments(parser)
         return parser
-
-    def _load_hooks(self) -> None:
-        """There are none, and looking for them costs more than most commands do."""
-        self._hooks = []
 
 
 def add_format(parser: argparse.ArgumentParser) -> None:

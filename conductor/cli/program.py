@@ -1,45 +1,46 @@
-"""A cliff application that loads only the command that it runs, and fails in one line."""
+"""A program that loads only the command that it runs, and fails in one line.
+
+cliff's own application is slow to import, so we take from cliff only its formatters and its completion.
+"""
 
 import argparse
+import importlib
 import io
 import os
 import signal
 import sys
 from collections.abc import Mapping
-from importlib import metadata
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from cliff.app import App
-from cliff.commandmanager import CommandManager
-
-from conductor.cli.command import BadUsage, Exit, Parser
+from conductor.cli.command import BadUsage, Command, Exit, Parser
 from conductor.cli.terminal import remark, say
 from conductor.model.errors import ConductorError
 from conductor.model.words import one_line, quoted
 
 
-class Program(App):
+class Program:
+    """A subclass's docstring is its help."""
+
+    NAME: ClassVar[str]
     commands: ClassVar[Mapping[str, str]]  # "module:Class" by name, within the subclass's package
 
     def __init__(self) -> None:
-        package = type(self).__module__.rpartition(".")[0]
-        commands = CommandManager()
-        for name, target in self.commands.items():
-            commands.commands[name] = metadata.EntryPoint(name, f"{package}.{target}", package)
-        super().__init__(self.__doc__, None, commands)
-        del commands.commands["help"]
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        """Options that every command takes, before or after its name."""
-
-    def build_option_parser(self, description: str | None, *_: Any, **__: Any) -> argparse.ArgumentParser:
+        self.names = [*self.commands, "complete"]
         usage = "%(prog)s [options] COMMAND ..."
-        parser = Parser(self.NAME, usage, description, add_help=False, allow_abbrev=False)
+        self.parser = parser = Parser(self.NAME, usage, self.__doc__, add_help=False, allow_abbrev=False)
         parser.add_argument("-h", "--help", action="store_true", help="show this, or a command's examples")
         parser.add_argument("--version", action="store_true", help="show the version")
         parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
         self.add_arguments(parser)
-        return parser
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        """Options that every command takes, before or after its name."""
+
+    def load(self, name: str) -> Command:
+        module, _, kind = self.commands.get(name, ".completion:Complete").partition(":")
+        package = type(self).__module__.rpartition(".")[0]
+        command: Command = getattr(importlib.import_module(f".{module}", package), kind)(self)
+        return command
 
     def run(self, argv: list[str]) -> int:
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -72,16 +73,17 @@ class Program(App):
         if words[:1] == ["help"]:
             self.options.help, words = True, words[1:]
         if self.options.version:
+            from importlib import metadata
+
             say(f"{self.NAME} {metadata.version('kube-conductor')}")
             return Exit.DONE
 
         # By its whole name only: an abbreviation in a script would break when a command is added.
-        known = self.command_manager.commands
-        name = next((name for name in known if words[: len(name.split())] == name.split()), None)
+        name = next((name for name in self.names if words[: len(name.split())] == name.split()), None)
         if name is None:
             return self._guide(words)
         self._invoked = f"{self.NAME} {name}"
-        command = known[name].load()(self, self.options)
+        command = self.load(name)
         parser = command.get_parser(self._invoked)
         if self.options.help:
             parser.print_help()
@@ -90,8 +92,7 @@ class Program(App):
 
     def _guide(self, words: list[str]) -> int:
         """Help for a command line that names no command."""
-        known = self.command_manager.commands
-        family = [name for name in known if not words or name.split()[0] == words[0]]
+        family = [name for name in self.names if not words or name.split()[0] == words[0]]
         if not family:
             raise BadUsage(f"there is no command {quoted(words[0])}")
         if words and not self.options.help:
@@ -101,7 +102,7 @@ class Program(App):
         if not words:
             print(self.parser.format_help())
         width = max(map(len, family))
-        summaries = {name: (known[name].load().__doc__ or "").partition("\n")[0] for name in family}
+        summaries = {name: (self.load(name).__doc__ or "").partition("\n")[0] for name in family}
         say("commands:", *(f"  {name:{width}}  {summary}" for name, summary in summaries.items()))
         return Exit.DONE if self.options.help else Exit.USAGE
 

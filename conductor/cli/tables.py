@@ -1,34 +1,36 @@
 """Commands that print records, through cliff's formatters."""
 
 import argparse
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, ClassVar
 
 import msgspec
-import stevedore
-from cliff.display import DisplayCommandBase
-from cliff.lister import Lister
-from cliff.show import ShowOne
+from cliff.formatters.base import Formatter
+from cliff.formatters.commaseparated import CSVLister
+from cliff.formatters.json_format import JSONFormatter
+from cliff.formatters.table import TableFormatter
+from cliff.formatters.value import ValueFormatter
+from cliff.formatters.yaml_format import YAMLFormatter
 
 from conductor.cli.command import BadUsage, Command
 from conductor.cli.terminal import printable
 from conductor.model.words import quoted
 
-_STRUCTURED = ("json", "yaml")
 # Not cliff's "shell", which leaves $(...) in a value live.
-_FORMATS = ("table", "value", "csv", *_STRUCTURED)
+_FOR_ONE: dict[str, Any] = {
+    "table": TableFormatter(),
+    "value": ValueFormatter(),
+    "json": JSONFormatter(),
+    "yaml": YAMLFormatter(),
+}
+_FOR_LISTS: dict[str, Any] = {**_FOR_ONE, "csv": CSVLister()}
+_STRUCTURED = ("json", "yaml")
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
-class _Display(DisplayCommandBase[Any], Command):
-    def _load_formatter_plugins(self) -> stevedore.ExtensionManager[Any]:
-        return stevedore.NamedExtensionManager(
-            self.formatter_namespace, _FORMATS, invoke_on_load=True, on_missing_entrypoints_callback=None
-        )
-
-
-class Listing(Lister, _Display):
+class Listing(Command):
     """Prints a few columns for people, and whole records as JSON or YAML."""
 
     fields: ClassVar[Sequence[str]]
@@ -39,32 +41,48 @@ class Listing(Lister, _Display):
 
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
-        self._formatter_group.add_argument("--long", action="store_true", help="show every column")
+        parser.add_argument("--long", action="store_true", help="show every column")
+        meaning = "order the rows by this column; may be repeated"
+        parser.add_argument("--sort-column", action="append", default=[], metavar="COLUMN", help=meaning)
+        parser.add_argument("--sort-descending", action="store_true", help="put the highest first")
+        _add_formats(parser, _FOR_LISTS)
         return parser
 
-    def take_action(self, args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
-        _check_columns([*args.columns, *args.sort_columns], self.fields)
+    def take_action(self, args: argparse.Namespace) -> None:
+        _check_columns([*args.column, *args.sort_column], self.fields)
         whole = args.long or args.formatter in _STRUCTURED
-        columns = list(dict.fromkeys(args.columns or (self.fields if whole else self.brief)))
+        columns = list(dict.fromkeys(args.column or (self.fields if whole else self.brief)))
         rows = _plain(list(self.records(args)))
-        # Sorted here, so that a column can order the rows without being shown.
-        for name in reversed(args.sort_columns):
-            rows.sort(key=lambda row: _rank(row[name]), reverse=args.sort_direction == "desc")
-        return columns, [[cell(row[name], args.formatter) for name in columns] for row in rows]
-
-    @property
-    def need_sort_by_cliff(self) -> bool:
-        return False
+        for name in reversed(args.sort_column):
+            rows.sort(key=lambda row: _rank(row[name]), reverse=args.sort_descending)
+        cells = [[cell(row[name], args.formatter) for name in columns] for row in rows]
+        _FOR_LISTS[args.formatter].emit_list(columns, cells, sys.stdout, args)
 
 
-class Showing(ShowOne, _Display):
+class Showing(Command):
     def record(self, args: argparse.Namespace) -> object:
         raise NotImplementedError
 
-    def take_action(self, args: argparse.Namespace) -> tuple[Sequence[str], Iterable[Any]]:
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser = super().get_parser(prog_name)
+        _add_formats(parser, _FOR_ONE)
+        return parser
+
+    def take_action(self, args: argparse.Namespace) -> None:
         fields = _plain(self.record(args))
-        _check_columns(args.columns, list(fields))
-        return list(fields), [cell(value, args.formatter) for value in fields.values()]
+        _check_columns(args.column, list(fields))
+        columns = list(dict.fromkeys(args.column or fields))
+        cells = [cell(fields[name], args.formatter) for name in columns]
+        _FOR_ONE[args.formatter].emit_one(columns, cells, sys.stdout, args)
+
+
+def _add_formats(parser: argparse.ArgumentParser, formatters: Mapping[str, Formatter]) -> None:
+    parser.add_argument(
+        "-f", "--format", dest="formatter", choices=list(formatters), default="table", help="default: table"
+    )
+    parser.add_argument("-c", "--column", action="append", default=[], help="show only this; may be repeated")
+    for formatter in formatters.values():
+        formatter.add_argument_group(parser)
 
 
 def cell(value: Any, form: str) -> Any:

@@ -1,15 +1,7 @@
 """conductorctl annotation ..."""
 
-from conductor.cli.ctl.entries import AssignEntries, DropEntries, ListEntries
+from conductor.cli.ctl.entries import AssignEntries, DropEntries
 from conductor.model.commands.entries import AssignAnnotations, ReleaseAnnotations, RemoveAnnotations
-from conductor.model.entries import Kind
-
-
-class List(ListEntries):
-    """List the managed annotations."""
-
-    kind = Kind.ANNOTATION
-    examples = ("worker-1", "--key example.com/owner -f json")
 
 
 class Assign(AssignEntries):

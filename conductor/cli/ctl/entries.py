@@ -1,17 +1,13 @@
-"""What the commands on labels, taints and annotations share."""
+"""What the commands that change labels, taints and annotations share."""
 
 import argparse
-from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from conductor.cli.command import BadUsage
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import Change
-from conductor.cli.ctl.client import Remote, Request
-from conductor.cli.tables import Listing
+from conductor.cli.ctl.client import Request
 from conductor.model.commands.entries import EntryCommand
-from conductor.model.entries import Kind
-from conductor.model.views import EntryView
 
 
 class _EntryChange(Change):
@@ -64,20 +60,6 @@ class DropEntries(_EntryChange):
         if any("=" in item for item in items):
             raise BadUsage(f"give each {self.command.kind} as {self.item}, without its value")
         return {"keys": tuple(items)}
-
-
-class ListEntries(Listing, Remote):
-    kind: ClassVar[Kind]
-    fields = EntryView.__struct_fields__
-    brief: ClassVar[tuple[str, ...]] = ("host", "key", "value", "synced")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        arguments.add_host(parser, optional=True)
-        parser.add_argument("--key", help="only those with this key")
-
-    def records(self, args: argparse.Namespace) -> Iterable[EntryView]:
-        found = self.client.each(f"/{self.kind}s", EntryView, host=args.host, key=args.key)
-        return sorted(found, key=lambda entry: (entry.host, entry.key, entry.effect))
 
 
 def _on_fleet(args: argparse.Namespace) -> bool:

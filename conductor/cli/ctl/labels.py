@@ -1,15 +1,7 @@
 """conductorctl label ..."""
 
-from conductor.cli.ctl.entries import AssignEntries, DropEntries, ListEntries
+from conductor.cli.ctl.entries import AssignEntries, DropEntries
 from conductor.model.commands.entries import AssignLabels, ReleaseLabels, RemoveLabels
-from conductor.model.entries import Kind
-
-
-class List(ListEntries):
-    """List the managed labels."""
-
-    kind = Kind.LABEL
-    examples = ("worker-1", "--key rack -f csv")
 
 
 class Assign(AssignEntries):

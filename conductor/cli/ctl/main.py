@@ -1,6 +1,7 @@
 """The entry point of conductorctl."""
 
 import argparse
+import gc
 import os
 import sys
 
@@ -24,15 +25,15 @@ class Conductorctl(Program):
         "host reinstall": "lifecycle:Reinstall",
         "host delete": "lifecycle:Delete",
         "host join-config": "join:ShowJoinConfig",
-        "label list": "labels:List",
+        "label list": "entry_lists:Labels",
         "label assign": "labels:Assign",
         "label remove": "labels:Remove",
         "label release": "labels:Release",
-        "taint list": "taints:List",
+        "taint list": "entry_lists:Taints",
         "taint assign": "taints:Assign",
         "taint remove": "taints:Remove",
         "taint release": "taints:Release",
-        "annotation list": "annotations:List",
+        "annotation list": "entry_lists:Annotations",
         "annotation assign": "annotations:Assign",
         "annotation remove": "annotations:Remove",
         "annotation release": "annotations:Release",
@@ -68,4 +69,6 @@ class Conductorctl(Program):
 
 
 def main() -> int:
-    return Conductorctl().run(sys.argv[1:])
+    code = Conductorctl().run(sys.argv[1:])
+    gc.freeze()  # Or a last collection, on the way out, takes a tenth of the whole run.
+    return code

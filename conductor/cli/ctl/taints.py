@@ -1,18 +1,9 @@
 """conductorctl taint ..."""
 
 from conductor.cli.command import BadUsage
-from conductor.cli.ctl.entries import AssignEntries, DropEntries, ListEntries
+from conductor.cli.ctl.entries import AssignEntries, DropEntries
 from conductor.model.commands.entries import AssignTaints, ReleaseTaints, RemoveTaints
-from conductor.model.entries import Kind
 from conductor.model.words import quoted
-
-
-class List(ListEntries):
-    """List the managed taints."""
-
-    kind = Kind.TAINT
-    brief = ("host", "key", "value", "effect", "synced")
-    examples = ("worker-1", "--key dedicated")
 
 
 class Assign(AssignEntries):

@@ -19,7 +19,7 @@ def test_help_has_examples_that_parse(program, name, capsys):
     assert examples
 
     app = program()
-    parser = app.command_manager.commands[name].load()(app, None).get_parser(name)
+    parser = app.load(name).get_parser(name)
     for example in examples:
         words = shlex.split(re.split(" [<>|]", example)[0])
         _, rest = app.parser.parse_known_args(words[1 + len(name.split()) :])
@@ -100,6 +100,6 @@ def test_assigning_a_label_loads_no_heavy_library(api):
     api.replies = [receipt()]
     code = "import sys; from conductor.cli.ctl.main import main; assert main() == 0; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, "label", "assign", "w1", "a=b"], text=True)
-    heavy = {"rich", "yaml", "sqlalchemy", "oslo_config", "kubernetes", "prettytable", "cmd2"}
+    heavy = {"rich", "yaml", "sqlalchemy", "oslo_config", "kubernetes", "cliff", "importlib.metadata"}
     assert "conductor.cli.ctl.labels" in loaded.split()
     assert not heavy & set(loaded.split())
