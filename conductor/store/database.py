@@ -17,6 +17,8 @@ from conductor.conf import database as options
 from conductor.model.errors import ConductorError, Invalid, OutcomeUnknown, Unavailable
 from conductor.model.words import one_line
 
+OFFLINE_IDLE = 600  # seconds for which a migration, backup or import may leave its transaction silent
+
 Upsert = sqlite.Insert | postgresql.Insert  # an INSERT that can take an ON CONFLICT clause
 UPSERTS: dict[str, Callable[[sa.Table], Upsert]] = {"sqlite": sqlite.insert, "postgresql": postgresql.insert}
 
@@ -38,12 +40,13 @@ class Database:
         )
 
     @classmethod
-    def configured(cls, conf: cfg.ConfigOpts) -> "Database":
+    def configured(cls, conf: cfg.ConfigOpts, *, offline: bool = False) -> "Database":
         try:
             url = options.url(conf)
         except OSError as error:
             raise Invalid(f"the state directory cannot be used: {error}") from None
-        return cls(url, timeout=conf.database.timeout, idle_timeout=conf.conductor.lease_ttl)
+        idle_timeout = OFFLINE_IDLE if offline else conf.conductor.lease_ttl
+        return cls(url, timeout=conf.database.timeout, idle_timeout=idle_timeout)
 
     def __str__(self) -> str:
         return self.url.set(query={}).render_as_string(hide_password=True)

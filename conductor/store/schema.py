@@ -12,7 +12,7 @@ from conductor.model.errors import Refused, Unavailable
 from conductor.model.header import Header
 from conductor.model.words import quoted
 from conductor.store import private_file, tables
-from conductor.store.database import Database
+from conductor.store.database import OFFLINE_IDLE, Database, allow_idle
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 # Read from the files' names, which keeps Alembic out of a running service's memory.
@@ -60,6 +60,7 @@ def sync(database: Database) -> bool:
 
 def lock(connection: sa.Connection) -> None:
     """Keep others from changing the schema until this transaction ends. On SQLite, writing does that."""
+    allow_idle(connection, OFFLINE_IDLE)
     if connection.dialect.name == "postgresql":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
 

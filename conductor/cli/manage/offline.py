@@ -47,7 +47,7 @@ class Offline(Command):
 
     @functools.cached_property
     def database(self) -> Database:
-        return Database.configured(self.conf)
+        return Database.configured(self.conf, offline=True)
 
     @functools.cached_property
     def cluster(self) -> "Cluster":
