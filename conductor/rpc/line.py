@@ -47,10 +47,14 @@ class Line:
     def cast(self, context: Json, method: str, arguments: Json, timeout: float) -> None:
         self._within(timeout, lambda: self._client.cast(dict(context), method, **arguments))
 
-    def ping(self, timeout: float) -> None:
-        """Have the broker take a message for everyone who listens to the topic, even if nobody does."""
+    def ping(self, timeout: float, server: str = "nobody") -> None:
+        """Have the broker take a message for one server of the topic, whether or not there is such a server.
+
+        Not a fanout: a crash can leave a dead queue on that exchange, and then no message is ever confirmed.
+        """
+        client = self._client.prepare(server=server, transport_options=oslo_messaging.TransportOptions())
         try:
-            self._within(timeout, lambda: self._client.prepare(fanout=True).cast({}, protocol.PING))
+            self._within(timeout, lambda: client.cast({}, protocol.PING))
         except OutcomeUnknown as error:
             raise Unavailable(str(error)) from None
         self._reached = True

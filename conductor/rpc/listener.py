@@ -24,6 +24,8 @@ LOG = logging.getLogger(__name__)
 
 _PING_TIMEOUT, _TIME_TO_OPEN, _RETRY = 10, 30, 1  # seconds
 _MISSED_PINGS = 3
+# Its queue is never deleted, so the name must last. Conductors on one machine take its pings in turn.
+_SERVER = socket.gethostname()
 
 
 class _Consumer(RPCServer):  # type: ignore[misc]
@@ -32,7 +34,7 @@ class _Consumer(RPCServer):  # type: ignore[misc]
     def __init__(
         self, transport: oslo_messaging.Transport, topic: str, endpoint: Endpoint, threads: int
     ) -> None:
-        target = oslo_messaging.Target(exchange=protocol.EXCHANGE, topic=topic, server=socket.gethostname())
+        target = oslo_messaging.Target(exchange=protocol.EXCHANGE, topic=topic, server=_SERVER)
         super().__init__(transport, target, endpoint)
         self.missed_pings = 0
         self._threads = threads
@@ -118,13 +120,13 @@ class Listener:
         # A consumer notices that it should stop only when its wait for the next message ends.
         closing.join(0.02)
         with contextlib.suppress(Unavailable):
-            self._line.ping(1)
+            self._line.ping(1, _SERVER)
         if self._closed:
             closing.join()
 
     def _ping(self) -> bool:
         try:
-            self._line.ping(_PING_TIMEOUT)
+            self._line.ping(_PING_TIMEOUT, _SERVER)
         except Unavailable as error:
             self._outage.failed(f"topic {self._topic} is not served, because {error}")
             return False

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -137,15 +138,16 @@ def test_a_plain_oslo_client_needs_only_the_commands_fields(system, transport_ur
 
 
 def test_a_consumer_that_has_gone_silent_is_replaced(transport_url, deploy, client, rabbitmq):
-    system = deploy(transport_url=transport_url, apis=0, options={"rpc.ping_interval": 0.5})
+    system = deploy(transport_url=transport_url, apis=0, options={"rpc.ping_interval": 1})
     # Cut off from its pings it hears nothing, and no error, just as a consumer that is stuck.
     vhost = transport_url.rpartition("/")[2]
-    (queue,) = (name for name in rabbitmq.queues(vhost) if name.startswith("conductor_fanout"))
+    queue = f"conductor.{socket.gethostname()}"
     with amqp.Connection(f"127.0.0.1:{rabbitmq.port}", virtual_host=vhost) as connection:
-        connection.channel().queue_unbind(queue, "conductor_fanout", "conductor")
+        connection.channel().queue_unbind(queue, "kube-conductor", queue)
 
     system.conductor.wait_for_log("topic conductor has been silent")
-    wait_for(lambda: queue not in rabbitmq.queues(vhost) and rabbitmq.consumers(vhost, "conductor") == 1)
+    wait_for(lambda: system.conductor.log().count("listening on topic conductor\n") > 1)
+    wait_for(lambda: rabbitmq.consumers(vhost, "conductor") == 1)
     assert client.get_status(CONTEXT).conductor
 
 
