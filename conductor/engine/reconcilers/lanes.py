@@ -3,6 +3,7 @@
 import asyncio
 
 from conductor.engine.world import SMALL_CHANGE, World
+from conductor.model.hosts import Host
 
 _EXPRESS_WORKERS = 2  # kept free of a fleet-wide change, as are as many again for drains, tokens and reads
 
@@ -12,12 +13,16 @@ class Lanes:
         self.bulk = asyncio.Semaphore(max(1, world.conf.kubernetes.workers - 2 * _EXPRESS_WORKERS))
         self._express = asyncio.Semaphore(_EXPRESS_WORKERS)
         self._world = world
-        self._turn, self._queued_this_turn = 0.0, 0
+        self._turn, self._repairs_this_turn = 0.0, 0
 
-    def choose(self, host_id: int) -> asyncio.Semaphore:
+    def choose(self, host: Host) -> asyncio.Semaphore:
         """Express is for the hosts of a small command, and for the first few repairs that a turn finds."""
-        now = self._world.loop.time()
-        self._queued_this_turn = self._queued_this_turn + 1 if self._turn == now else 1
-        self._turn = now
-        urgent = host_id in self._world.hurried or self._queued_this_turn <= SMALL_CHANGE
+        is_repair = host.revision <= host.delivered_revision
+        urgent = host.id in self._world.hurried or (is_repair and self._count_repair() <= SMALL_CHANGE)
         return self._express if urgent and self.bulk.locked() else self.bulk
+
+    def _count_repair(self) -> int:
+        now = self._world.loop.time()
+        self._repairs_this_turn = self._repairs_this_turn + 1 if self._turn == now else 1
+        self._turn = now
+        return self._repairs_this_turn

@@ -118,7 +118,8 @@ class NodeSync:
 
     async def _deliver(self, host_id: int) -> None:
         # A Node that has failed may hang next time, and must not take the express lane with it.
-        async with self._lanes.bulk if self._jobs.failure(host_id) else self._lanes.choose(host_id):
+        host = self._world.inventory.hosts[host_id]
+        async with self._lanes.bulk if self._jobs.failure(host_id) else self._lanes.choose(host):
             self._sending.add(host_id)
             try:
                 for _ in range(_TRIES):
