@@ -1,0 +1,61 @@
+"""A program that was written against a release keeps working."""
+
+import copy
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.fixtures import interfaces
+
+RELEASED = sorted(Path(interfaces.__file__).parent.glob("*.json"))
+_PROSE = {"description", "summary", "title"}
+
+
+def facts(value, path=()):
+    """Every leaf with the way to it. The order of a list says nothing; a parameter is known by its name."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if not (key in _PROSE and isinstance(item, str)):
+                yield from facts(item, (*path, key))
+    elif isinstance(value, list):
+        for item in value:
+            name = item.get("name", "") if isinstance(item, dict) else ""
+            yield from facts(item, (*path, name))
+    else:
+        yield (*path, value)
+
+
+def breaks(old, new):
+    before, after = set(facts(old)), set(facts(new))
+
+    def is_demand(fact):
+        # A reply, whose schema is among the components, may gain fields. A request may not need new ones.
+        return "required" in fact and fact[-1] is not False and fact[0] != "components"
+
+    known = {fact[:depth] for fact in before for depth in (2, 3)}
+    lost = {fact for fact in before - after if not is_demand(fact)}
+    demanded = {
+        fact for fact in after - before if is_demand(fact) and fact[: 2 + (fact[0] == "paths")] in known
+    }
+    return lost | demanded
+
+
+def test_each_interface_has_been_stored():
+    assert {path.name.partition("-")[0] for path in RELEASED} == set(interfaces.INTERFACES)
+
+
+@pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.name)
+def test_nothing_that_a_release_offered_has_gone_and_nothing_more_is_demanded(path):
+    today = interfaces.INTERFACES[path.name.partition("-")[0]]()
+    assert not breaks(json.loads(path.read_text()), today)
+
+
+def test_a_break_is_noticed_and_an_addition_is_not():
+    old = interfaces.rpc()
+    added, dropped, demanding = (copy.deepcopy(old) for _ in range(3))
+    added["methods"]["reboot_host"] = old["methods"]["lock_host"]
+    del dropped["methods"]["assign_labels"]["defaults"]["overwrite"]
+    demanding["commands"]["pause"]["required"].append("reason")
+
+    assert [bool(breaks(old, new)) for new in (added, dropped, demanding)] == [False, True, True]
