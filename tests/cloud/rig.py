@@ -76,7 +76,7 @@ class Rig:
             connection.execute(tables.lease.update().values(expires=0))
         assert lease.acquire()
         self._engine = Engine(self.conf, self.database, lease, Random(next(_seeds)))
-        self._inbox = []
+        self._inbox, self._rest = [], 0
         self.relist()
 
     def close(self):
@@ -101,9 +101,12 @@ class Rig:
             )
 
     def turn(self):
+        if not self._inbox:
+            self.site.sleep(min(max(self._rest, 0.5), 5))
         messages, self._inbox = self._inbox, []
         turn = self._engine.turn(messages)
-        if turn.committed:
+        self._rest = turn.rest
+        if turn.news is not None:
             self._receipt.cache_clear()
         try:
             for call in turn.calls:
@@ -112,8 +115,6 @@ class Rig:
                     self._inbox.append(Reply(call, self._answer(call.request)))
         except Killed:
             self.restart()
-        if not self._inbox:
-            self.site.sleep(min(max(turn.rest, 0.5), 5))
 
     def until(self, condition, seconds=900):
         deadline = self.site.clock() + seconds

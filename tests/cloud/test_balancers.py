@@ -154,6 +154,6 @@ def test_a_cloud_that_hangs_holds_up_no_other_command_and_its_caller_hears_why(s
     serving_rig.submit(API)
     began = serving_rig.site.clock()
     serving_rig.apply(entries.AssignLabels(host="cp-11", labels={"tier": "gold"}))
-    assert serving_rig.site.clock() - began <= 5  # the one pause that the rig takes after a turn
+    assert serving_rig.site.clock() == began
     with pytest.raises(Unavailable, match="openstack did not answer within 8 s"):
         serving_rig.apply(API)
