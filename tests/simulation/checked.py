@@ -93,6 +93,7 @@ class CheckedRig(Rig):
         try:
             self._turn_or_fail(conductor)
         except (Deposed, Unavailable, OutcomeUnknown) as error:
+            require(isinstance(error, Deposed) or "simulated" in str(error), 0, str(error))
             self.note(conductor.name, "ends its term:", repr(error))
             self.crash(conductor)
         if self._fingerprint() != before:

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-from conductor.model.observations import Changed
 from conductor.model.requests import Failure
 
 DATABASE_FAILURES = ("statement", "lost commit", "unanswered commit")
@@ -91,12 +90,9 @@ def expire_watch(simulation, random):
 
 def miss_events(simulation, random):
     """Without a word, which a real watch does only for a Node that we cannot decode."""
-    watch = random.choice(simulation.conductors).nodes
-    watch.read()
-    missed = [each for each in watch.pending if isinstance(each, Changed) and random.random() < 0.7]
-    for each in missed:
-        watch.pending.remove(each)
-    return missed and f"a watch misses the versions {[each.item.version for each in missed]}"
+    conductor = random.choice(simulation.conductors)
+    simulation.deaf[conductor.nodes] = simulation.step + random.choice((3, 15, 100))
+    return f"the nodes watch of {conductor.name} begins to miss events"
 
 
 def lose_cluster(simulation, random):
@@ -139,7 +135,7 @@ def back_up_or_restore(simulation, _random):
 FAULTS = {
     stall_watch: 2,
     expire_watch: 1.5,
-    miss_events: 3,
+    miss_events: 1.5,
     lose_cluster: 0.5,
     crash: 1,
     fail_database: 1,

@@ -1,6 +1,6 @@
 """The commands that a seed chooses from. There are few names and keys, so that commands collide."""
 
-from conductor.model.commands import control, entries, hosts, lifecycle
+from conductor.model.commands import control, entries, hosts, inventory, lifecycle
 from tests.simulation.promises import stored
 
 NAMES = ("w1", "w2", "w3")
@@ -28,6 +28,16 @@ def change_entry(simulation, random):
     return assign(**where, **{kind: {key: random.choice("123")}}, overwrite=random.random() < 0.8)
 
 
+def apply_file(simulation, random):
+    wanted = tuple(
+        inventory.WantedHost(
+            name=name, labels={key: random.choice("12") for key in LABELS if random.random() < 0.5}
+        )
+        for name in random.sample(simulation.names, random.randint(1, len(simulation.names)))
+    )
+    return inventory.ApplyInventory(hosts=wanted, prune=random.random() < 0.6)
+
+
 def change_membership(simulation, random):
     name = random.choice(simulation.names)
     which = random.choice(({"names": (name,)}, {"all": True}))
@@ -50,7 +60,7 @@ def operate(simulation, random):
     choices = (
         lifecycle.LockHost(name, force=force, powered_off=random.random() < 0.15, unsafe=True),
         lifecycle.UnlockHost(name),
-        lifecycle.ReinstallHost(name),
+        lifecycle.ReinstallHost(name, unsafe=True),
         lifecycle.DeleteHost(
             name, drain=random.random() < 0.6, force=force, unsafe=True, keep_instance=random.random() < 0.2
         ),
@@ -64,4 +74,4 @@ def steer(simulation, random):
     return random.choices((control.Pause(), control.Resume(), control.RunAudit()), weights)[0]
 
 
-COMMANDS = {change_entry: 8, change_membership: 2, operate: 6, steer: 1}
+COMMANDS = {change_entry: 8, apply_file: 1, change_membership: 2, operate: 6, steer: 1}

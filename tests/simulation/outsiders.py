@@ -88,7 +88,7 @@ def join_host(simulation, host):
 
 
 def run_pods(simulation, random):
-    cluster, name = simulation.cluster, random.choice(("p1", "p2", "p3", "p4"))
+    cluster, name = simulation.cluster, random.choice(("p1", "p2", "p3"))
     for each in list(cluster.pods.values()):
         if each.pod.due_gone_at or each.name == name:
             cluster.finish_pod(each.name)
@@ -159,6 +159,8 @@ def clear_the_way(simulation):
             cluster.edit_node(host.name, ready=True)
         elif host.state == "unlocking" and host.join:
             join_host(simulation, host)
+        elif host.state == "unlocking" and "--control-plane" in host.waiting_for and not node:
+            simulation.add_node(host.name)
 
 
 ACTS = {

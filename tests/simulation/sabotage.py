@@ -1,5 +1,6 @@
 """Each safety rule, switched off. The product has no such switches, so its code is patched from here."""
 
+from random import Random
 from unittest import mock
 
 from msgspec.structs import replace
@@ -148,6 +149,7 @@ def api_writes_for_itself():
                 self.note("the API takes label", command.keys[0], "off", node)
                 self.cluster.edit_node(node.name, labels={command.keys[0]: None})
                 self.done_by_api.append(order)
+                self._flow(Random(self.step))  # The conductor does not wait for the API's second write.
             super().submit(order)
 
         def reported_synced(self, order, receipt):

@@ -9,11 +9,18 @@ from conductor.model.commands.control import Resume
 from conductor.model.commands.hosts import AdoptHosts
 from conductor.model.commands.lifecycle import DeleteHost, LockHost, PrepareJoin
 from conductor.model.join import ExtendToken
+from conductor.model.nodes import CONTROL_PLANE_LABELS
 from tests.simulation import clouds, faults, operators, outsiders
 from tests.simulation.checked import CheckedRig
 from tests.simulation.promises import convergence, require, stored
 
 STEPS = 120
+KINDS, WITH_CLOUDS, LABEL_RACES, LIFECYCLES = (
+    5,
+    0,
+    1,
+    2,
+)  # by a seed's remainder; the other two are a general mix
 AUDIT_INTERVAL = 20
 PATIENCE = 300  # virtual seconds for everything to converge
 
@@ -45,6 +52,7 @@ class Simulation(CheckedRig):
         self.names = operators.NAMES[: random.choice((1, 2, 2, 3))]
         self.stragglers = []  # flights that arrive when a step says so
         self.stalled = {}  # the step at which a watch or a conductor goes on
+        self.deaf = {}  # the step until which a watch misses events
         self._lose_wake = False
         self._commands = _swarm(random, operators.COMMANDS, 0.8) or operators.COMMANDS
         self._acts = _swarm(random, outsiders.ACTS)
@@ -61,8 +69,18 @@ class Simulation(CheckedRig):
             self._wait: 6,
             self._flow_on: 2,
         }
+        self.control_plane = self.names[0] if random.random() < 0.2 else None
         self.provider_ids = {}
-        if random.random() < 0.2:
+        if seed % KINDS == LABEL_RACES:
+            self.names, self._commands = self.names[:1], {operators.change_entry: 20, operators.steer: 1}
+            self._fates, self._ill_fated = {**self._fates, faults.delay_past_timeout: 12}, 0.4
+            self._moves[self._outsider] /= 3
+        elif seed % KINDS == LIFECYCLES:
+            self._commands = {**self._commands, operators.operate: 2 * sum(self._commands.values())}
+            self._acts |= {outsiders.replace_node: 3, outsiders.run_pods: 4, outsiders.join: 4}
+            self._fates, self._ill_fated = {**self._fates, faults.delay_past_timeout: 8}, 0.25
+            self._moves |= {self._outsider: 20, self._flow_on: 6, self._straggle: 2}
+        elif seed % KINDS == WITH_CLOUDS:
             clouds.furnish(self, random)
             self._commands = {**self._commands, clouds.command: sum(self._commands.values())}
             self._acts |= _swarm(random, clouds.ACTS)
@@ -72,7 +90,7 @@ class Simulation(CheckedRig):
         for name in self.names:
             self.add_node(name, labels=random.choice(({}, {"b": "x", "theirs": "1"})))
             outsiders.run_pods(self, random)
-        if random.random() < 0.8:
+        if random.random() < 0.8 or seed % KINDS == LABEL_RACES:
             self.submit(self.order(AdoptHosts(all=True)))
 
     def play(self, skipped=frozenset()):
@@ -87,9 +105,10 @@ class Simulation(CheckedRig):
     def address_of(self, name):
         return f"10.9.0.1{name[-1]}"
 
-    def add_node(self, name, **fields):
+    def add_node(self, name, labels=None, **fields):
         facts = {"addresses": (self.address_of(name),), "provider_id": self.provider_ids.get(name, "")}
-        return self.cluster.add_node(name, **facts, **fields)
+        role = {CONTROL_PLANE_LABELS[0]: ""} if name == self.control_plane else {}
+        return self.cluster.add_node(name, labels={**role, **(labels or {})}, **facts, **fields)
 
     def wake(self):
         if not self._lose_wake:
@@ -115,6 +134,8 @@ class Simulation(CheckedRig):
                 self.land(each)
                 self.answer(each)
             elif self._running(each[1]):
+                if self.step < self.deaf.get(each[1], 0) and random.random() < 0.8:
+                    each[1].miss_events()
                 each[1].read()
                 each[0].hear(each[1], random.choice((1, None, None)))
         for conductor in random.sample(self.conductors, len(self.conductors)):
@@ -233,7 +254,7 @@ class Simulation(CheckedRig):
             elif "last member" in host.waiting_for:
                 commands.append(LockHost(host.name, force=True))
             elif "providerID" in host.waiting_for:
-                commands.append(DeleteHost(host.name, keep_instance=True))
+                commands.append(DeleteHost(host.name, keep_instance=True, unsafe=True))
         if self.cloud.late and any("left behind" in line for line in self.cloud.differences()):
             commands.append(PurgeCloud(force=True))
         for command in commands:

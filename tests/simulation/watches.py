@@ -28,6 +28,10 @@ class Watch:
             )
         self._version = len(self._cluster.edits)
 
+    def miss_events(self):
+        if self._version is not None:
+            self._version = len(self._cluster.edits)
+
     def expire(self):
         """410: whatever has not been read is lost, and the next read is a list."""
         self._version = None

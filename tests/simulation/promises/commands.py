@@ -85,6 +85,8 @@ class Commands:
         require(not order.told, 2, f"{name} was applied, though its client was told: {order.told}")
         require(not order.applied_as, 2, f"{name} was applied twice")
         require(len(events) == outcome["change_count"], 2, f"the history of {name} is not what it reported")
+        host = getattr(order.command, "host", None)
+        require(host in (None, *self._consent.wanted), 2, f"{name} was applied to {host}, which is no host")
         order.applied_as = command_id
         order.claims = self._consent.applied(order.command, outcome["hosts"], events)
         self._rig.cloud.applied(order.command)
@@ -94,6 +96,7 @@ class Commands:
 
     def _heed(self, event):
         if event.action == "finished":
+            require(event.host in self._consent.wanted, 2, f"{event.host} has left the inventory twice")
             self._consent.gone(event.host)
         elif event.action == "not powered off":
             self._consent.powered_on(event.host)

@@ -5,8 +5,8 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from conductor.model.commands import control, entries, hosts, lifecycle
-from conductor.model.entries import OUT_OF_SERVICE
+from conductor.model.commands import control, entries, hosts, inventory, lifecycle
+from conductor.model.entries import OUT_OF_SERVICE, Kind, Slot
 
 # What can be permitted on a Node, besides a value for a slot.
 MARK, TAKE_OVER, DRAIN, DELETE, INSTANCE = "mark", "take over", "drain", "delete", "instance"
@@ -67,6 +67,8 @@ class Consent:
                 claims = [self._want(name, slot, None) for name in names for slot in command.slots()]
             case entries.Release():
                 claims = [self._release(name, slot) for name in names for slot in command.slots()]
+            case inventory.ApplyInventory():
+                claims = [claim for host in command.hosts for claim in self._apply(host, command.prune)]
             case hosts.AddHost():
                 self._admit(command.hostname)
             case hosts.AdoptHosts():
@@ -132,6 +134,14 @@ class Consent:
         self.permit(name, DRAIN, "gently")
         if force:
             self.permit(name, DRAIN, "by force")
+
+    def _apply(self, host, prune):
+        if host.name not in self.wanted:
+            self._admit(host.name)
+        held = self.wanted[host.name]
+        labels = {slot: None for slot in held if prune and slot.kind is Kind.LABEL}
+        labels |= {Slot(Kind.LABEL, key): value for key, value in host.labels.items()}
+        return [self._want(host.name, *each) for each in labels.items() if held.get(each[0]) != each[1]]
 
     def _adopt(self, events):
         """What is adopted depends on what the conductor saw, so here the history has to be believed."""

@@ -1,0 +1,65 @@
+"""The simulation can fail: with any one safety rule switched off, some seed breaks a promise."""
+
+import asyncio
+from unittest import mock
+
+import pytest
+
+from conductor.engine.reconcilers.audit import Audit
+from conductor.engine.reconcilers.sync import NodeSync
+from tests.simulation import sabotage, seeds
+from tests.simulation.simulation import KINDS
+
+SEARCHED = 1_000
+
+# The promise that a rule is there for, and a seed that is known to break it. That only saves time:
+# once the engine has changed so that the seed runs otherwise, the search goes on through seeds of its kind.
+RULES = [
+    (sabotage.no_preconditions, 1, 0),
+    (sabotage.no_version_precondition, 3, 0),
+    (sabotage.no_fencing_stamp, 1, 0),
+    (sabotage.no_tombstones, 1, 0),
+    (sabotage.api_writes_for_itself, 1, 0),
+    (sabotage.no_epoch_check, 2, 0),
+    (sabotage.no_withdrawal, 2, 0),
+    (sabotage.no_idempotency_keys, 2, 0),
+    (sabotage.deletion_by_name, 3, 0),
+    (sabotage.sending_before_the_commit, 3, 0),
+    (sabotage.no_cloud_marks, 3, 0),
+    (sabotage.no_audit, 4, 0),
+    (sabotage.no_wait_for_late_creates, 4, 0),
+]
+
+
+def first_to_break(promise, start=2):
+    results = map(seeds.run, range(start, start + KINDS * SEARCHED, KINDS))
+    return next((each for each in results if each.broken and each.broken.promise == promise), None)
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(("switch_off", "promise", "seed"), RULES, ids=[rule[0].__name__ for rule in RULES])
+def test_a_missing_rule_is_caught(switch_off, promise, seed):
+    with switch_off():
+        result = first_to_break(promise, seed)
+    assert result, f"none of {SEARCHED:,} seeds broke promise {promise}"
+    print(result.report(last=12))
+    assert not seeds.run(result.seed).broken
+
+
+def test_an_error_that_the_engine_only_logs_is_caught():
+    with mock.patch.object(NodeSync, "_record_repairs", side_effect=ZeroDivisionError):
+        assert "ZeroDivisionError" in str(first_to_break(0).broken)
+
+
+def test_a_reviewer_that_never_settles_is_caught():
+    with mock.patch.object(NodeSync, "review", lambda sync, host_id: sync._world.review(host_id)):
+        assert "never settles" in str(first_to_break(0).broken)
+
+
+def test_a_job_that_spins_is_caught():
+    async def spin(_audit):
+        while True:
+            await asyncio.sleep(0)
+
+    with mock.patch.object(Audit, "_run", spin):
+        assert "never settles" in str(first_to_break(0).broken)
