@@ -2,8 +2,9 @@
 
 from conductor.model.commands.entries import AssignLabels, RemoveLabels
 from conductor.model.commands.hosts import AdoptHosts
+from conductor.model.commands.lifecycle import DeleteHost, LockHost
 from conductor.model.stamps import STAMP
-from conductor.model.sync import PatchNode
+from conductor.model.sync import DeleteNode, GetNode, PatchNode
 
 
 def adopted(rig, *names):
@@ -40,3 +41,21 @@ def test_a_removal_that_a_take_over_gave_up_is_never_reported_synced(rig):
     assert (progress.finished, progress.failed) == (False, True)
     assert "a take-over gave this up on 1 host" in progress.waiting_for[0]
     assert rig.desk.receipt(delivered.id).synced
+
+
+def test_a_repair_ends_quietly_when_its_host_is_deleted_in_the_same_turn(rig, caplog):
+    adopted(rig, "w1")
+    rig.run(LockHost("w1"))
+    with rig.holding(DeleteNode):
+        rig.run(DeleteHost("w1"))
+        rig.cluster.edit_node("w1", cordoned=False)
+        rig.settle()
+        # With no word from the watch, the deletion and the repair each find out for themselves.
+        while rig.flights:
+            for flight in sorted(rig.flights, key=lambda each: not isinstance(each.request, GetNode)):
+                rig.land(flight)
+                rig.answer(flight)
+            rig.turn(rig.newest)
+
+    assert rig.host("w1") is None
+    assert "internal error" not in caplog.text

@@ -117,8 +117,9 @@ class NodeSync:
         return _fight_over(patch.describe())
 
     async def _deliver(self, host_id: int) -> None:
+        if (host := self._world.inventory.hosts.get(host_id)) is None:
+            return
         # A Node that has failed may hang next time, and must not take the express lane with it.
-        host = self._world.inventory.hosts[host_id]
         async with self._lanes.bulk if self._jobs.failure(host_id) else self._lanes.choose(host):
             self._sending.add(host_id)
             try:
@@ -132,8 +133,9 @@ class NodeSync:
     async def _patch(self, host_id: int) -> bool:
         """One attempt, planned at the last moment. False if the Node had moved on."""
         world = self._world
-        host, header = world.inventory.hosts[host_id], world.inventory.header
-        if (patch := self._plan(host)) is None:
+        # Another job may have removed the host since the last review.
+        host, header = world.inventory.hosts.get(host_id), world.inventory.header
+        if host is None or (patch := self._plan(host)) is None:
             return True
         try:
             node = await world.send(patch)
