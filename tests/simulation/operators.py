@@ -66,7 +66,11 @@ def operate(simulation, random):
         ),
         lifecycle.PrepareJoin(name),
     )
-    return random.choices(choices, (1, 4, 4, 2, 2) if host.state == "locked" else (6, 2, 0.5, 1, 1))[0]
+    if host.wiped:
+        return random.choices(choices, (1, 4, 1, 1, 4))[0]
+    if host.join and random.random() < 0.6:
+        return control.RunAudit()  # Leave the machine time to join.
+    return random.choices(choices, (1, 2, 5, 2, 1) if host.state == "locked" else (6, 1.5, 0.5, 1, 1))[0]
 
 
 def steer(simulation, random):

@@ -102,7 +102,7 @@ def change_budget(simulation, random):
     name = random.choice(("one", "one", "two"))
     if simulation.cluster.budgets.pop(name, None):
         return f"deletes budget {name}"
-    simulation.cluster.add_budget(name, {"app": "db"})
+    simulation.cluster.add_budget(name, {"app": "db"}, random.choice((1, 2)))
     return f"adds budget {name}"
 
 

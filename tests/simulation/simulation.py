@@ -77,9 +77,9 @@ class Simulation(CheckedRig):
             self._moves[self._outsider] /= 3
         elif seed % KINDS == LIFECYCLES:
             self._commands = {**self._commands, operators.operate: 2 * sum(self._commands.values())}
-            self._acts |= {outsiders.replace_node: 3, outsiders.run_pods: 4, outsiders.join: 4}
+            self._acts |= {outsiders.replace_node: 3, outsiders.run_pods: 4, outsiders.join: 8}
             self._fates, self._ill_fated = {**self._fates, faults.delay_past_timeout: 8}, 0.25
-            self._moves |= {self._outsider: 20, self._flow_on: 6, self._straggle: 2}
+            self._moves |= {self._outsider: 20, self._flow_on: 12, self._straggle: 2}
         elif seed % KINDS == WITH_CLOUDS:
             clouds.furnish(self, random)
             self._commands = {**self._commands, clouds.command: sum(self._commands.values())}
@@ -89,7 +89,10 @@ class Simulation(CheckedRig):
             self.cluster.install_crd()
         for name in self.names:
             self.add_node(name, labels=random.choice(({}, {"b": "x", "theirs": "1"})))
+        for _ in range(4):
             outsiders.run_pods(self, random)
+        if random.random() < 0.5:
+            outsiders.change_budget(self, random)
         if random.random() < 0.8 or seed % KINDS == LABEL_RACES:
             self.submit(self.order(AdoptHosts(all=True)))
 
@@ -255,7 +258,7 @@ class Simulation(CheckedRig):
                 commands.append(LockHost(host.name, force=True))
             elif "providerID" in host.waiting_for:
                 commands.append(DeleteHost(host.name, keep_instance=True, unsafe=True))
-        if self.cloud.late and any("left behind" in line for line in self.cloud.differences()):
+        if any("awaits a purge" in line for line in self.cloud.differences()):
             commands.append(PurgeCloud(force=True))
         for command in commands:
             self.submit(self.order(command))

@@ -15,19 +15,19 @@ SEARCHED = 1_000
 # The promise that a rule is there for, and a seed that is known to break it. That only saves time:
 # once the engine has changed so that the seed runs otherwise, the search goes on through seeds of its kind.
 RULES = [
-    (sabotage.no_preconditions, 1, 0),
-    (sabotage.no_version_precondition, 3, 0),
-    (sabotage.no_fencing_stamp, 1, 0),
-    (sabotage.no_tombstones, 1, 0),
-    (sabotage.api_writes_for_itself, 1, 0),
-    (sabotage.no_epoch_check, 2, 0),
-    (sabotage.no_withdrawal, 2, 0),
-    (sabotage.no_idempotency_keys, 2, 0),
-    (sabotage.deletion_by_name, 3, 0),
-    (sabotage.sending_before_the_commit, 3, 0),
-    (sabotage.no_cloud_marks, 3, 0),
-    (sabotage.no_audit, 4, 0),
-    (sabotage.no_wait_for_late_creates, 4, 0),
+    (sabotage.no_preconditions, 1, 1),
+    (sabotage.no_version_precondition, 3, 202),
+    (sabotage.no_fencing_stamp, 1, 66),
+    (sabotage.no_tombstones, 1, 1),
+    (sabotage.api_writes_for_itself, 1, 1),
+    (sabotage.no_epoch_check, 2, 127),
+    (sabotage.no_withdrawal, 2, 3),
+    (sabotage.no_idempotency_keys, 2, 8),
+    (sabotage.deletion_by_name, 3, 12),
+    (sabotage.sending_before_the_commit, 3, 14),
+    (sabotage.no_cloud_marks, 3, 20),
+    (sabotage.no_audit, 4, 213),
+    (sabotage.no_wait_for_late_creates, 4, 945),
 ]
 
 

@@ -14,7 +14,7 @@ _PROFILE = (Part.POLICY, Part.ROLE, Part.INSTANCE_PROFILE)
 class CloudOwnership:
     def __init__(self, rig, consent):
         self.wanted = {}  # the command that made each balancer or profile, by name
-        self.late = False  # whether a create has arrived after we had stopped waiting for it
+        self._late = set()  # the rows for which a create has arrived after we had stopped waiting
         self.project, self.account = rig.clouds.project, rig.clouds.account
         self._rig, self._consent = rig, consent
         self._commands = {}  # by row
@@ -81,7 +81,8 @@ class CloudOwnership:
             self._rows[key] = row = self._rows.get(after[key].get("parent")) or request.mark.row
             self._made.append((row, after[key]["kind"], after[key].get("description")))
             patience = self._rig.conf.cloud.late_arrival
-            self.late |= flight.is_copy or self._rig.clock.seconds - flight.sent_seconds >= patience
+            if flight.is_copy or self._rig.clock.seconds - flight.sent_seconds >= patience:
+                self._late.add(row)
         for key, old in before.items():
             if (new := after.get(key)) != old:
                 self._check(key, old, new, flight)
@@ -124,7 +125,7 @@ class CloudOwnership:
         for each in ours:
             # Only a teardown finds what was made after the backup.
             if (row := self._row_of(each)) not in ready.values() and row in ledger and not self._rig.restores:
-                yield f"{each['kind']} {each['id']} was left behind"
+                yield f"{each['kind']} {each['id']} {'awaits a purge' if row in self._late else 'was left behind'}"
 
     def _row_of(self, thing):
         return self._rows[thing["id"]]
