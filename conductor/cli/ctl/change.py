@@ -98,12 +98,12 @@ def _conclude(receipt: Receipt, args: argparse.Namespace, last_word: str) -> Exi
             terminal.say((progress and progress.report) or last_word)
         return Exit.DONE
 
-    first, *others = progress.waiting_for or [progress.report or "the conductor is still at work"]
-    why = f"{first} (and {len(others)} more)" if others else first
+    # All of them, since the live display leaves nothing behind.
+    reasons = [f"  {why}" for why in progress.waiting_for or [progress.report or "the conductor is at work"]]
     if progress.failed:
-        terminal.remark(f"conductorctl: applied, but it will not finish: {why}")
+        terminal.remark("conductorctl: applied, but it will not finish:", *reasons)
         return Exit.FAILED
     count = f" ({progress.done:,} of {progress.total:,} done)" if progress.total > 1 else ""
     later = f"'conductorctl command show {receipt.id}' tells how far it is"
-    terminal.remark(f"applied, but not finished{count}: {why}; {later}")
+    terminal.remark(f"applied, but not finished{count}:", *reasons, later)
     return Exit.DONE if args.no_wait else Exit.UNFINISHED

@@ -107,3 +107,11 @@ def test_the_exit_code_tells_how_far_it_got(api, ctl, replies, flags, code):
     assert ran.code == code
     assert json.loads(ran.out)["id"] == COMMAND_ID
     assert (f"command show {COMMAND_ID}" in ran.err) == (code == 3 or "--no-wait" in flags)
+
+
+def test_a_blocked_drain_ends_by_naming_every_blocker(api, ctl):
+    blockers = [f"w1: pod default/p{number} has no controller" for number in range(7)]
+    api.replies = [receipt(done=0, waiting_for=blockers, stalled=True)]
+    ran = ctl("host", "lock", "w1")
+    assert ran.code == 3
+    assert [line.strip() for line in ran.err.splitlines()[1:-1]] == blockers
