@@ -80,11 +80,8 @@ def _synced(connection: sa.Connection, goal: HostsSynced) -> Progress:
 
 def _in_state(connection: sa.Connection, goal: HostsInState) -> Progress:
     wanted, total = set(goal.host_ids), len(goal.host_ids)
-    found = [
-        host
-        for host in inventory.load_hosts(connection, hosts.c.id.between(*_span(wanted).values()), bare=True)
-        if host.id in wanted
-    ]
+    near = inventory.load_hosts(connection, _NEAR.params(_span(wanted)), bare=True)
+    found = [host for host in near if host.id in wanted]
     behind = [host for host in found if host.state is not goal.state]
     gone = 0 if goal.state is State.GONE else total - len(found)
     done = total - len(behind) - gone

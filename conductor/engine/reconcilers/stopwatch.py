@@ -8,9 +8,7 @@ from conductor.model.hosts import NodeState
 class Stopwatch:
     def __init__(self, world: World) -> None:
         self._world = world
-        self._running: dict[
-            int, tuple[int, float]
-        ] = {}  # by host: its oldest unsynced revision, and since when
+        self._running: dict[int, tuple[int, float]] = {}  # each host's oldest unsynced revision and its time
         world.inventory.host_changed.subscribe(self._review)
 
     def _review(self, host_id: int) -> None:

@@ -125,7 +125,8 @@ class CloudOwnership:
         for each in ours:
             # Only a teardown finds what was made after the backup.
             if (row := self._row_of(each)) not in ready.values() and row in ledger and not self._rig.restores:
-                yield f"{each['kind']} {each['id']} {'awaits a purge' if row in self._late else 'was left behind'}"
+                fate = "awaits a purge" if row in self._late else "was left behind"
+                yield f"{each['kind']} {each['id']} {fate}"
 
     def _row_of(self, thing):
         return self._rows[thing["id"]]
