@@ -1,0 +1,3 @@
+from tests.integration.conftest import deploy
+
+__all__ = ["deploy"]

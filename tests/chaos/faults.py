@@ -1,0 +1,110 @@
+"""Every way to hurt each process and connection, dealt from a shuffled deck so that none is left out."""
+
+import contextlib
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+
+LOG = logging.getLogger(__name__)
+
+# Most are short. The rest outlast the lease, or the ten seconds for which a command waits.
+_SECONDS = (0.3, 0.5, 1, 1, 2, 2, 3, 8, 11)
+
+
+class Fault(Struct, frozen=True):
+    name: str
+    target: str
+    begin: Callable
+    end: Callable
+
+
+def catalogue(stage):
+    def of_process(process, start):
+        yield Fault("kill", process.name, process.kill, start)
+        yield Fault("restart", process.name, process.stop, start)
+        yield Fault("freeze", process.name, process.pause, process.resume)
+
+    # A member is not waited for: it cannot become ready while another fault keeps its database away.
+    for member in stage.system.members:
+        yield from of_process(member, member.start)
+    control_plane, postgres = stage.control_plane, stage.postgres
+    yield from of_process(stage.rabbitmq.server, stage.rabbitmq.start)
+    yield from of_process(control_plane.api_server, control_plane.start_api_server)
+    yield from of_process(_Family(postgres.server), postgres.start)
+    yield Fault("freeze", "etcd", control_plane.etcd.pause, control_plane.etcd.resume)
+    for name, link in stage.links.items():
+        yield Fault("cut", name, link.cut, link.restore)
+        yield Fault("delay", name, link.black_hole, link.restore)
+        yield Fault("swallow", name, link.black_hole, partial(_drop_what_was_held, link))
+
+
+def _drop_what_was_held(link):
+    link.cut()
+    time.sleep(0.2)
+    link.restore()
+
+
+class _Family:
+    """PostgreSQL is a process for each connection, and a signal to their parent does not reach them."""
+
+    def __init__(self, parent):
+        self.name, self.stop, self._parent = parent.name, parent.stop, parent
+
+    def pause(self):
+        self._parent.pause()
+        self._signal_children(signal.SIGSTOP)
+
+    def resume(self):
+        self._signal_children(signal.SIGCONT)
+        self._parent.resume()
+
+    def kill(self):
+        self._parent.pause()
+        self._signal_children(signal.SIGKILL)
+        self._parent.kill()
+
+    def _signal_children(self, number):
+        # The parent is frozen and reaps nothing, so none of these ids can have been reused.
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                if int(stat.read_text().rpartition(")")[2].split()[1]) == self._parent.pid:
+                    os.kill(int(stat.parent.name), number)
+
+
+class Nemesis:
+    """Several threads may `run` at once. Their faults overlap, but never on one target."""
+
+    def __init__(self, stage, random):
+        self.done = []
+        self._catalogue, self._random = list(catalogue(stage)), random
+        self._deck, self._busy = [], set()
+        self._lock = threading.Lock()
+
+    def run(self, enough):
+        while not enough():
+            fault, seconds, rest = self._draw()
+            LOG.info("begin: %s %s, for %g s", fault.name, fault.target, seconds)
+            fault.begin()
+            time.sleep(seconds)
+            fault.end()
+            LOG.info("end: %s %s", fault.name, fault.target)
+            with self._lock:
+                self._busy.remove(fault.target)
+                self.done.append(fault)
+            time.sleep(rest)
+
+    def _draw(self):
+        with self._lock:
+            if all(fault.target in self._busy for fault in self._deck):
+                self._deck += self._random.sample(self._catalogue, len(self._catalogue))
+            fault = next(fault for fault in self._deck if fault.target not in self._busy)
+            self._deck.remove(fault)
+            self._busy.add(fault.target)
+            return fault, self._random.choice(_SECONDS), self._random.uniform(0, 3)

@@ -1,0 +1,159 @@
+"""The promises, as functions of a record. Each yields what it finds broken, using none of the product."""
+
+import itertools
+from collections import defaultdict
+
+from tests.chaos.record import OUTSIDERS, Told, key_of
+
+_STATES = {
+    Told.APPLIED: "applied",
+    Told.SYNCED: "applied",
+    Told.REJECTED: "rejected",
+    Told.WITHDRAWN: "withdrawn",
+}
+
+
+def broken(record):
+    """The findings, by the name of the promise."""
+    return {promise.__name__: found for promise in PROMISES if (found := list(promise(record)))}
+
+
+def synced_removals_stay(record):
+    assigned_at = {event.value: event.revision for event in record.history}
+    for command in record.commands:
+        if command.seen_at is None:
+            continue
+        revision = next(answer.revision for answer in command.answers if answer.told is Told.SYNCED)
+        for version in record.versions[command.host]:
+            value = version.entries.get(command.slot)
+            if version.number >= command.seen_at and value and assigned_at.get(value, 0) <= revision:
+                yield f"{command.key} was synced, yet {command.host} has {value} at {version.number}"
+                break
+
+
+def nodes_never_go_back(record):
+    """Stronger than the above, but it takes the stamp's word: no Node has a value that its revision lacks."""
+    events = _grouped(record.history, lambda event: event.host)
+    for host, versions in record.versions.items():
+        wanted, to_come, stamp = {}, events[host][::-1], 0
+        for version in versions:
+            if version.stamp < stamp:
+                yield f"the stamp of {host} fell from {stamp} to {version.stamp} at {version.number}"
+            stamp = version.stamp
+            while to_come and to_come[-1].revision <= stamp:
+                event = to_come.pop()
+                wanted[event.slot] = event.value
+            if stale := version.ours.items() - wanted.items():
+                yield f"{host} has {sorted(stale)} at {version.number}, which revision {stamp} does not"
+
+
+def answers_are_true(record):
+    by_id = {row.id: row for row in record.journal}
+    by_key = _grouped(record.journal, lambda row: key_of(row.request_id))
+    for command in record.commands:
+        rows = by_key[command.key]
+        for answer in command.answers:
+            row, claim = by_id.get(answer.command_id), f"{answer.request_id} was told '{answer.told}'"
+            if answer.told is Told.NONSENSE:
+                yield f"{claim}: {answer.detail}"
+            elif answer.told is Told.NOT_RUN:
+                if any(each.state == "applied" and each.request_id == answer.request_id for each in rows):
+                    yield f"{claim} ({answer.detail}), but it ran"
+            elif answer.told is Told.REJECTED:
+                if "rejected" not in [each.state for each in rows]:
+                    yield f"{claim} ({answer.detail}), but the journal has {rows}"
+            elif answer.told in (Told.UNKNOWN, Told.CAST):
+                continue
+            elif row not in rows:
+                yield f"{claim}, but the journal has lost it"
+            elif answer.told in _STATES and (row.state, row.revision) != (
+                _STATES[answer.told],
+                answer.revision,
+            ):
+                yield f"{claim} at revision {answer.revision}, but the journal has {row}"
+
+
+def commands_run_once(record):
+    rows = _grouped(record.journal, lambda row: key_of(row.request_id))
+    events = _grouped(record.history, lambda event: key_of(event.request_id))
+    for command in record.commands:
+        decided = [row for row in rows.pop(command.key, []) if row.state in ("applied", "rejected")]
+        effects = events.pop(command.key, [])
+        row = next((row for row in decided if row.state == "applied"), None)
+        if len(decided) > 1 or len(effects) > 1:
+            yield f"{command.key} was decided {len(decided)} times, with {len(effects)} effects"
+        elif effects and not row:
+            yield f"{command.key} was not applied, yet it did {effects[0]}"
+        elif effects:
+            (effect,) = effects
+            asked = (command.host, command.slot, command.value, row.revision)
+            if (effect.host, effect.slot, effect.value, effect.revision) != asked:
+                yield f"{command.key} asked for {asked}, and did {effect}"
+            if effect.at > row.deadline:
+                yield f"{command.key} was applied at {effect.at}, after its deadline"
+        # A removal does nothing if another is already on its way to the Node.
+        elif row and (command.value or _inventory_at(record, row.revision)[command.host].get(command.slot)):
+            yield f"{command.key} was applied, and had no effect"
+    for key in rows.keys() | events.keys():
+        yield f"nobody sent {key}"
+
+
+def inventory_follows_history(record):
+    revisions = [event.revision for event in record.history]
+    if revisions != sorted(set(revisions)):
+        yield "the history's revisions repeat, or are out of order"
+    replayed = _inventory_at(record, max(revisions, default=0))
+    for host, entries in record.inventory.items():
+        if entries != replayed[host]:
+            yield f"{host} has {entries} in the inventory, and {replayed[host]} by its history"
+
+
+def foreign_entries_are_untouched(record):
+    for host, versions in record.versions.items():
+        for old, new in itertools.pairwise(versions):
+            # The outsider only ever moves its three entries together, to a higher number.
+            before, after = (int(each.entries.get(OUTSIDERS[0], 0)) for each in (old, new))
+            expected = old.foreign | (dict.fromkeys(OUTSIDERS, str(after)) if after > before else {})
+            if new.foreign != expected:
+                yield f"{host} changed in {sorted(new.foreign.items() ^ expected.items())} at {new.number}"
+
+
+def everything_settles(record):
+    yield from record.unsettled
+    for host, entries in record.inventory.items():
+        if (found := record.versions[host][-1].ours) != entries:
+            yield f"{host} ended with {found}, and not {entries}"
+    if record.idle_writes:
+        yield f"{record.idle_writes} writes to Nodes came after everything had converged"
+
+
+def nothing_crashes(record):
+    yield from record.crashes
+
+
+PROMISES = (
+    synced_removals_stay,
+    nodes_never_go_back,
+    answers_are_true,
+    commands_run_once,
+    inventory_follows_history,
+    foreign_entries_are_untouched,
+    everything_settles,
+    nothing_crashes,
+)
+
+
+def _inventory_at(record, revision):
+    hosts = defaultdict(dict)
+    for event in itertools.takewhile(lambda event: event.revision <= revision, record.history):
+        hosts[event.host].pop(event.slot, None)
+        if event.value is not None:
+            hosts[event.host][event.slot] = event.value
+    return hosts
+
+
+def _grouped(items, key):
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups

@@ -1,0 +1,112 @@
+"""All that a run saw, as plain data. The promises are checked on this alone."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+OURS = "managed.example/"  # the keys that clients ask for
+STAMP = "annotation kube-conductor.dev/revision"
+OUTSIDERS = (
+    "label other.example/turn",
+    "annotation other.example/turn",
+    "taint other.example/turn:NoSchedule",
+)
+
+# What a Node or a host carries, by slot: "label KEY", "annotation KEY" or "taint KEY:EFFECT".
+Entries = dict[str, str]
+
+
+class Told(StrEnum):
+    APPLIED = "applied"
+    SYNCED = "synced"
+    REJECTED = "rejected"
+    WITHDRAWN = "withdrawn"  # said by a receipt
+    NOT_RUN = "not run"  # said by Unavailable or Busy
+    STORED = "stored"
+    CAST = "cast"
+    UNKNOWN = "unknown"
+    NONSENSE = "nonsense"  # an error that no fault excuses
+
+
+class Answer(Struct, omit_defaults=True):
+    request_id: str
+    told: Told
+    command_id: str | None = None
+    revision: int | None = None
+    detail: str = ""
+
+
+class Command(Struct, omit_defaults=True):
+    """One wish of one client, however often it was sent. No two commands assign the same value."""
+
+    key: str
+    sender: str
+    way: str
+    host: str
+    slot: str
+    value: str | None  # None for a removal
+    overwrite: bool = True
+    answers: list[Answer] = []
+    seen_at: int | None = None  # the Node's resourceVersion just after a removal was reported synced
+
+
+class JournalRow(Struct):
+    id: str
+    request_id: str
+    state: str
+    revision: int | None
+    deadline: datetime
+
+
+class Event(Struct):
+    request_id: str
+    revision: int
+    at: datetime
+    host: str
+    slot: str
+    value: str | None
+
+
+class Version(Struct):
+    number: int  # the resourceVersion
+    entries: Entries
+
+    @property
+    def stamp(self):
+        return int(self.entries.get(STAMP, "0").rpartition(":")[2])
+
+    @property
+    def ours(self):
+        return {slot: value for slot, value in self.entries.items() if OURS in slot}
+
+    @property
+    def foreign(self):
+        return {slot: value for slot, value in self.entries.items() if OURS not in slot and slot != STAMP}
+
+
+class Record(Struct, kw_only=True):
+    commands: list[Command]
+    journal: list[JournalRow]
+    history: list[Event]  # assignments and removals, oldest first
+    inventory: dict[str, Entries]  # by host
+    versions: dict[str, list[Version]]  # by Node, oldest first
+    unsettled: list[str]  # what the service itself still called unfinished at the end
+    idle_writes: int  # requests to change a Node during two audits at the end
+    crashes: list[str]  # tracebacks in the logs, and exits that no fault caused
+
+
+def key_of(request_id):
+    return request_id.partition(".")[0]
+
+
+def version_of(node):
+    metadata = node["metadata"]
+    entries = {
+        f"{kind} {key}": value
+        for kind in ("label", "annotation")
+        for key, value in metadata.get(f"{kind}s", {}).items()
+    }
+    for taint in node["spec"].get("taints", []):
+        entries[f"taint {taint['key']}:{taint['effect']}"] = taint.get("value", "")
+    return Version(int(metadata["resourceVersion"]), entries)

@@ -1,0 +1,38 @@
+"""The figures of a run."""
+
+from collections import Counter
+
+from tests.chaos.record import Told, key_of
+
+
+def figures(run, record):
+    faults = run.nemesis.done
+    yield f"{run.sent_in_faults:,} commands through {len(faults)} faults in {run.seconds_of_faults:.0f} s"
+    yield f"faults: {_tally(fault.name for fault in faults)}"
+    yield f"commands, with those during takeovers: {_tally(command.way for command in record.commands)}"
+    yield f"answers: {_tally(answer.told for command in record.commands for answer in command.answers)}"
+    yield f"journal: {_tally(row.state for row in record.journal)}"
+    yield f"removals reported synced: {sum(command.seen_at is not None for command in record.commands):,}"
+    yield f"Node versions: {sum(map(len, record.versions.values())):,}"
+    yield "casts that the broker took: {:,}, of which {} were lost and {} overtaken".format(*_casts(record))
+    yield f"settled {run.seconds_to_settle:.1f} s after the last client; then {record.idle_writes} writes"
+    for way, times in run.takeovers.items():
+        if times:
+            yield f"standby serving, active one {way}: {', '.join(f'{each:.1f}' for each in times)} s"
+
+
+def _casts(record):
+    """Neither is a broken promise: a cast that is taken and not yet stored shares its conductor's fate."""
+    positions = {key_of(row.request_id): number for number, row in reversed(list(enumerate(record.journal)))}
+    casts = [each for each in record.commands if any(answer.told is Told.CAST for answer in each.answers)]
+    stored = [cast for cast in casts if cast.key in positions]
+    overtaken, next_of = 0, {}
+    for cast in reversed(stored):
+        position = positions[cast.key]
+        overtaken += position > next_of.get(cast.sender, position)
+        next_of[cast.sender] = min(position, next_of.get(cast.sender, position))
+    return len(casts), len(casts) - len(stored), overtaken
+
+
+def _tally(names):
+    return ", ".join(f"{count:,} {name}" for name, count in Counter(names).most_common())

@@ -1,0 +1,179 @@
+"""One run: load, takeovers, faults, calm, and then the gathering of evidence."""
+
+import contextlib
+import json
+import logging
+import re
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC
+from random import Random
+
+from conductor.rpc.client import connect
+from tests.chaos import takeover
+from tests.chaos.clients import HttpClient, RpcClient
+from tests.chaos.faults import Nemesis
+from tests.chaos.record import Event, JournalRow, Record
+from tests.chaos.stage import PROBE
+from tests.chaos.witness import Witness, meddle
+from tests.testbed import wait_for
+from tests.testbed.deployment_client import ApiClient
+
+LOG = logging.getLogger(__name__)
+
+_HTTP_CLIENTS, _RPC_CLIENTS, _FAULTS_AT_ONCE = 10, 6, 3
+_TIME_TO_SETTLE = 150
+
+
+class Crew(contextlib.AbstractContextManager):
+    """Threads that run until the block ends. Each is given a function that says when that is."""
+
+    def __init__(self):
+        self._threads, self._jobs, self._enough = ThreadPoolExecutor(64), [], threading.Event()
+
+    def start(self, job, *arguments):
+        self._jobs.append(self._threads.submit(job, *arguments, self._enough.is_set))
+
+    def check(self):
+        for job in self._jobs:
+            if job.done():
+                job.result()
+
+    def __exit__(self, *exception):
+        self._enough.set()
+        self._threads.shutdown()
+        self.check()
+
+
+class Run:
+    def __init__(self, stage, seed):
+        self._stage, self._seed = stage, seed
+        self.nemesis = Nemesis(stage, self._random("faults"))
+        self.takeovers = {way: [] for way in takeover.WAYS}
+
+    def perform(self, commands, faults, takeovers):
+        stage, witness = self._stage, Witness(self._stage.cluster)
+        with Crew() as watching, connect(stage.transport_url, timeout=5) as conductor:
+            watching.start(witness.run)
+            self._clients = self._hire(conductor)
+            with Crew() as load:
+                load.start(meddle, stage.cluster, stage.hosts, self._random("outsider"))
+                for client in self._clients:
+                    load.start(client.run)
+                for way in takeover.WAYS * takeovers:
+                    self.takeovers[way].append(takeover.measure(stage, way))
+                    LOG.info("active conductor %s: served again in %.1f s", way, self.takeovers[way][-1])
+                self._torment(load, self._sent() + commands, faults)
+            start = time.monotonic()
+            unsettled = self._settle()
+            self.seconds_to_settle = time.monotonic() - start
+            idle_writes = 0 if unsettled else self._idle_writes()
+        versions = witness.versions()
+        del versions[PROBE]
+        return Record(
+            commands=[command for client in self._clients for command in client.commands],
+            journal=self._journal(),
+            history=self._history(),
+            inventory=self._inventory(),
+            versions=versions,
+            unsettled=unsettled,
+            idle_writes=idle_writes,
+            crashes=list(self._crashes()),
+        )
+
+    def _random(self, purpose):
+        return Random(f"{self._seed} {purpose}")
+
+    def _hire(self, conductor):
+        stage = self._stage
+        apis = [ApiClient(url, stage.system.token) for url in stage.api_urls]
+        kinds = [("http", HttpClient, apis)] * _HTTP_CLIENTS + [("rpc", RpcClient, conductor)] * _RPC_CLIENTS
+        return [
+            kind(f"{name}{number}", stage, self._random(number), way)
+            for number, (name, kind, way) in enumerate(kinds)
+        ]
+
+    def _sent(self):
+        return sum(len(client.commands) for client in self._clients)
+
+    def _torment(self, load, commands, faults):
+        start, before = time.monotonic(), self._sent()
+        with Crew() as tormentors:
+            for _ in range(_FAULTS_AT_ONCE if faults else 0):
+                tormentors.start(self.nemesis.run)
+            while self._sent() < commands or len(self.nemesis.done) < faults:
+                load.check()
+                tormentors.check()
+                time.sleep(0.1)
+        self.seconds_of_faults, self.sent_in_faults = time.monotonic() - start, self._sent() - before
+
+    def _settle(self):
+        with contextlib.suppress(TimeoutError):
+            wait_for(lambda: not self._unsettled(), _TIME_TO_SETTLE)
+        return self._unsettled()
+
+    def _unsettled(self):
+        stage = self._stage
+        queries = {
+            "command {} is pending": "SELECT id FROM journal WHERE state = 'pending'",
+            "host {} is {}: {}": "SELECT hostname, sync, reason FROM hosts WHERE sync <> 'synced'",
+            "the removal of {} is unfinished": "SELECT key FROM entries WHERE value IS NULL",
+        }
+        return [
+            *(text.format(*row) for text, query in queries.items() for row in stage.query(query)),
+            *(f"{api.name} is not healthy" for api in stage.system.apis if not api.http.is_healthy()),
+            *stage.unserved_topics(),
+        ]
+
+    def _idle_writes(self):
+        def number(query):
+            return self._stage.query(query)[0][0]
+
+        while True:
+            commands, writes = number("SELECT count(*) FROM journal"), self._stage.node_writes()
+            audits = (
+                f"SELECT count(*) >= 2 FROM audits WHERE id > {number('SELECT audits_started FROM header')}"
+            )
+            wait_for(lambda query=audits: number(query), _TIME_TO_SETTLE, "no audits ran")
+            # A message that was held up somewhere may still have come in, and is a reason to write.
+            if number("SELECT count(*) FROM journal") == commands:
+                return self._stage.node_writes() - writes
+            self._settle()
+
+    def _journal(self):
+        rows = self._stage.query(
+            "SELECT id, request_id, state, outcome::text, deadline FROM journal "
+            f"WHERE command <> 'adopt_hosts' AND arguments::json->>'host' <> '{PROBE}' ORDER BY position"
+        )
+        return [
+            JournalRow(id, request_id, state, outcome and json.loads(outcome)["revision"], _utc(deadline))
+            for id, request_id, state, outcome, deadline in rows
+        ]
+
+    def _history(self):
+        rows = self._stage.query(
+            "SELECT request_id, revision, at, host, kind || ' ' || key, new FROM history "
+            f"WHERE action IN ('assign', 'remove') AND host <> '{PROBE}' ORDER BY id"
+        )
+        return [Event(request_id, revision, _utc(at), *rest) for request_id, revision, at, *rest in rows]
+
+    def _inventory(self):
+        hosts = {host: {} for host in self._stage.hosts}
+        for host, slot, value in self._stage.query(
+            "SELECT node_name, kind || ' ' || concat_ws(':', key, nullif(effect, '')), value FROM entries "
+            f"JOIN hosts ON hosts.id = host_id WHERE value IS NOT NULL AND node_name <> '{PROBE}'"
+        ):
+            hosts[host][slot] = value
+        return hosts
+
+    def _crashes(self):
+        for member in self._stage.system.members:
+            if not member.running:
+                yield f"{member.name} exited with {member.returncode}"
+            for line in re.findall(r".*Traceback.*", member.log()):
+                yield f"{member.name}: {line[:150]} ... {line[-200:]}"
+
+
+def _utc(moment):
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

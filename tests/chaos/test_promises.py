@@ -1,0 +1,153 @@
+"""Each check can fail: a small true record passes, and every way of doctoring it is caught."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.chaos import promises
+from tests.chaos.record import (
+    OURS,
+    OUTSIDERS,
+    STAMP,
+    Answer,
+    Command,
+    Event,
+    JournalRow,
+    Record,
+    Told,
+    Version,
+)
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+DEADLINE = NOW + timedelta(seconds=10)
+A, B, RACK = f"label {OURS}a", f"label {OURS}b", "label other.example/rack"
+
+
+def version(number, revision, entries, turn="1"):
+    foreign = {RACK: "r1"} | dict.fromkeys(OUTSIDERS, turn)
+    return Version(number, foreign | {STAMP: f"inventory:incarnation:{revision}"} | entries)
+
+
+def command(key, slot, value, *answers, **fields):
+    return Command(key, "client", "http", "w1", slot, value, answers=list(answers), **fields)
+
+
+@pytest.fixture
+def record():
+    """One label comes and goes, and another stays. One command is refused, and one withdrawn."""
+    return Record(
+        commands=[
+            command("set", A, "set", Answer("set.0", Told.UNKNOWN), Answer("set.1", Told.APPLIED, "c1", 1)),
+            command("refused", A, "refused", Answer("refused.0", Told.REJECTED), overwrite=False),
+            command("unset", A, None, Answer("unset.0", Told.SYNCED, "c3", 2), seen_at=12),
+            command("late", A, "late", Answer("late.0", Told.NOT_RUN)),
+            command("stays", B, "stays", Answer("stays.0", Told.STORED, "c5")),
+        ],
+        journal=[
+            JournalRow("c1", "set.0", "applied", 1, DEADLINE),
+            JournalRow("c2", "refused.0", "rejected", None, DEADLINE),
+            JournalRow("c3", "unset.0", "applied", 2, DEADLINE),
+            JournalRow("c4", "late.0", "withdrawn", None, DEADLINE),
+            JournalRow("c5", "stays.0", "applied", 3, DEADLINE),
+        ],
+        history=[
+            Event("set.0", 1, NOW, "w1", A, "set"),
+            Event("unset.0", 2, NOW, "w1", A, None),
+            Event("stays.0", 3, NOW, "w1", B, "stays"),
+        ],
+        inventory={"w1": {B: "stays"}},
+        versions={
+            "w1": [
+                version(10, 0, {}),
+                version(11, 1, {A: "set"}),
+                version(12, 2, {}),
+                version(13, 2, {}, turn="2"),
+                version(14, 3, {B: "stays"}, turn="2"),
+            ]
+        },
+        unsettled=[],
+        idle_writes=0,
+        crashes=[],
+    )
+
+
+def put(name, index, **fields):
+    """Doctor some fields of one item in one of a record's lists."""
+
+    def doctor(record):
+        for field, value in fields.items():
+            setattr(getattr(record, name)[index], field, value)
+
+    return doctor
+
+
+def add(name, item):
+    return lambda record: getattr(record, name).append(item)
+
+
+def drop(name, index):
+    return lambda record: getattr(record, name).pop(index)
+
+
+def on_node(index, entries):
+    return lambda record: record.versions["w1"][index].entries.update(entries)
+
+
+# For each check: words from a finding, and what should bring it about.
+DOCTORED = {
+    promises.synced_removals_stay: {
+        "has set at 12": on_node(2, {A: "set"}),
+        "has set at 13": on_node(3, {A: "set"}),
+    },
+    promises.nodes_never_go_back: {
+        "fell from 2 to 1": on_node(3, {STAMP: "inventory:incarnation:1"}),
+        "which revision 2 does not": on_node(3, {A: "set"}),
+        "which revision 1 does not": on_node(1, {B: "stays"}),
+    },
+    promises.answers_are_true: {
+        "'stored', but the journal has lost it": drop("journal", 4),
+        "'applied' at revision 1, but": put("journal", 0, state="withdrawn"),
+        "'synced' at revision 2, but": put("journal", 2, revision=3),
+        "'rejected' (), but": put("journal", 1, state="applied"),
+        "but it ran": put("journal", 3, state="applied"),
+        "500": put("commands", 3, answers=[Answer("late.0", Told.NONSENSE, detail="500")]),
+    },
+    promises.commands_run_once: {
+        "decided 2 times": add("journal", JournalRow("c6", "set.1", "applied", 4, DEADLINE)),
+        "with 2 effects": add("history", Event("set.1", 4, NOW, "w1", A, "set")),
+        "late was not applied, yet": add("history", Event("late.0", 4, NOW, "w1", A, "late")),
+        "stays asked for": put("history", 2, value="other"),
+        "after its deadline": put("history", 2, at=DEADLINE + timedelta(seconds=1)),
+        "stays was applied, and had no effect": drop("history", 2),
+        "unset was applied, and had no effect": drop("history", 1),
+        "nobody sent set": drop("commands", 0),
+    },
+    promises.inventory_follows_history: {
+        "revisions repeat": put("history", 2, revision=2),
+        "in the inventory": lambda record: record.inventory["w1"].update({A: "set"}),
+    },
+    promises.foreign_entries_are_untouched: {
+        "r2": on_node(4, {RACK: "r2"}),
+        RACK: lambda record: record.versions["w1"][4].entries.pop(RACK),
+        OUTSIDERS[2]: on_node(4, {OUTSIDERS[2]: "1"}),
+        "at 14": on_node(4, dict.fromkeys(OUTSIDERS, "1")),
+    },
+    promises.everything_settles: {
+        "is pending": add("unsettled", "command c6 is pending"),
+        "w1 ended with {}": lambda record: record.versions["w1"].pop(),
+        "1 writes": lambda record: setattr(record, "idle_writes", 1),
+    },
+    promises.nothing_crashes: {"exited": add("crashes", "api-0 exited with 1")},
+}
+
+
+def test_a_true_record_breaks_no_promise(record):
+    assert promises.broken(record) == {}
+
+
+@pytest.mark.parametrize(
+    ("promise", "words"), [(promise, words) for promise in promises.PROMISES for words in DOCTORED[promise]]
+)
+def test_a_doctored_record_is_caught(record, promise, words):
+    DOCTORED[promise][words](record)
+    assert words in "\n".join(promises.broken(record)[promise.__name__])
