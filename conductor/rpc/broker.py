@@ -46,6 +46,8 @@ def configured(conf: cfg.ConfigOpts, url: str | None = None) -> oslo_messaging.T
         # The driver logs every attempt of every connection. We report an outage once, with its cause.
         logging.getLogger("oslo.messaging._drivers.impl_rabbit").setLevel(logging.CRITICAL)
         logging.getLogger("oslo_messaging._drivers.impl_rabbit").setLevel(logging.CRITICAL)
+        # It warns of each message that arrives as a consumer closes, though the broker deals those out again.
+        logging.getLogger("amqp").setLevel(logging.ERROR)
     return transport(conf, url)
 
 

@@ -6,7 +6,7 @@ from typing import IO
 import sqlalchemy as sa
 
 from conductor.model.errors import Unavailable
-from conductor.store.database import Database
+from conductor.store.database import Database, end_silent_sessions
 from conductor.store.tables import lease
 
 
@@ -36,14 +36,19 @@ class Lease:
             return False
         ours = (lease.c.holder == self._holder) & (lease.c.epoch == self._epoch)
         free = sa.true() if database.file else (lease.c.expires <= database.seconds()) | ours
+        # Waiting for the row could mean waiting for a holder that has frozen with it locked.
+        unlocked = sa.select(lease.c.epoch).where(free).with_for_update(skip_locked=True).correlate(None)
         take = (
             lease.update()
-            .where(free)
+            .where(lease.c.epoch == unlocked.scalar_subquery())
             .values(epoch=lease.c.epoch + 1, holder=self._holder, expires=self._expiry())
         )
         with database.writing() as connection:
-            self._epoch = connection.scalar(take.returning(lease.c.epoch))
-        return self._epoch is not None
+            if (epoch := connection.scalar(take.returning(lease.c.epoch))) is None:
+                end_silent_sessions(connection)
+                return False
+            self._epoch = epoch
+        return True
 
     def hold(self, connection: sa.Connection) -> None:
         """Prove that the lease is still ours, renew it, and keep it until this transaction ends."""

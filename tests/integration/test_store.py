@@ -20,7 +20,7 @@ from conductor.model.history import Caller, Event
 from conductor.model.hosts import Drain, Host, Join
 from conductor.model.outcomes import CommandState
 from conductor.store import history, inventory, journal, lease, schema, tables
-from conductor.store.database import Database
+from conductor.store.database import Database, allow_idle
 from conductor.store.desk import Desk, Envelope
 from conductor.store.journal import Decision
 from conductor.store.lease import Deposed, Lease
@@ -169,20 +169,58 @@ def test_a_holder_that_went_silent_can_neither_write_nor_release_its_successors_
     assert not old.acquire()
 
 
+def after_a_statement(connection):
+    connection.execute(tables.header.update().values(revision=7))
+
+
+def after_a_batch(connection):
+    connection.execute(tables.header.update(), [{"revision": 6}, {"revision": 7}])
+
+
+def before_reading_a_long_reply(connection):
+    connection.connection.driver_connection.pgconn.send_query(b"SELECT repeat('x', 50000000)")
+
+
 @only_postgresql
-def test_a_holder_that_freezes_in_a_transaction_loses_it_and_the_lease(database, connect):
+@pytest.mark.parametrize("freezing", [after_a_statement, after_a_batch, before_reading_a_long_reply])
+def test_a_holder_that_freezes_in_a_transaction_loses_it_and_the_lease(database, connect, freezing):
     frozen = connect(idle_timeout=1)
     old, new = Lease(frozen, "old", 0.2), Lease(database, "new", 60)
     assert old.acquire()
 
     with pytest.raises(Unavailable), frozen.writing() as connection:
         old.hold(connection)
-        connection.execute(tables.header.update().values(revision=7))
+        freezing(connection)
         wait_for(new.acquire)
         old.hold(connection)
 
     with database.reading() as connection:
         assert (inventory.load_header(connection).revision, lease.holder(database, connection)) == (0, "new")
+
+
+@only_postgresql
+def test_a_standby_spares_a_holder_that_asked_for_time_and_sessions_that_are_not_ours(database, connect):
+    busy, frozen = connect(idle_timeout=0.5), connect(idle_timeout=0.5)
+    old, new = Lease(busy, "old", 0.2), Lease(database, "new", 60)
+    assert old.acquire()
+    stranger = sa.create_engine(database.url, poolclass=sa.NullPool)
+
+    with busy.writing() as working, stranger.begin() as foreign, frozen.engine.connect() as last:
+        allow_idle(working, 60)
+        old.hold(working)
+        foreign.exec_driver_sql("SELECT pg_current_xact_id()")
+        pid = last.scalar(sa.select(sa.func.pg_backend_pid()))
+        after_a_batch(last)
+
+        def the_last_to_fall_silent_is_gone():
+            assert not new.acquire()
+            with database.reading() as connection:
+                return not connection.scalar(sa.text(f"SELECT pid FROM pg_stat_activity WHERE pid = {pid}"))
+
+        wait_for(the_last_to_fall_silent_is_gone)
+        last.invalidate()
+        old.hold(working)
+        assert foreign.scalar(sa.select(1)) == 1
 
 
 # The journal
