@@ -1,6 +1,8 @@
 """Who may do what. There is one rule for each operation in the route tables."""
 
+import functools
 import threading
+import time
 
 from oslo_config import cfg
 from oslo_policy import policy
@@ -37,16 +39,19 @@ class Policy:
         self._enforcer.register_defaults(list_rules())
         # The enforcer reloads a changed file in place, and is not made for threads.
         self._turn = threading.Lock()
+        self._allows = functools.lru_cache(maxsize=1_024)(self._ask)
         try:
             self._enforcer.load_rules()
         except (ValueError, OSError, AttributeError) as error:
             raise Invalid(f"the policy file cannot be used: {one_line(str(error))}") from None
 
     def authorize(self, identity: Identity, rule: str) -> None:
-        with self._turn:
-            allowed = self._enforcer.authorize(
-                rule, {}, {"user_name": identity.name, "roles": identity.roles}
-            )
-        if not allowed:
+        if not self._allows(identity, rule, int(time.monotonic())):
             roles = ", ".join(identity.roles) or "no role"
             raise Forbidden(f"the policy does not let {quoted(identity.name)} ({roles}) do {rule}")
+
+    def _ask(self, identity: Identity, rule: str, _second: int) -> bool:
+        """The enforcer looks for a changed file every time, so its answer is kept for that second."""
+        credentials = {"user_name": identity.name, "roles": identity.roles}
+        with self._turn:
+            return bool(self._enforcer.authorize(rule, {}, credentials))

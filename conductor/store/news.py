@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
@@ -27,22 +28,26 @@ class News:
         self.edition = 0
         self.live = False  # whether anyone is ringing
         self._latest: dict[str, int] = {}
-        self._changed = threading.Condition()
+        self._bells: WeakValueDictionary[str | None, threading.Event] = WeakValueDictionary()
+        self._lock = threading.Lock()
 
     def ring(self, topics: Sequence[str] = ()) -> None:
-        with self._changed:
+        with self._lock:
             self.edition += 1
             if len(self._latest) > _TOPICS_REMEMBERED:
                 self._latest.clear()
             self._latest.update(dict.fromkeys(topics, self.edition))
-            self._changed.notify_all()
+            for topic in (None, *topics):
+                if bell := self._bells.pop(topic, None):
+                    bell.set()
 
     def wait(self, seen: int, timeout: float, topic: str | None = None) -> None:
         """Until an edition after `seen`, or one that mentions `topic`."""
-        with self._changed:
-            self._changed.wait_for(
-                lambda: (self._latest.get(topic, 0) if topic else self.edition) > seen, timeout
-            )
+        with self._lock:
+            if (self._latest.get(topic, 0) if topic else self.edition) > seen:
+                return
+            bell = self._bells.setdefault(topic, threading.Event())
+        bell.wait(timeout)
 
 
 def announce(connection: sa.Connection, topics: Sequence[str]) -> None:
