@@ -34,8 +34,14 @@ class _PodSpec(Wire):
     volumes: list[_Volume] | None = None
 
 
+class _Condition(Wire):
+    type: str = ""
+    status: str = ""
+
+
 class _PodStatus(Wire):
     phase: str = ""
+    conditions: list[_Condition] | None = None
 
 
 class _Expression(Wire):
@@ -51,10 +57,13 @@ class _Selector(Wire):
 
 class _BudgetSpec(Wire):
     selector: _Selector | None = None
+    unhealthy_pod_eviction_policy: str | None = None
 
 
 class _BudgetStatus(Wire):
     disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
 
 
 def list_pods(transport: Transport, request: ListPods) -> list[Pod]:
@@ -90,7 +99,7 @@ def _path(pod: Pod) -> str:
 def _pod(pod: _Pod) -> Pod:
     """One whose spec or status cannot be read counts as running, and is evicted like any other."""
     metadata = pod.metadata
-    phase = wire.decode_or_empty(pod.status, _PodStatus).phase
+    status = wire.decode_or_empty(pod.status, _PodStatus)
     volumes = wire.decode_or_empty(pod.spec, _PodSpec).volumes or ()
     return Pod(
         metadata.namespace,
@@ -99,8 +108,9 @@ def _pod(pod: _Pod) -> Pod:
         labels=metadata.labels or {},
         controller=next((owner.kind for owner in metadata.owner_references or () if owner.controller), None),
         mirror=_MIRROR in (metadata.annotations or ()),
-        finished=phase in _FINISHED,
-        running=phase not in ("Pending", *_FINISHED),
+        finished=status.phase in _FINISHED,
+        running=status.phase not in ("Pending", *_FINISHED),
+        ready=any((each.type, each.status) == ("Ready", "True") for each in status.conditions or ()),
         local_storage=any(volume.empty_dir is not None for volume in volumes),
         finalizers=metadata.finalizers or (),
         due_gone_at=metadata.deletion_timestamp,
@@ -109,8 +119,8 @@ def _pod(pod: _Pod) -> Pod:
 
 def _budget(budget: wire.Object) -> Budget | None:
     """As in Kubernetes, an empty selector covers every pod, and a missing or invalid one covers none."""
-    selector = wire.decode_or_empty(budget.spec, _BudgetSpec).selector
-    if selector is None:
+    spec = wire.decode_or_empty(budget.spec, _BudgetSpec)
+    if (selector := spec.selector) is None:
         return None
     expressions = selector.match_expressions or ()
     if any(each.operator not in _OPERATORS for each in expressions):
@@ -119,5 +129,12 @@ def _budget(budget: wire.Object) -> Budget | None:
         *(Requirement(key, "=", (value,)) for key, value in (selector.match_labels or {}).items()),
         *(Requirement(each.key, _OPERATORS[each.operator], each.values or ()) for each in expressions),
     )
-    allowed = wire.decode_or_empty(budget.status, _BudgetStatus).disruptions_allowed
-    return Budget(budget.metadata.namespace, budget.metadata.name, Selector(requirements), allowed)
+    status = wire.decode_or_empty(budget.status, _BudgetStatus)
+    healthy = status.current_healthy >= status.desired_healthy > 0
+    return Budget(
+        budget.metadata.namespace,
+        budget.metadata.name,
+        Selector(requirements),
+        status.disruptions_allowed,
+        guards_unready=not healthy and spec.unhealthy_pod_eviction_policy != "AlwaysAllow",
+    )

@@ -23,6 +23,7 @@ class Pod(Struct, frozen=True):
     mirror: bool = False
     finished: bool = False
     running: bool = True  # a budget does not protect a pod that has not started
+    ready: bool = True
     local_storage: bool = False
     finalizers: tuple[str, ...] = ()
     due_gone_at: datetime | None = None  # set once it is terminating
@@ -36,6 +37,7 @@ class Budget(Struct, frozen=True):
     name: str
     selector: Selector
     allowed: int
+    guards_unready: bool = True  # if not, a pod that is not Ready may go, and uses up nothing
 
 
 class ListPods(Request[list[Pod]], frozen=True):
@@ -107,6 +109,8 @@ def preview(result: DrainPlan, budgets: list[Budget], force: bool) -> list[str]:
     left = {(budget.namespace, budget.name): budget.allowed for budget in budgets}
     for pod in result.evict:
         guards = budgets_of(pod, budgets) if pod.running else []
+        if len(guards) == 1 and not (pod.ready or guards[0].guards_unready):
+            guards = []
         if len(guards) > 1 or any(left[pod.namespace, guard.name] < 1 for guard in guards):
             lines.append(f"would {'delete' if force else 'block'}: {held_by(pod, guards)}")
             continue

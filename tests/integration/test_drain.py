@@ -44,6 +44,29 @@ def test_a_dry_run_lists_what_would_go_and_what_would_block_and_writes_nothing(f
     assert fleet.host(crowded)["state"] == "unlocked" and not fleet.proxy.writes()
 
 
+@pytest.mark.parametrize(
+    ("policy", "ready_elsewhere", "goes"),
+    [(None, False, False), (None, True, True), ("AlwaysAllow", False, True)],
+)
+def test_a_dry_run_foresees_what_a_budget_does_with_a_pod_that_is_not_ready(
+    fleet, policy, ready_elsewhere, goes
+):
+    name = fleet.worker()
+    pod = fleet.pod(name, "db", ready=False)
+    fleet.pod(fleet.worker(), "db", ready=ready_elsewhere, labels={"app": pod})
+    fleet.cluster.add_budget(pod, {"app": pod}, spec={"unhealthyPodEvictionPolicy": policy})
+
+    (foreseen,) = fleet.http.post(f"hosts/{name}/lock", dry_run="true")["outcome"]["notes"]
+    fleet.lock(name)
+
+    if goes:
+        assert foreseen == f"would evict pod default/{pod}"
+        fleet.reaches(name, "locked")
+    else:
+        assert foreseen.startswith("would block")
+        fleet.waits_for(name, "is held by")
+
+
 def test_each_blocker_is_named_and_force_deletes_them_all(fleet, crowded):
     name = crowded
     held = fleet.pod(name, "held", finalizers=["example.com/backup"])

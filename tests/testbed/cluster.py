@@ -98,11 +98,13 @@ class Cluster(KubeClient):
         """Remove a Pod, as its kubelet does once the containers have stopped."""
         self.delete(f"{_pods(namespace)}/{name}", gracePeriodSeconds=0)
 
-    def add_budget(self, name, labels, *, min_available=1, max_unavailable=None, namespace="default"):
+    def add_budget(
+        self, name, labels, *, min_available=1, max_unavailable=None, namespace="default", spec=None
+    ):
         """A budget for the Pods with these labels. Returns once its controller has counted them."""
         self._ensure_namespace(namespace)
         budgets = f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets"
-        self.create(budgets, workloads.budget_manifest(name, labels, min_available, max_unavailable))
+        self.create(budgets, workloads.budget_manifest(name, labels, min_available, max_unavailable, spec))
 
         def counted():
             budget = self.get(f"{budgets}/{name}")

@@ -45,8 +45,8 @@ def owner_manifest(kind, name, replicas):
     return {"apiVersion": OWNERS[kind][0], "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
-def budget_manifest(name, labels, min_available, max_unavailable):
+def budget_manifest(name, labels, min_available, max_unavailable, spec=None):
     limit = (
         {"minAvailable": min_available} if max_unavailable is None else {"maxUnavailable": max_unavailable}
     )
-    return {"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}} | limit}
+    return {"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}} | limit | (spec or {})}
