@@ -18,7 +18,7 @@ def allowance(max_unavailable: str, hosts: int) -> int:
 def check_lock(host: Host, hosts: Iterable[Host], max_unavailable: str) -> None:
     if host.node_uid is None or host.state in CORDONED:
         return
-    joined = [each for each in hosts if each.node_uid is not None]
+    joined = [each for each in hosts if each.node_uid is not None and each.state is not State.FORGETTING]
     out = [each for each in joined if each.id == host.id or not _serving(each)]
 
     planes = sum(each.control_plane for each in joined)

@@ -90,6 +90,9 @@ class TestGuard:
         assert "allows 1" in refusal(member(1), [member(2, state=State.LOCKED), *waiting], "10%")
         assert refusal(waiting[0], [member(2, state=State.LOCKED)], "1") is None
 
+    def test_a_host_that_is_being_forgotten_counts_as_gone_already(self):
+        assert refusal(member(1), [member(2, state=State.FORGETTING)], "1") is None
+
     def test_a_lock_that_takes_nothing_more_away_is_allowed(self):
         assert refusal(member(1, node=NodeState.NOT_READY), [member(2)], "1") is None
         assert refusal(member(1, state=State.BLOCKED), [member(2, state=State.LOCKED)], "1") is None
