@@ -71,7 +71,7 @@ class Host(Struct, frozen=True, kw_only=True):
     revision: int = 0  # when that last changed; 0 while there has never been anything to manage
     conflict: str | None = None
     tolerated_stamp: str | None = None  # a stranger's stamp that a take-over has accepted
-    given_up: tuple[tuple[int, int], ...] = ()  # from and to: undelivered revisions that a take-over dropped
+    given_up: tuple[tuple[int, int], ...] = ()  # from and to: revisions that a take-over or a webhook undid
     restored: bool = False  # loaded from a backup, and not yet compared with its Node
 
     # The operation in hand.

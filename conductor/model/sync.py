@@ -153,6 +153,16 @@ def plan_unstamp(node: Node, header: Header) -> PatchNode | None:
     return PatchNode(node, annotations=dict.fromkeys(marks))
 
 
+def survivors(host: Host, node: Node) -> list[Slot]:
+    """The removals that the Node's stamp has reached, but whose values it still carries."""
+    stamped = _stamped_revision(host, node)
+    return [
+        slot
+        for slot in host.removals
+        if host.entries[slot].revision <= stamped and node.value(slot) is not None
+    ]
+
+
 def back_on(host: Host, node: Node) -> bool:
     """The Node became Ready ahead of the out-of-service taint, which would now detach live volumes."""
     on_its_way = host.value(OUT_OF_SERVICE) is not None and node.value(OUT_OF_SERVICE) is None

@@ -70,7 +70,7 @@ def _synced(connection: sa.Connection, goal: HostsSynced) -> Progress:
     present = connection.execute(_PRESENT, _span(wanted))
     given_up = {row.id: row.given_up for row in present}
     if lost := sum(first <= wanted[key] <= last for key in wanted for first, last in given_up.get(key, ())):
-        why = f"a take-over gave this up on {counted(lost, 'host')}, before it had reached the Node"
+        why = f"a take-over or a mutating webhook undid this on {counted(lost, 'host')}; 'history' says which"
         return Progress(done=total - lost, total=total, waiting_for=(why,), stalled=True, failed=True)
     if gone := wanted.keys() - given_up.keys():
         why = f"{counted(len(gone), 'host')} left the inventory"

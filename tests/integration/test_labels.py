@@ -251,12 +251,13 @@ def test_a_label_that_a_webhook_undoes_is_not_reported_synced(site):
     assert [label["synced"] for label in site.http.list("labels")] == [False]
 
 
-def test_a_removal_that_a_webhook_undoes_is_in_the_history(site):
+def test_a_removal_that_a_webhook_undoes_fails_and_is_in_the_history(site):
     site.add_hosts("worker")
     site.http.assign("worker", {"tier": "gold"})
     site.proxy.rewrite_objects("/nodes", lambda node: node["metadata"].update(labels={"tier": "gold"}))
 
-    site.http.remove("worker", "tier")
+    ran = site.deployment.ctl("label", "remove", "worker", "tier", check=False)
 
+    assert (ran.returncode, "mutating webhook undid this" in ran.stderr) == (1, True), ran
     [event] = wait_for(lambda: site.history(key="tier")[2:])
     assert (event["action"], "mutating webhook" in event["note"]) == ("undone", True)

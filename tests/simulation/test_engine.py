@@ -1,5 +1,7 @@
 """Orders of events that the seeds have found, or that the design rests on, each played out by hand."""
 
+import pytest
+
 from conductor.model.commands.entries import AssignLabels, RemoveLabels
 from conductor.model.commands.hosts import AdoptHosts
 from conductor.model.commands.lifecycle import DeleteHost, LockHost
@@ -39,8 +41,28 @@ def test_a_removal_that_a_take_over_gave_up_is_never_reported_synced(rig):
     assert rig.cluster.nodes["w1"].labels == {"a": "b"}
     progress = rig.desk.receipt(removal.id).progress
     assert (progress.finished, progress.failed) == (False, True)
-    assert "a take-over gave this up on 1 host" in progress.waiting_for[0]
+    assert "undid this on 1 host" in progress.waiting_for[0]
     assert rig.desk.receipt(delivered.id).synced
+
+
+@pytest.mark.parametrize("by_webhook", [True, False])
+def test_a_removal_is_synced_only_if_the_patchs_own_reply_lacks_the_label(rig, by_webhook):
+    adopted(rig, "w1")
+    rig.run(AssignLabels(host="w1", labels={"a": "b"}))
+    with rig.holding(PatchNode) as held:
+        removal = rig.run(RemoveLabels(host="w1", keys=("a",)))
+        rig.land(patch := held[0])
+        rig.cluster.edit_node("w1", labels={"a": "b"})
+        if by_webhook:
+            patch.result = rig.cluster.nodes["w1"]
+        rig.settle()  # The watch is ahead of the reply.
+        assert not rig.desk.receipt(removal.id).synced
+        rig.answer(patch)
+
+    progress = rig.desk.receipt(removal.id).progress
+    assert (progress.finished, progress.failed) == (not by_webhook, by_webhook)
+    assert (rig.cluster.nodes["w1"].labels, rig.host("w1").entries) == ({"a": "b"}, {})
+    assert rig.run(AssignLabels(host="w1", labels={"c": "d"})).synced
 
 
 def test_a_repair_ends_quietly_when_its_host_is_deleted_in_the_same_turn(rig, caplog):

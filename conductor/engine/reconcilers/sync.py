@@ -42,6 +42,8 @@ class NodeSync:
             self._newcomers.discard(host_id)
             world.hurried.discard(host_id)
             return
+        if self._awaits_verdict(host):
+            return
         if not world.blind:
             host = self._observe(host)
         patch = None if world.blind else self._plan(host)
@@ -63,6 +65,11 @@ class NodeSync:
             )
         standing, reason = self._standing(host, patch, fought_over)
         world.inventory.put(replace(host, sync=standing, reason=reason))
+
+    def _awaits_verdict(self, host: Host) -> bool:
+        """Only the patch's reply can tell a removal that was undone from a key that was set again later."""
+        node = self._world.node_of(host) if host.id in self._sending else None
+        return node is not None and not self._world.brake and bool(sync.survivors(host, node))
 
     def _observe(self, host: Host) -> Host:
         world = self._world
@@ -158,11 +165,15 @@ class NodeSync:
 
     def _record_survivors(self, host: Host, node: Node) -> None:
         """The stamp has ended these removals, so what is still there is someone else's from now on."""
-        if survivors := [slot for slot in host.removals if node.value(slot) is not None]:
-            with Change(self._world) as change:
-                for slot in survivors:
-                    note = "Kubernetes accepted its removal but kept it; look for a mutating webhook"
-                    change.log("undone", host, slot, new=node.value(slot), note=note)
+        survivors, now = sync.survivors(host, node), self._world.inventory.hosts.get(host.id)
+        if not survivors or now is None:
+            return
+        with Change(self._world) as change:
+            for slot in survivors:
+                note = "Kubernetes accepted its removal but kept it; look for a mutating webhook"
+                change.log("undone", host, slot, new=node.value(slot), note=note)
+            revisions = sorted({host.entries[slot].revision for slot in survivors})
+            change.put(now, given_up=(*now.given_up, *((each, each) for each in revisions)))
 
     def _record_repairs(self, host: Host, patch: PatchNode) -> None:
         now = self._world.loop.time()
