@@ -39,5 +39,5 @@ class Event(Struct, frozen=True, kw_only=True, gc=False):
             subject += f" = {quoted(self.new)}"
         elif self.old is not None:
             subject += f" (was {quoted(self.old)})"
-        line = f"{subject}; {self.note}" if self.note else subject
+        line = (": " if subject == self.action else "; ").join(filter(None, (subject, self.note)))
         return f"{self.host}: {line}" if self.host else line

@@ -27,10 +27,12 @@ _ENDS: dict[tuple[str, str | None], Trigger] = {
 
 
 def event_type(event: Event) -> str:
-    """Such as label.assign, host.add, host.lock.start, host.lock.end or inventory.pause."""
+    """Such as label.assign, host.add, host.lock.start, host.lock.end, cloud.ready or inventory.pause."""
     action = event.action.lower().replace(" ", "_").replace("-", "_")
     if event.kind:
         return f"{event.kind}.{action}"
+    if action.startswith("cloud_"):
+        return action.replace("_", ".", 1)
     if event.host is None:
         return f"inventory.{action}"
     if operation := _ENDS.get((event.action, event.old)):

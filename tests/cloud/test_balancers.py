@@ -26,8 +26,8 @@ def test_create_makes_every_part_and_reports_the_address(serving_rig, site):
     assert site.groups_of(balancer.port_id) == {vip_group.id}
     assert member_group.rules == {Rule("10.9.0.0/24", 6443)}
     assert sum(member_group.id in port.groups for port in site.project.all("port")) == 2
-    assert "cloud; load-balancer api: create load-balancer lab-api" in serving_rig.history()
-    assert serving_rig.history()[-1] == "cloud; load-balancer api is ready"
+    assert "cloud: load-balancer api: create load-balancer lab-api" in serving_rig.history()
+    assert serving_rig.history()[-1] == "cloud ready: load-balancer api"
 
 
 def test_an_audit_with_nothing_to_repair_writes_nothing(serving_rig):

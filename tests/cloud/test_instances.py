@@ -56,7 +56,7 @@ def test_deleting_a_host_drains_it_then_deletes_the_instance_and_only_then_the_n
         assert has_node(cluster)
     rig.finish(deletion)
     assert (servers(site), has_node(cluster)) == (["w-10"], False)
-    assert f"w-1: cloud; delete instance {server}" in rig.history()
+    assert f"w-1: cloud: delete instance {server}" in rig.history()
 
 
 def test_an_instance_that_is_not_found_is_success_only_in_its_own_project(rig, site, cluster, server):

@@ -68,7 +68,7 @@ class CloudRows:
         if state is row.state and not row.blocked:
             return
         with Change(self._world) as change:
-            change.log("cloud", note=f"{row} is {state}")
+            change.log(f"cloud {'swept' if isinstance(row.spec, SweepSpec) else state}", note=str(row))
             for host in self._world.inventory.hosts.values() if isinstance(row.spec, InstanceSpec) else ():
                 if host.instance and row.spec == InstanceSpec(host.instance.id):
                     change.log("unbind", host, old=host.instance.id, note="the instance is gone")
@@ -146,5 +146,5 @@ class _RowPursuit(ConductedPursuit[Any]):
             return
         if standing.blocked and not self.row.blocked:
             with Change(self.world) as change:
-                change.log("cloud", note=f"{self.row} is blocked: {standing.blocked[0]}")
+                change.log("cloud blocked", note=f"{self.row}: {standing.blocked[0]}")
         self._ledger.update(self._row_id, waiting_for=standing.waiting_for, blocked=standing.blocked)

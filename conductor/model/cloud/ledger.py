@@ -95,6 +95,8 @@ class Row(Struct, frozen=True, kw_only=True):
     blocked: tuple[str, ...] = ()
 
     def __str__(self) -> str:
+        if isinstance(self.spec, SweepSpec):
+            return f"clean-up of {self.system}"
         return f"{self.kind} {self.name}"
 
     @property

@@ -21,6 +21,7 @@ EVENT = Event(id=7, at=datetime(2030, 1, 2, tzinfo=UTC), revision=3, actor="admi
         ({"action": "Node gone"}, "host.node_gone"),
         ({"action": "join-config"}, "host.join_config"),
         ({"action": "pause", "host": None}, "inventory.pause"),
+        ({"action": "cloud ready", "host": None}, "cloud.ready"),
         ({"action": "delete", "old": "locked"}, "host.delete.start"),
         ({"action": "finished", "old": "forgetting"}, "host.forget.end"),
         ({"action": "update", "old": "draining", "new": "locked"}, "host.update"),
