@@ -83,6 +83,10 @@ class Request(Struct, frozen=True):
         deadline = self.envelope.deadline
         return min(seconds, (deadline - datetime.now(UTC)).total_seconds()) if deadline else seconds
 
+    def check_deadline(self) -> None:
+        if self.within_deadline(1) <= 0:
+            raise Unavailable("the message's deadline passed before a conductor got it; nothing changed")
+
 
 class Endpoint:
     """Stands in for oslo.messaging's dispatcher, so that a malformed message is an Invalid like any other."""
@@ -111,6 +115,7 @@ class Casts(Endpoint):
         if request.method == protocol.WAKE:
             self._wake()
         else:
+            request.check_deadline()
             self._desk.submit(_command(request), request.envelope)
 
 
@@ -146,7 +151,11 @@ class Calls(Endpoint):
         }
 
     def handle(self, request: Request) -> object:
-        return self._questions.get(request.method, self._execute)(request)
+        if request.method not in self._questions:
+            # Even a late one goes to the journal, which alone knows whether a copy of it came in time.
+            return self._execute(request)
+        request.check_deadline()
+        return self._questions[request.method](request)
 
     def _execute(self, request: Request) -> Receipt:
         command = _command(request)
@@ -181,13 +190,12 @@ def _parse(raw: Mapping[str, Any], context: Mapping[str, Any]) -> Request:
     message = decoding.from_fields(dict(raw), _Message)
     _check_version(message.version)
     terms = decoding.from_fields(message.args, Terms)
-    if terms.deadline and terms.deadline <= datetime.now(UTC):
-        raise Unavailable("the message's deadline passed before a conductor got it; nothing changed")
     envelope = Envelope(
         caller=decoding.from_fields(context, _Context).caller(),
         idempotency_key=terms.idempotency_key,
         dry_run=terms.dry_run,
         deadline=terms.deadline,
+        may_be_copy=True,
     )
     own = {name: value for name, value in message.args.items() if name not in Terms.__struct_fields__}
     return Request(message.method, own, envelope, terms.wait)

@@ -30,6 +30,7 @@ class Envelope(Struct, frozen=True, kw_only=True):
     idempotency_key: str | None = None
     dry_run: bool = False
     deadline: datetime | None = None  # can only bring the configured one forward
+    may_be_copy: bool = False  # A broker can deliver one message twice, and to two conductors.
 
     def __post_init__(self) -> None:
         syntax.check_text("the caller's name", self.caller.name)
@@ -99,6 +100,10 @@ class Desk:
                     raise Busy(f"{limit:,} commands are waiting; try again shortly")
         except OutcomeUnknown as error:
             raise _unknown(new.id, str(error)) from error
+        except Unavailable as error:
+            if envelope.may_be_copy:
+                raise OutcomeUnknown(f"{error}; another conductor may have stored the command") from error
+            raise
         if (stored.command, stored.arguments) != (new.command, new.arguments):
             raise Refused(f"idempotency key {quoted(new.idempotency_key or '')} was used for another command")
         self._wake(stored.id)
