@@ -30,7 +30,7 @@ def test_a_copy_that_comes_after_the_deadline_gets_the_first_ones_receipt(servic
 
 @pytest.mark.parametrize("method", ["pause", "get_status"])
 def test_a_call_that_comes_only_after_its_deadline_does_not_run(service, method):
-    with pytest.raises(Unavailable, match="withdrawn|deadline passed"):
+    with pytest.raises(Unavailable, match=r"withdrawn|deadline passed"):
         deliver(service, method, -1)
     assert service.reads.status().pause is None
 
