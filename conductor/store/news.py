@@ -66,9 +66,10 @@ def relay(database: Database, news: News) -> None:
 
 
 def _listen(database: Database, news: News) -> None:
-    with database.reading() as connection:
+    with database.reading() as connection, contextlib.ExitStack() as cleanup:
         driver: Any = connection.connection.driver_connection
         connection.detach()  # A connection that has listened must not go back to the pool.
+        cleanup.callback(connection.invalidate)  # Or SQLAlchemy would try to roll it back once it is lost.
         driver.autocommit = True
         driver.execute(f"LISTEN {_CHANNEL}")
         for notice in driver.notifies():

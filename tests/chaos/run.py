@@ -171,8 +171,8 @@ class Run:
         for member in self._stage.system.members:
             if not member.running:
                 yield f"{member.name} exited with {member.returncode}"
-            for line in re.findall(r".*Traceback.*", member.log()):
-                yield f"{member.name}: {line[:150]} ... {line[-200:]}"
+            for line in re.findall(r"^(.*)\n.*Traceback", member.log(), re.MULTILINE):
+                yield f"{member.name} logged a traceback: {line}"
 
 
 def _utc(moment):
