@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from conductor.model.cloud.ledger import BalancerSpec, ProfileSpec, Row, RowState, SweepSpec
+from conductor.model.cloud.ledger import BalancerSpec, ProfileSpec, Row, RowState
 from conductor.model.cloud.views import LoadBalancerView, ProfileView
 from conductor.model.commands.cloud import check_name
 from conductor.model.errors import NotFound, Refused
@@ -69,7 +69,7 @@ def progress(connection: sa.Connection, goal: RowsInState) -> Progress:
     swept = [
         f"nothing with our mark is left in {row.scope}"
         for row in rows
-        if not behind and row.scope and isinstance(row.spec, SweepSpec) and row.spec.everything
+        if not behind and row.scope and row.tears_down
     ]
     return Progress(
         done=done,

@@ -103,7 +103,7 @@ def test_a_balancer_whose_mark_is_edited_away_is_neither_replaced_nor_deleted(ri
 
 def test_a_name_is_not_reused_with_other_settings_or_while_it_is_deleted(rig, site):
     rig.do(API)
-    with pytest.raises(Refused, match="exists, with other settings"):
+    with pytest.raises(Refused, match=r"exists, with other settings \(port\)"):
         rig.apply(replace(API, port=443))
     with site.switch("octavia.hold"):
         rig.apply(DELETE)

@@ -72,6 +72,8 @@ def test_an_instance_that_is_not_found_is_success_only_in_its_own_project(rig, s
 def test_a_locked_server_blocks_with_the_clouds_words_until_it_is_kept(rig, site, cluster, server):
     site.lock_server(server)
     assert f"Instance {server} is locked" in rig.stall(rig.apply(DELETE))
+    rig.run_for(300)
+    assert sum(line.startswith(f"w-1: cloud blocked: instance {server}") for line in rig.history()) == 1
     rig.do(DeleteHost("w-1", keep_instance=True))
     assert (servers(site), has_node(cluster)) == (["w-10", "w-1"], False)
 

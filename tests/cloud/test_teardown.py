@@ -202,3 +202,9 @@ def test_a_cloud_that_was_configured_by_mistake_stops_blocking_once_it_is_unset(
     rig.conf.clear_override("cloud", "openstack")
     rig.restart()
     assert rig.progress(rig.finish(teardown)).report is None
+
+
+def test_a_teardown_with_no_cloud_to_search_says_so(rig):
+    rig.conf.clear_override("cloud", "openstack")
+    assert "no cloud is configured, so none was searched" in rig.do(TEARDOWN).outcome.summary
+    assert not rig.history()

@@ -53,7 +53,7 @@ class Teardown(Change):
     """
 
     patience = 900
-    examples = ("--dry-run", "--force", "--force --instances --yes")
+    examples = ("--force --dry-run", "--force", "--force --instances --yes")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("--instances", action="store_true", help="also the instances of bound hosts")

@@ -81,7 +81,7 @@ class Delete(Change):
     """
 
     patience = 900
-    examples = ("api --dry-run", "api --force")
+    examples = ("api", "api --force --dry-run", "api --force")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("name", metavar="NAME")

@@ -14,7 +14,7 @@ from conductor.model.words import listed
 
 def bind(change: Change, host: Host, text: str) -> Host:
     """An empty text unbinds."""
-    if host.drain and host.drain.then_delete:
+    if host.doomed:
         raise Refused(f"cannot change the instance of {host.name}: it is being deleted; unlock it first")
     if not text:
         return _bound(change, host, None)
@@ -88,7 +88,7 @@ def check_not_last_member(change: Change, host: Host, forced: bool) -> None:
 
 
 def _being_deleted(host: Host) -> bool:
-    return host.state in LEAVING or bool(host.drain and host.drain.then_delete)
+    return host.state in LEAVING or host.doomed
 
 
 def _owners(change: Change) -> dict[str, Host]:

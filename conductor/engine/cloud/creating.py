@@ -3,18 +3,20 @@
 import functools
 import uuid
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from conductor.engine.change import Change
 from conductor.engine.cloud.members import eligible
 from conductor.engine.cloud.reading import read
 from conductor.model.cloud import aws, members, openstack
-from conductor.model.cloud.ledger import BalancerSpec, ProfileSpec, Row, RowState, Spec, SweepSpec
+from conductor.model.cloud.ledger import BalancerSpec, ProfileSpec, Row, RowState, Spec
 from conductor.model.cloud.marks import Mark, Scope, System, markable
 from conductor.model.commands.cloud import CreateLoadBalancer, CreateProfile
 from conductor.model.errors import Refused
 from conductor.model.outcomes import RowsInState
 from conductor.model.words import listed
+
+_SETTINGS = {"place": "subnet or floating network", "selector": "members"}  # where the names differ
 
 
 def create_load_balancer(change: Change, command: CreateLoadBalancer) -> str:
@@ -49,7 +51,7 @@ def stage(change: Change, row: Row, state: RowState) -> None:
 def _row_for(change: Change, name: str, scope: Scope, spec: Spec, undo: str) -> Row:
     row = new_row(change, name, scope.system, scope, spec)
     for other in change.inventory.ledger.open.values():
-        if isinstance(other.spec, SweepSpec) and other.spec.everything and other.system is row.system:
+        if other.tears_down and other.system is row.system:
             raise Refused(
                 f"cannot create {row}: a teardown is under way; 'cloud list' shows what it waits for"
             )
@@ -58,9 +60,19 @@ def _row_for(change: Change, name: str, scope: Scope, spec: Spec, undo: str) -> 
         if not other.wanted:
             raise Refused(f"cannot create {row}: one of that name is being deleted; wait until it is gone")
         if (other.scope, other.spec) != (scope, spec):
-            raise Refused(f"{row} exists, with other settings; '{undo} {name}' first, or choose another name")
+            raise Refused(
+                f"{row} exists, with other settings ({_difference(other, row)}); "
+                f"'{undo} {name}' first, or choose another name"
+            )
         return other
     return row
+
+
+def _difference(old: Row, new: Row) -> str:
+    if old.scope != new.scope:
+        return f"it is in {old.scope}"
+    before, after = asdict(old.spec), asdict(new.spec)
+    return ", ".join(_SETTINGS.get(name, name) for name in before if before[name] != after[name])
 
 
 def _create(change: Change, row: Row) -> str:

@@ -18,6 +18,7 @@ async def delete_instance(operation: Operation) -> None:
     while (instance := operation.host.instance) and not operation.host.keep_instance:
         await operation.world.read_node(operation.host.node_name)
         if why := instance.contradiction(operation.node):
+            _log_block(operation, instance, why)
             await operation.wait(BLOCKED_STEP, why)
             continue
         operation.report(STEP)
@@ -25,6 +26,11 @@ async def delete_instance(operation: Operation) -> None:
             with Change(operation.world) as change:
                 change.log("unbind", operation.host, old=instance.id, note="the instance is gone")
                 change.put(operation.host, instance=None)
+
+
+def _log_block(operation: Operation, instance: Instance, why: str) -> None:
+    if operation.host.step != BLOCKED_STEP:
+        operation.log("cloud blocked", f"{instance}: {why}")
 
 
 class _Deletion(ConductedPursuit[Machine | None]):
@@ -48,7 +54,11 @@ class _Deletion(ConductedPursuit[Machine | None]):
         return await self.send_for(self._operation.host, request)
 
     def show(self, standing: Standing) -> None:
-        if self.still_wanted():
-            way_out = ["'host delete --keep-instance' leaves it"] if standing.blocked else []
-            step = BLOCKED_STEP if standing.blocked else STEP
-            self._operation.report(step, *standing.blocked, *standing.waiting_for, *way_out)
+        if not self.still_wanted():
+            return
+        if standing.blocked:
+            _log_block(self._operation, self._instance, standing.blocked[0])
+            way_out = "'host delete --keep-instance' leaves it"
+            self._operation.report(BLOCKED_STEP, *standing.blocked, *standing.waiting_for, way_out)
+        else:
+            self._operation.report(STEP, *standing.waiting_for)

@@ -17,7 +17,7 @@ from conductor.model.words import counted
 
 def list_cloud_resources(change: Change, _: ListCloudResources) -> str:
     listing, ledger = CloudListing([], [], []), change.inventory.ledger
-    systems = change.inventory.ledger.systems(change.conf)
+    systems = ledger.systems(change.conf)
     hosting = sorted(
         {host.instance.scope.system for host in change.inventory.hosts.values() if host.instance}
     )

@@ -10,6 +10,7 @@ from conductor.engine.cloud.listing import survey_all
 from conductor.engine.cloud.reading import or_raise, read_each
 from conductor.model.cloud import surveys, teardown
 from conductor.model.cloud.ledger import BalancerSpec, InstanceSpec, ProfileSpec, Row, RowState, SweepSpec
+from conductor.model.cloud.marks import System
 from conductor.model.cloud.resources import Resource, Survey, with_children
 from conductor.model.commands.cloud import DeleteLoadBalancer, DeleteProfile, PurgeCloud, TeardownCloud
 from conductor.model.errors import NotFound, Refused
@@ -33,34 +34,19 @@ def delete_profile(change: Change, command: DeleteProfile) -> str:
 
 def teardown_cloud(change: Change, command: TeardownCloud) -> str:
     ledger = change.inventory.ledger
+    systems = ledger.systems(change.conf)
     found = survey_all(change) if _needs_a_look(change, command.force) else {}
     rows = list(ledger.open.values())
     for row in rows:
         _doom(change, row, found.get(row.system), command.force)
-    for system in ledger.systems(change.conf):
-        sweep = SweepSpec(everything=True, force=command.force)
-        if isinstance(survey := found.get(system), Survey):
-            strays = teardown.swept(sweep, survey, change.header.id, ledger.open)
-            teardown.check_idle(strays, command.force)
-            _will_go(change, surveys.named(strays))
-            change.notes += [
-                f"will stay: {line}" for line in surveys.inventories(survey, but=change.header.id)
-            ]
-        elif survey:
-            change.notes.append(f"{system} cannot be listed now, so more may go than is shown: {survey}")
-        # Where the rows are, whatever the credentials say today.
-        known = next((row.scope for row in rows if row.system is system and row.makes_things), None)
-        earlier = [
-            row for row in rows if row.system is system and row.name == "teardown" and row.kind == "sweep"
-        ]
-        rows = [row for row in rows if row not in earlier]
-        row = earlier[0] if earlier else new_row(change, "teardown", system, known, sweep)
-        rows.append(replace(row, spec=sweep))
+    for system in systems:
+        sweep = _full_sweep(change, system, found.get(system), command.force)
+        rows = [*(row for row in rows if row.id != sweep.id), sweep]
     rows += _instance_rows(change, command.instances, rows)
+    if not rows:
+        return "nothing to tear down: the ledger is empty, and no cloud is configured, so none was searched"
     change.notes.append("will stay: everything without this inventory's mark, and the hosts and their Nodes")
-    if change.events or not all(
-        isinstance(found.get(system), Survey) for system in ledger.systems(change.conf)
-    ):
+    if change.events or not all(isinstance(found.get(system), Survey) for system in systems):
         also = ", and the bound instances" if command.instances else ""
         change.caution = f"this deletes for good everything that this inventory has made in a cloud{also}"
     return _start(change, rows, f"tear down {counted(len(change.events), 'cloud resource')}")
@@ -124,6 +110,25 @@ def _doom(change: Change, row: Row, survey: Survey | Failure | None, force: bool
         if survey is not None and row.makes_things:
             why = survey if isinstance(survey, Failure) else f"the credentials are for {survey.scope}"
             change.notes.append(f"{row} is shown as it was last seen: {why}")
+
+
+def _full_sweep(change: Change, system: System, survey: Survey | Failure | None, force: bool) -> Row:
+    """The row for all in one cloud that has our mark and no open row. A repeated teardown keeps its row."""
+    ledger, inventory = change.inventory.ledger, change.header.id
+    sweep = SweepSpec(everything=True, force=force)
+    if isinstance(survey, Survey):
+        strays = teardown.swept(sweep, survey, inventory, ledger.open)
+        teardown.check_idle(strays, force)
+        _will_go(change, surveys.named(strays))
+        change.notes += [f"will stay: {line}" for line in surveys.inventories(survey, but=inventory)]
+    elif survey:
+        change.notes.append(f"{system} cannot be listed now, so more may go than is shown: {survey}")
+    there = [row for row in ledger.open.values() if row.system is system]
+    if earlier := next((row for row in there if row.tears_down), None):
+        return replace(earlier, spec=sweep)
+    # Where the rows are, whatever the credentials say today.
+    known = next((row.scope for row in there if row.makes_things), None)
+    return new_row(change, "teardown", system, known, sweep)
 
 
 def _instance_rows(change: Change, wanted: bool, rows: list[Row]) -> list[Row]:

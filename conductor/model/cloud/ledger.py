@@ -121,6 +121,10 @@ class Row(Struct, frozen=True, kw_only=True):
         return isinstance(self.spec, BalancerSpec | ProfileSpec)
 
     @property
+    def tears_down(self) -> bool:
+        return isinstance(self.spec, SweepSpec) and self.spec.everything
+
+    @property
     def endpoint(self) -> str | None:
         address = self.floating_address or self.address
         if address is None or not isinstance(self.spec, BalancerSpec):
