@@ -94,7 +94,7 @@ class Program:
         """Help for a command line that names no command."""
         family = [name for name in self.names if not words or name.split()[0] == words[0]]
         if not family:
-            raise BadUsage(f"there is no command {quoted(words[0])}")
+            raise BadUsage(f"there is no command {quoted(words[0])}{self._nearest(words)}")
         if words and not self.options.help:
             raise BadUsage(
                 f"'{words[0]}' takes one of: {', '.join(name.partition(' ')[2] for name in family)}"
@@ -106,8 +106,18 @@ class Program:
         say("commands:", *(f"  {name:{width}}  {summary}" for name, summary in summaries.items()))
         return Exit.DONE if self.options.help else Exit.USAGE
 
+    def _nearest(self, words: list[str]) -> str:
+        """For a typo, or a verb without its noun."""
+        import difflib
+
+        meant = [name for name in self.names if name.split()[-1] == words[0]]
+        meant = meant or difflib.get_close_matches(" ".join(words[:2]), self.names, n=1)
+        return f" (did you mean {' or '.join(map(quoted, meant[:3]))}?)" if meant else ""
+
 
 def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and not error.filename2:
+        return f"{error.filename}: {error.strerror}"
     if isinstance(error, ConductorError | OSError):
         return str(error)
     return f"unexpected {type(error).__name__}: {one_line(str(error))}; --debug shows where"

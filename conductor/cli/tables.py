@@ -15,7 +15,7 @@ from cliff.formatters.value import ValueFormatter
 from cliff.formatters.yaml_format import YAMLFormatter
 
 from conductor.cli.command import BadUsage, Command
-from conductor.cli.terminal import printable
+from conductor.cli.terminal import printable, remark
 from conductor.model.words import quoted
 
 # Not cliff's "shell", which leaves $(...) in a value live.
@@ -56,7 +56,10 @@ class Listing(Command):
         for name in reversed(args.sort_column):
             rows.sort(key=lambda row: _rank(row[name]), reverse=args.sort_descending)
         cells = [[cell(row[name], args.formatter) for name in columns] for row in rows]
-        _FOR_LISTS[args.formatter].emit_list(columns, cells, sys.stdout, args)
+        if cells or args.formatter != "table":
+            _FOR_LISTS[args.formatter].emit_list(columns, cells, sys.stdout, args)
+        else:
+            remark("nothing to list")
 
 
 class Showing(Command):

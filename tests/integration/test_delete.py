@@ -46,6 +46,7 @@ def test_a_deletion_that_waits_for_its_drain_is_shown_and_an_unlock_cancels_it(f
     fleet.guarded_pod(name)
     fleet.delete(name, drain=True)
     assert fleet.waits_for(name, "is held by")["delete_after_drain"]
+    assert "to be deleted once drained" in fleet.ctl("host", "list")
     assert "will still be deleted" in fleet.lock(name)["outcome"]["notes"][0]
     assert "is to be deleted" in fleet.refusal(fleet.join_config, name)
 

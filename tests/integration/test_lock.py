@@ -125,6 +125,15 @@ def test_powered_off_sets_the_out_of_service_taint_until_the_unlock(fleet):
     assert fleet.cluster.taints(name) == [theirs]
 
 
+def test_forgetting_a_powered_off_host_says_that_its_taint_stays(fleet):
+    name = fleet.worker(ready=None)
+    fleet.lock(name, powered_off=True)
+    fleet.reaches(name, "locked")
+
+    assert f"keeps the taint {OUT_OF_SERVICE['key']}" in fleet.ctl("host", "forget", name)
+    assert fleet.cluster.taints(name) == [OUT_OF_SERVICE]
+
+
 def test_the_taint_is_not_put_on_a_node_that_came_back_while_it_was_on_its_way(fleet):
     name = fleet.worker(ready=None)
     fleet.http.post("pause", {"reason": "maintenance"})

@@ -59,6 +59,8 @@ class DropEntries(_EntryChange):
     def fields(self, items: list[str], args: argparse.Namespace) -> dict[str, Any]:
         if any("=" in item for item in items):
             raise BadUsage(f"give each {self.command.kind} as {self.item}, without its value")
+        if any(item.endswith("-") for item in items):
+            raise BadUsage(f"give each {self.command.kind} as {self.item}, without kubectl's '-' at the end")
         return {"keys": tuple(items)}
 
 

@@ -14,7 +14,7 @@ class History(Listing, Remote):
     """Show who changed what and when, newest first. Repairs are there too."""
 
     fields = Event.__struct_fields__
-    brief = ("at", "actor", "host", "action", "key", "old", "new", "note", "request_id")
+    brief = ("at", "actor", "host", "action", "kind", "key", "old", "new", "note", "request_id")
     examples = ("", "worker-1 --key rack", "--limit 0 -f csv > history.csv")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:

@@ -185,4 +185,5 @@ class Forget(Change):
 
 def _why(host: HostView) -> str:
     step = [f"{host.step}: {why}" for why in host.waiting_for[:1]] or [host.step]
-    return "; ".join(filter(None, [host.reason, *step]))
+    doom = "to be deleted once drained" if host.delete_after_drain else ""
+    return "; ".join(filter(None, [doom, host.reason, *step]))

@@ -1,30 +1,26 @@
 """conductorctl host lock, unlock, reinstall and delete."""
 
 import argparse
+from collections.abc import Mapping
 from typing import ClassVar
 
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import Change
 from conductor.cli.ctl.client import Request
 
-_MEANINGS = {
-    "drain": "lock it first",
-    "force": "delete the pods that eviction will not, and do not wait on a dead kubelet",
-    "keep_instance": "leave the cloud instance that it is bound to",
-    "powered_off": "set the out-of-service taint, which detaches its volumes, until the unlock",
-    "unsafe": "skip the guards on the control plane and on how many hosts may be out of service",
-}
+_FORCE = "delete the pods that eviction will not, and do not wait on a dead kubelet"
+_UNSAFE = "skip the guards on the control plane and on how many hosts may be out of service"
 
 
 class _Operation(Change):
     patience = 900
     action: ClassVar[str]
-    switches: ClassVar[tuple[str, ...]] = ()
+    switches: ClassVar[Mapping[str, str]] = {}  # what each means
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         arguments.add_host(parser)
-        for name in self.switches:
-            parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=_MEANINGS[name])
+        for name, meaning in self.switches.items():
+            parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=meaning)
 
     def request(self, args: argparse.Namespace) -> Request:
         return Request("POST", arguments.host_path(args.host, self.action), self.chosen(args))
@@ -40,7 +36,11 @@ class Lock(_Operation):
     """
 
     action = "lock"
-    switches = ("force", "powered_off", "unsafe")
+    switches: ClassVar = {
+        "force": _FORCE,
+        "powered_off": "set the out-of-service taint, which detaches its volumes, until the unlock",
+        "unsafe": _UNSAFE,
+    }
     examples = ("worker-1 --dry-run", "worker-1 --timeout 10m", "worker-1 --force --powered-off")
 
 
@@ -64,14 +64,19 @@ class Reinstall(_Operation):
     """
 
     action = "reinstall"
-    switches = ("unsafe",)
+    switches: ClassVar = {"unsafe": "even a control-plane host, whose etcd member you must remove"}
     examples = ("worker-1",)
 
 
 class Delete(_Operation):
     """Delete a locked host, with its Node and any cloud instance. Its history stays."""
 
-    switches = ("drain", "force", "unsafe", "keep_instance")
+    switches: ClassVar = {
+        "drain": "lock it first",
+        "force": f"with --drain: {_FORCE}",
+        "unsafe": _UNSAFE,
+        "keep_instance": "leave the cloud instance that it is bound to",
+    }
     examples = ("worker-1", "worker-1 --drain --yes")
 
     def request(self, args: argparse.Namespace) -> Request:

@@ -46,7 +46,7 @@ def adopt(change: Change, command: AdoptHosts) -> str:
             f"this takes over {counted(ended, 'Node')}, and drops what they lack from the inventory"
         )
     change.await_sync(hosts)
-    parts = {"that were hosts already": len(hosts) - new, "taken over": ended}
+    parts = {"adopted already": len(hosts) - new, "taken over": ended}
     return f"adopt {counted(len(hosts), 'Node')}" + "".join(
         f", {n:,} {what}" for what, n in parts.items() if n
     )

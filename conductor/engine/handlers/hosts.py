@@ -9,6 +9,7 @@ from conductor.engine.change import Change
 from conductor.engine.cloud import binding
 from conductor.model import join, lifecycle, limits, syntax
 from conductor.model.commands.hosts import AddHost, ForgetHosts, UpdateHost
+from conductor.model.entries import OUT_OF_SERVICE
 from conductor.model.errors import Invalid, Refused
 from conductor.model.hosts import Host, NodeState
 from conductor.model.lifecycle import CORDONED, LEAVING, State, Trigger
@@ -35,6 +36,8 @@ def update(change: Change, command: UpdateHost) -> str:
         new = binding.bind(change, new, command.instance)
     if change.events:
         change.put(new)
+    else:
+        change.notes.append("the inventory has that already")
     return f"update host {new.name}"
 
 
@@ -128,7 +131,8 @@ def _forget(change: Change, host: Host) -> None:
             "has not reached its Node; wait until it is synced"
         )
     if node_is_ours and host.state in CORDONED:
-        change.notes.append(f"the Node of {host.name} stays cordoned")
+        tainted = f", and keeps the {OUT_OF_SERVICE}" if host.value(OUT_OF_SERVICE) else ""
+        change.notes.append(f"the Node of {host.name} stays cordoned{tainted}")
     if host.instance:
         change.notes.append(f"{host.instance} of {host.name} stays")
     host = change.move(join.revoked(host), Trigger.FORGET, drain=None, wiped=False)

@@ -63,7 +63,9 @@ def test_a_command_line_becomes_one_request(api, ctl, line, path, body):
 @pytest.mark.parametrize(
     ("line", "code", "cause"),
     [
-        ("lable assign w1 a=b", 2, "no command 'lable'"),
+        ("lable assign w1 a=b", 2, "no command 'lable' (did you mean 'label assign'?)"),
+        ("lock w1", 2, "did you mean 'host lock'?"),
+        ("xyzzy", 2, "no command 'xyzzy'; see"),
         ("host del w1", 2, "takes one of"),
         ("label assign w1", 2, "at least one KEY=VALUE"),
         ("label assign a=b c=d", 2, "give a HOST"),
@@ -79,6 +81,9 @@ def test_a_command_line_becomes_one_request(api, ctl, line, path, body):
         ("annotation assign w1 a=\udcff", 2, "not valid UTF-8"),
         ("label assign w1 'a b=1'", 1, "key 'a b' is invalid"),
         ("label assign --selector '' a=1", 1, "selector"),
+        ("label remove w1 a-", 2, "without kubectl's '-'"),
+        ("taint remove w1 a:NoSchedule-", 2, "without kubectl's '-'"),
+        ("cloud profile create p --policy /no/such.json", 1, ": /no/such.json: No such file"),
         ("host delete ../pause", 1, "cannot name a host"),
     ],
 )

@@ -61,6 +61,13 @@ def test_a_list_follows_every_page_and_sorts_by_a_hidden_column(api, ctl):
     assert api.requests[1].query["marker"] == "10"
 
 
+@pytest.mark.parametrize(("form", "out", "err"), [("table", "", "nothing to list\n"), ("json", "[]\n", "")])
+def test_an_empty_list_says_so_only_to_a_person(api, ctl, form, out, err):
+    api.replies = [page()]
+    ran = ctl("history", "-f", form)
+    assert (ran.code, ran.out, ran.err) == (0, out, err)
+
+
 def test_a_history_that_is_cut_short_says_so(api, ctl):
     api.replies = [page(event(key="a"), event(key="b"))]
     ran = ctl("history", "--limit", "1", "-f", "value", "-c", "key")
