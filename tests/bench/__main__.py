@@ -22,6 +22,7 @@ _ROWS = {
         drain.drain,
         drain.blocked_drain,
         load.throughput,
+        load.backlog,
         load.memory,
         load.idle,
     )

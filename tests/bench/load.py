@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import psycopg
 
@@ -32,6 +33,24 @@ def throughput(subject):
     yield Line("the same while paused", alone, floor, bare)
 
 
+def backlog(subject):
+    """The conductor's own ceiling. The commands are stored while it is frozen, so no client competes."""
+    count = 2_000
+
+    def work_off():
+        subject.conductor.pause()
+        _commands(subject, count, headers={"Prefer": "respond-async"})
+        subject.conductor.resume()
+        wait_for(lambda: not subject.http.get("status")["pending_commands"])
+        newest, *_, oldest = subject.http.get("history", limit=count)["items"]
+        took = datetime.fromisoformat(newest["at"]) - datetime.fromisoformat(oldest["at"])
+        return count / took.total_seconds()
+
+    if subject.split:
+        ours, bare = in_turns(subject.rounds, work_off, lambda: _bare_commits(subject), unit="/s")
+        yield Line("commands applied from a backlog", ours, "bare one-row commits", bare)
+
+
 def memory(subject):
     yield Line(
         "conductor's peak memory since its start", Sample([subject.megabytes("VmHWM")], "MB"), at_most=150
@@ -57,12 +76,13 @@ def idle(subject):
     yield Line("conductor's CPU with nothing to do", Sample([share], "% of a core"), at_most=3)
 
 
-def _commands(subject, count):
+def _commands(subject, count, **options):
     """Returns how many were applied in a second. Each client has a host of its own."""
 
     def client(name):
         for _ in range(count // _CLIENTS):
-            subject.http.assign(name, {"single": subject.fleet.fresh_value()}, overwrite=True, wait=0)
+            labels = {"single": subject.fleet.fresh_value()}
+            subject.http.assign(name, labels, overwrite=True, wait=0, **options)
 
     start = time.perf_counter()
     with ThreadPoolExecutor(_CLIENTS) as threads:
