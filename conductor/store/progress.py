@@ -79,8 +79,8 @@ def _synced(connection: sa.Connection, goal: HostsSynced) -> Progress:
 
 
 def _in_state(connection: sa.Connection, goal: HostsInState) -> Progress:
-    wanted, total = set(goal.host_ids), len(goal.host_ids)
-    near = inventory.load_hosts(connection, _NEAR.params(_span(wanted)), bare=True)
+    wanted, total, span = set(goal.host_ids), len(goal.host_ids), _span(goal.host_ids)
+    near = inventory.load_hosts(connection, hosts.c.id.between(span["first"], span["last"]), bare=True)
     found = [host for host in near if host.id in wanted]
     behind = [host for host in found if host.state is not goal.state]
     gone = 0 if goal.state is State.GONE else total - len(found)

@@ -4,7 +4,6 @@ import contextlib
 import threading
 
 import sqlalchemy as sa
-from oslo_policy import opts as policy_options
 
 from api import access, app
 from api.exchange import Backend
@@ -40,8 +39,7 @@ class LocalService(contextlib.ExitStack):
         super().__init__()
         self.directory = directory
         self.conf = configuration.defaults()
-        self.conf([], default_config_files=[], default_config_dirs=[])
-        policy_options.set_defaults(self.conf, policy_file=str(directory / "policy.yaml"))
+        self.conf(["--config-dir", str(directory)], default_config_files=[], default_config_dirs=[])
         self.conf.set_override("state_dir", str(directory))
         for name, value in ({"bind": "127.0.0.1:0", "threads": 16} | options).items():
             self.conf.set_override(name, value, "api")
