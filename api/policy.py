@@ -1,8 +1,8 @@
 """Who may do what. There is one rule for each operation in the route tables."""
 
 import functools
-import threading
-import time
+import re
+from collections.abc import Iterator
 
 from oslo_config import cfg
 from oslo_policy import policy
@@ -37,21 +37,32 @@ class Policy:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._enforcer = policy.Enforcer(conf)
         self._enforcer.register_defaults(list_rules())
-        # The enforcer reloads a changed file in place, and is not made for threads.
-        self._turn = threading.Lock()
-        self._allows = functools.lru_cache(maxsize=1_024)(self._ask)
         try:
             self._enforcer.load_rules()
-        except (ValueError, OSError, AttributeError) as error:
+        except (ValueError, OSError, AttributeError, TypeError) as error:
             raise Invalid(f"the policy file cannot be used: {one_line(str(error))}") from None
+        if mistakes := list(_mistakes(self._enforcer)):
+            raise Invalid(f"the policy file cannot be used: {'; '.join(mistakes)}")
+        # Or it would read the file anew, unchecked, and take one that is half saved for the default rules.
+        self._enforcer.use_conf = False
+        self._allows = functools.lru_cache(maxsize=1_024)(self._ask)
 
     def authorize(self, identity: Identity, rule: str) -> None:
-        if not self._allows(identity, rule, int(time.monotonic())):
+        if not self._allows(identity, rule):
             roles = ", ".join(identity.roles) or "no role"
             raise Forbidden(f"the policy does not let {quoted(identity.name)} ({roles}) do {rule}")
 
-    def _ask(self, identity: Identity, rule: str, _second: int) -> bool:
-        """The enforcer looks for a changed file every time, so its answer is kept for that second."""
-        credentials = {"user_name": identity.name, "roles": identity.roles}
-        with self._turn:
-            return bool(self._enforcer.authorize(rule, {}, credentials))
+    def _ask(self, identity: Identity, rule: str) -> bool:
+        return bool(self._enforcer.authorize(rule, {}, {"user_name": identity.name, "roles": identity.roles}))
+
+
+def _mistakes(enforcer: policy.Enforcer) -> Iterator[str]:
+    """What oslo.policy accepts, although it lets in more people than the file's author meant."""
+    referred_to = {
+        name for check in enforcer.rules.values() for name in re.findall(r"rule:([^\s)]+)", str(check))
+    }
+    for name, rule in enforcer.file_rules.items():
+        if name not in enforcer.registered_rules and name not in referred_to:
+            yield f"there is no rule {quoted(str(name))} to change"
+        elif not rule.check_str:  # which is also how YAML reads a bare ! or false
+            yield f'{name} is empty; write "!" for nobody or "@" for every token, with the quotes'

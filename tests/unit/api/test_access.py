@@ -58,6 +58,30 @@ def test_a_policy_file_changes_who_may_do_what_in_both_apis(serve, tmp_path):
     assert service.admin.send("PATCH", "/v1/ihosts/w1", lock).status == 403
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("delete_host: !", "delete_host is empty"),
+        ("delete_host: false", "delete_host is empty"),
+        ("delete_host:", "delete_host is empty"),
+        ('delete_hosts: "!"', "there is no rule 'delete_hosts'"),
+        ("delete_host: true", "cannot be used"),
+        ("- delete_host", "cannot be used"),
+    ],
+)
+def test_a_policy_file_that_would_forbid_less_than_it_seems_to_is_refused(serve, tmp_path, text, cause):
+    (tmp_path / "policy.yaml").write_text(f"{text}\n")
+    with pytest.raises(Invalid, match=cause):
+        serve(conductor=False)
+
+
+def test_a_policy_may_have_rules_of_its_own_and_holds_while_its_file_is_edited(serve, tmp_path):
+    (path := tmp_path / "policy.yaml").write_text('rita: "user_name:rita"\nget_status: "(rule:rita or !)"\n')
+    service = serve(conductor=False)
+    path.write_text("")
+    assert [each.send("GET", "status").status for each in (service.reader, service.admin)] == [200, 403]
+
+
 def test_a_token_works_from_its_creation_to_its_revocation(service):
     client = service.client(service.tokens.create("carol", Role.ADMIN))
     assert client.post("hosts", {"hostname": "w1"})["actor"] == "carol"
