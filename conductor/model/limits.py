@@ -12,4 +12,5 @@ PAGE_SIZE = 5_000
 CLOUD_ITEMS_PER_COMMAND = 100  # CIDRs to allow, or ids to purge
 CLOUD_ID_LENGTH = 2_048  # an ARN
 POLICY_LENGTH = 6_144  # IAM's own limit, which leaves out white space
+POLICY_DEPTH = 32  # it is the only JSON of no fixed shape that a command holds
 POLICY_FILE_BYTES = 1024 * 1024

@@ -130,8 +130,9 @@ def test_a_policy_file_is_read_as_windows_saves_it(tmp_path, encoding):
         (b"[]", "JSON object"),
         (b"[" * 99_999, "not valid JSON"),
         (b" " * 2**21, "larger"),
+        (b'{"Statement": [{"Condition": {"a": 1}, "Condition": {}}]}', "'Condition' twice"),
     ],
-    ids=["empty", "a list", "deep", "huge"],
+    ids=["empty", "a list", "deep", "huge", "a key twice"],
 )
 def test_a_bad_policy_file_is_named(tmp_path, content, complaint):
     (path := tmp_path / "policy.json").write_bytes(content)

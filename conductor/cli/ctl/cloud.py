@@ -131,9 +131,19 @@ def read_policy(path: Path) -> dict[str, Any]:
     if len(data) > limits.POLICY_FILE_BYTES:
         raise Invalid(f"{name} is larger than {limits.POLICY_FILE_BYTES:,} bytes")
     try:
-        policy = json.loads(data)
+        policy = json.loads(data, object_pairs_hook=_each_key_once)
     except (ValueError, RecursionError) as error:
         raise Invalid(f"{name} is not valid JSON: {error}") from None
     if not isinstance(policy, dict):
         raise Invalid(f"{name} must hold a JSON object with a 'Statement'")
     return policy
+
+
+def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Or the last would win, and a Condition that was dropped unseen would grant more than was meant."""
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"one object has {quoted(key)} twice")
+        found[key] = value
+    return found

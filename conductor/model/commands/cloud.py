@@ -76,11 +76,20 @@ class CreateProfile(Command, frozen=True, kw_only=True):
         check_name(self.profile)
         if not self.policy.get("Statement"):
             raise Invalid("the policy has no 'Statement'; give an IAM policy document")
+        if _nests_beyond(self.policy, limits.POLICY_DEPTH):
+            raise Invalid(f"the policy is nested more than {limits.POLICY_DEPTH} deep")
         if (size := len(self.document())) > limits.POLICY_LENGTH:
             raise Invalid(f"the policy has {size:,} characters, and IAM takes {limits.POLICY_LENGTH:,}")
 
     def document(self) -> str:
         return json.dumps(self.policy, separators=(",", ":"), sort_keys=True)
+
+
+def _nests_beyond(value: object, depth: int) -> bool:
+    if not isinstance(value, dict | list | tuple):
+        return False
+    parts = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(_nests_beyond(part, depth - 1) for part in parts)
 
 
 class DeleteProfile(Command, frozen=True, kw_only=True):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from types import SimpleNamespace
 from urllib.parse import quote, urlencode
 
@@ -136,3 +137,19 @@ def test_a_message_gets_plain_json_or_a_typed_error(service, message, context, i
         json.dumps(endpoint.dispatch(SimpleNamespace(message=message, ctxt=context, msg_id=not is_cast)))
     except oslo_messaging.ExpectedException as expected:
         assert isinstance(expected.exc_info[1], ConductorError)
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("POST", "cloud/profiles", '{"profile": "p", "policy": {"Statement": NEST}}'),
+        ("PATCH", "hosts/w1", '{"details": {"a": NEST}}'),
+        ("POST", "/v1/ihosts", '{"hostname": "w2", "location": {"locn": NEST}}'),
+        ("POST", "/v1/labels/w1", '{"a": NEST}'),
+        ("PATCH", "/v1/ihosts/w1", '[{"op": "replace", "path": "/action", "value": NEST}]'),
+    ],
+)
+def test_nesting_that_the_decoder_only_just_takes_overflows_nothing_later(service, method, path, body):
+    for depth in (32, *range(sys.getrecursionlimit() - 50, sys.getrecursionlimit())):
+        nested = body.replace("NEST", "[" * depth + "]" * depth)
+        assert service.admin.send(method, path, nested.encode()).status == 400, depth
