@@ -61,7 +61,7 @@ class Program:
         except Exception as error:
             if "--debug" in argv:
                 raise
-            remark(f"{self.NAME}: {_explain(error)}")
+            remark(f"{self.NAME}: {explain(error)}")
             return Exit.FAILED
         return code
 
@@ -115,7 +115,7 @@ class Program:
         return f" (did you mean {' or '.join(map(quoted, meant[:3]))}?)" if meant else ""
 
 
-def _explain(error: Exception) -> str:
+def explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename and not error.filename2:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, ConductorError | OSError):

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Collection, Iterable, Iterator
+from decimal import Decimal
 
 from msgspec import Struct
 
@@ -16,6 +17,7 @@ from conductor.model.lifecycle import LEAVING
 from conductor.model.views import HostView
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?([eE]-?[0-9]{1,3})?")
 _slot = functools.lru_cache(maxsize=4_096)(Slot.parse)  # so that hosts share one copy of each
 
 
@@ -79,6 +81,24 @@ def diff(command: ApplyInventory, hosts: Iterable[Host]) -> InventoryDiff:
     steps = plan(command, hosts, faults)
     faults.check(Refused)
     return InventoryDiff(tuple(map(_host_diff, steps)))
+
+
+def respelt(steps: Iterable[Step]) -> Iterator[str]:
+    """The changes that a spreadsheet makes by itself: true to TRUE, 010 to 10, 1.10 to 1.1."""
+    for step in steps:
+        for slot, new in step.assign.items():
+            if (
+                step.host
+                and (old := step.host.value(slot))
+                and _to_a_spreadsheet(old) == _to_a_spreadsheet(new)
+            ):
+                yield f"{slot.name} of {step.host.name} from {old} to {new}"
+
+
+def _to_a_spreadsheet(value: str) -> Decimal | str:
+    if _NUMBER.fullmatch(value):
+        return Decimal(value)
+    return value.upper() if value.upper() in ("TRUE", "FALSE") else value
 
 
 def export(hosts: Iterable[HostView]) -> list[WantedHost]:

@@ -102,7 +102,9 @@ def test_errors_come_together_change_nothing_and_are_never_a_difference(standalo
             assert (ran.returncode, places) == (code, [f"{file}, line {line}" for line in lines])
     assert [(host["name"], host["labels"]) for host in standalone.http.list("hosts")] == [("w1", {})]
 
-    assert inventory(standalone, "diff", malformed.with_name("missing.csv")).returncode == 2
+    missing = inventory(standalone, "diff", malformed.with_name("missing.csv"))
+    assert missing.returncode == 2
+    assert missing.stderr.endswith("missing.csv: No such file or directory\n")
     standalone.stop()
     assert inventory(standalone, "diff", ambiguous).returncode == 2
 

@@ -150,3 +150,23 @@ def test_a_repeat_is_not_synced_while_the_first_removal_is_on_its_way(rig):
     pruning = applying({"name": "w1", "labels": {}}, prune=True)
     with rig.holding(PatchNode):
         assert [rig.run(pruning).synced for _ in range(2)] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "asks"),
+    [
+        ("true", "TRUE", True),
+        ("010", "10", True),
+        ("1.10", "1.1", True),
+        ("1e3", "1000", True),
+        ("true", "FALSE", False),
+        ("10", "11", False),
+        ("r1", "R1", False),
+        ("", "0", False),
+    ],
+)
+def test_a_value_that_a_spreadsheet_may_have_rewritten_is_worth_a_question(rig, old, new, asks):
+    rig.run(applying({"name": "w1", "labels": {"a": old}}))
+    caution = rig.run(applying({"name": "w1", "labels": {"a": new}}, label_keys=("a",))).outcome.caution
+    assert f"a of w1 from {old} to {new}" in caution if asks else caution is None
+    assert rig.run(applying({"name": "w1", "labels": {"a": old}})).outcome.caution is None  # not from CSV

@@ -12,6 +12,7 @@ from conductor.cli import files, terminal
 from conductor.cli.command import Exit, add_format
 from conductor.cli.ctl.change import Change
 from conductor.cli.ctl.client import Remote, Request
+from conductor.cli.program import explain
 from conductor.model import inventory
 from conductor.model.commands.inventory import ApplyInventory, WantedHost
 from conductor.model.errors import ConductorError, Invalid, Refused, TooLarge
@@ -113,11 +114,12 @@ def _encoding(name: str) -> str:
 
 
 def _body(args: argparse.Namespace) -> msgspec.Raw:
+    form = files.format_named(args.input_format or files.format_name(args.file))
     with sys.stdin.buffer if args.file == "-" else Path(args.file).open("rb") as stream:
         text = files.text_of(stream, args.encoding)
     gc.disable()  # It would more than double the time that a large file takes, and find nothing.
     try:
-        command = files.format_named(args.input_format or files.format_name(args.file)).read(text)
+        command = form.read(text)
     finally:
         gc.enable()
     body = msgspec.json.encode(msgspec.structs.replace(command, prune=args.prune))
@@ -128,7 +130,7 @@ def _body(args: argparse.Namespace) -> msgspec.Raw:
 def _report(error: Exception, file: str) -> None:
     """A line for each fault."""
     where = f"{'standard input' if file == '-' else file}, "
-    for cause in (str(error) or repr(error)).split("\n"):
+    for cause in explain(error).split("\n"):
         terminal.remark(f"conductorctl: {where if cause.startswith('line ') else ''}{cause}")
 
 

@@ -12,6 +12,7 @@ from conductor.model.errors import Invalid, TooLarge
 FORMATS = ("yaml", "json", "csv")
 
 _BY_SUFFIX = {".json": "json", ".csv": "csv", ".tsv": "csv"}
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
 class Format(Protocol):
@@ -21,7 +22,10 @@ class Format(Protocol):
 
 
 def format_name(path: str) -> str:
-    return _BY_SUFFIX.get(PurePath(path).suffix.lower(), "yaml")
+    suffix = PurePath(path).suffix.lower()
+    if suffix in _WORKBOOKS:
+        raise Invalid(f"{path} is a workbook; save its sheet as CSV in UTF-8, and name that file")
+    return _BY_SUFFIX.get(suffix, "yaml")
 
 
 def format_named(name: str) -> Format:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +13,9 @@ from conductor.model.errors import Invalid
 from conductor.model.words import quoted
 
 _HOSTNAME = "hostname"
+_HOSTNAME_HEADINGS = (_HOSTNAME, "host name")
 _EMPTY = "<empty>"
+_SKIP = "#"  # starts the heading of a column of remarks or row numbers
 _LABEL_PREFIX = "label:"  # tells a label whose key is `hostname` from the hosts' own column
 _DELIMITERS = ",;\t|"
 _LAST_HEADER_LINE = 100
@@ -69,14 +72,18 @@ def _rows(text: str) -> Iterator[tuple[int, dict[int, str]]]:
     try:
         while not (delimiter := _delimiter_if_header(lines, line)):
             line += 1
-        first, reader = line, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        # The blank line at the end comes back as an empty row, unless an open quote has swallowed it.
+        reader = csv.reader(itertools.chain(lines, "\n"), delimiter=delimiter, skipinitialspace=True)
+        first = last = line
         for row in reader:
             cells = {index: cell for index, cell in enumerate(map(str.strip, row)) if cell}
             if cells and not _is_comment(row[0]):
                 yield line, cells
-            line = first + reader.line_num
+            last, line = line, first + reader.line_num
     except csv.Error as error:
         raise Invalid(f"line {line}: this is not valid CSV: {error}; is a quote left open?") from None
+    if row:
+        raise Invalid(f"line {last}: a quote opens in this row and is never closed")
 
 
 def _delimiter_if_header(lines: io.StringIO, line: int) -> str | None:
@@ -89,7 +96,7 @@ def _delimiter_if_header(lines: io.StringIO, line: int) -> str | None:
         )
     for delimiter in "" if _is_comment(text) else _DELIMITERS:
         cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-        if any(cell.strip().lower() == _HOSTNAME for cell in cells):
+        if any(cell.strip().lower() in _HOSTNAME_HEADINGS for cell in cells):
             lines.seek(start)
             return delimiter
     return None
@@ -104,10 +111,19 @@ def _columns(draft: Draft, line: int, header: dict[int, str]) -> tuple[int, dict
     """The column of the hostnames, and the label key of each other one that is sound."""
     columns: dict[str | None, int] = {}
     for index, heading in header.items():
-        key = None if heading.lower() == _HOSTNAME else heading.removeprefix(_LABEL_PREFIX)
+        if heading.startswith(_SKIP):
+            continue
+        key = None if heading.lower() in _HOSTNAME_HEADINGS else heading.removeprefix(_LABEL_PREFIX)
         if key in columns:
             both = f"columns {columns[key] + 1} and {index + 1}"
             draft.faults.add(line, f"{both} are both {quoted(heading)}; keep one of them")
-        elif key is None or draft.passes(line, check_slot, Slot(Kind.LABEL, key)):
+        elif key is None or draft.passes(line, _check_heading, key):
             columns[key] = index
     return columns[None], {index: key for key, index in columns.items() if key is not None}
+
+
+def _check_heading(key: str) -> None:
+    try:
+        check_slot(Slot(Kind.LABEL, key))
+    except Invalid as error:
+        raise Invalid(f"{error}; to skip this column, head it {quoted(_SKIP + key)}") from None

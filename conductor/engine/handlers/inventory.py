@@ -10,7 +10,7 @@ from conductor.model.errors import Invalid, Refused
 from conductor.model.faults import Faults
 from conductor.model.hosts import Host, NodeState
 from conductor.model.inventory import Step
-from conductor.model.words import counted
+from conductor.model.words import counted, listed
 
 _NOTES_SHOWN = 20
 
@@ -30,6 +30,9 @@ def apply(change: Change, command: ApplyInventory) -> str:
 
     change.await_sync([*revised, *_under_way(change, command)])
     warn_of_harm(change)
+    if command.label_keys is not None and (respelt := list(inventory.respelt(steps))):  # so it was CSV
+        doubt = f"a spreadsheet may have rewritten {listed(respelt)}, which selectors take for another value"
+        change.caution = "; ".join(filter(None, (change.caution, doubt)))
     if (hidden := len(change.notes) - _NOTES_SHOWN) > 0:
         change.notes[_NOTES_SHOWN:] = [f"and so for {counted(hidden, 'more host')}"]
     return f"apply an inventory of {counted(len(command.hosts), 'host')}: {_summary(steps)}"

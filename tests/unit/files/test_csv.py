@@ -1,5 +1,6 @@
 import pytest
 
+from conductor.cli import files
 from conductor.cli.files import csv_file
 from conductor.model.commands.inventory import WantedHost
 from conductor.model.errors import Invalid
@@ -19,6 +20,8 @@ AS_SAVED = {
     "padded": CLEAN.replace(",", " \t, \xa0"),
     "quoted": '"hostname"; "rack"; "ssd"\n"w1"; "010" ; "<empty>"\n"w2"; "1.10"; ""\n',
     "capitals": CLEAN.replace("hostname", "HostName"),
+    "two words": CLEAN.replace("hostname", "Host Name"),
+    "row numbers and remarks": '#,hostname,rack,ssd,#Notes\n1,w1,010,<empty>,"new, 19"" wide"\n2,w2,1.10,,\n',
     "blank rows": "\n,,\n" + CLEAN.replace("\n", "\n\n , ,\n"),
     "title": 'Racks; by hostname, 19" wide,,\n"Hall 2,\nnorth",,\n\n' + CLEAN,
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
@@ -71,6 +74,20 @@ def test_a_file_without_a_header_is_refused(text):
 @pytest.mark.parametrize("rows", [2, 50_000])
 def test_an_open_quote_does_not_swallow_rows_unseen(rows):
     assert_faults("csv", 'hostname,rack\nw1,"r1\n' + "w2,r2\n" * rows, "line 2: ")
+
+
+@pytest.mark.parametrize("row", ['w1,r1,"old', '# w1,"old'])
+def test_nor_does_one_in_a_cell_that_is_skipped(row):
+    assert_faults("csv", f"hostname,rack,#notes\n{row}\nw2,r2,", "line 2: a quote opens")
+
+
+def test_a_heading_that_is_no_label_key_says_how_to_skip_its_column():
+    assert faults("csv", "hostname,Asset tag\nw1,x\n")[0].endswith("head it '#Asset tag'")
+
+
+def test_a_workbook_is_not_taken_for_text_in_another_encoding():
+    with pytest.raises(Invalid, match="save its sheet as CSV"):
+        files.format_name("Racks.XLSX")
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", "a;=1", "\uff1d1"])
