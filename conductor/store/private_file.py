@@ -1,4 +1,4 @@
-"""Files that hold a copy of the inventory."""
+"""Files that hold a token or a copy of the inventory."""
 
 import contextlib
 import os

@@ -2,9 +2,7 @@
 
 import hashlib
 import hmac
-import os
 import secrets
-import tempfile
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -18,6 +16,7 @@ from conductor.model import syntax
 from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.history import CONDUCTOR
 from conductor.model.words import quoted
+from conductor.store import private_file
 from conductor.store.database import Database, upsert
 from conductor.store.tables import api_tokens
 
@@ -100,10 +99,7 @@ def _token(row: sa.Row[Any]) -> Token:
 
 def _write_privately(path: Path, text: str) -> None:
     try:
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        Path(file.name).replace(path)
+        with private_file.replacing(path) as file:
+            file.write(text.encode())
     except OSError as error:
         raise Refused(f"the first token cannot be written to {path}: {error.strerror}") from None
