@@ -23,7 +23,9 @@ class Printer:
         elif metadata["message_id"] not in self._seen:  # After a failure, some come twice.
             self._seen.append(metadata["message_id"])
             subject = " ".join(filter(None, (payload["host"], payload["key"])))
-            print(f"{event_type} {subject}: {payload['old']!r} -> {payload['new']!r}", flush=True)
+            old, new = payload["old"], payload["new"]
+            what = repr(payload["note"]) if old is None and new is None else f"{old!r} -> {new!r}"
+            print(f"{event_type} {subject}: {what}", flush=True)
 
 
 def main():
@@ -34,7 +36,8 @@ def main():
     args = parser.parse_args()
 
     # The broker refuses a listener whose kind of queue differs from the conductor's.
-    url = f"{args.transport_url}{'&' if '?' in args.transport_url else '?'}rabbit_quorum_queue=true"
+    quorum = "rabbit_quorum_queue=true&rabbit_transient_quorum_queue=true"
+    url = f"{args.transport_url}{'&' if '?' in args.transport_url else '?'}{quorum}"
     transport = oslo_messaging.get_notification_transport(cfg.ConfigOpts(), url)
     target = oslo_messaging.Target(exchange="kube-conductor", topic=args.topic)
     listener = oslo_messaging.get_notification_listener(transport, [target], [Printer()], pool=args.pool)
