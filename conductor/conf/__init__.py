@@ -9,6 +9,7 @@ from oslo_config import cfg
 from oslo_log import log
 
 from conductor.conf import (
+    addresses,
     api,
     audit,
     cloud,
@@ -21,9 +22,13 @@ from conductor.conf import (
     lifecycle,
     logs,
     metrics,
+    mistakes,
     notifications,
     rpc,
 )
+from conductor.model.errors import Invalid
+
+LOG = logging.getLogger(__name__)
 
 PROJECT = "kube-conductor"
 
@@ -72,7 +77,18 @@ def defaults() -> cfg.ConfigOpts:
 
 
 def load(program: str, argv: Sequence[str] | None = None, flags: Sequence[cfg.Opt] = ()) -> cfg.ConfigOpts:
-    """Read a program's command line and configuration files, and set up its logging. Exits on a mistake."""
+    """For a service: exits on a bad value, and warns of an unknown option."""
+    try:
+        conf = read(program, argv, flags)
+    except Invalid as error:
+        sys.exit(f"{program}: {error}")
+    for mistake in unknown_options(conf):
+        LOG.warning("the configuration's %s, so it is ignored", mistake)
+    return conf
+
+
+def read(program: str, argv: Sequence[str] | None, flags: Sequence[cfg.Opt] = ()) -> cfg.ConfigOpts:
+    """Read a program's command line and configuration files, and set up its logging."""
     conf = defaults()
     conf.register_cli_opts(flags)
     log.register_options(conf)
@@ -81,12 +97,17 @@ def load(program: str, argv: Sequence[str] | None = None, flags: Sequence[cfg.Op
     conf.set_default("logging_default_format_string", "%(asctime)s.%(msecs)03d %(levelname)s %(message)s")
     try:
         conf(argv, project=PROJECT, prog=program, version=metadata.version(PROJECT))
-        for group, opts in _GROUPS.items():
-            for opt in opts:
-                (conf if group == "DEFAULT" else conf[group])[opt.dest]
-    except (cfg.Error, UnicodeError) as error:
-        sys.exit(f"{program}: {error}")
-    log.setup(conf, program)
+        mistakes.check_values(conf, _GROUPS)
+        log.setup(conf, program)
+    except (cfg.Error, UnicodeError, OSError) as error:
+        raise Invalid(mistakes.explain(error)) from None
+    addresses.parse("[api] bind", conf.api.bind)
+    if conf.metrics.bind:
+        addresses.parse("[metrics] bind", conf.metrics.bind)
     logs.keep_to_one_line(conf)
     logging.captureWarnings(True)
     return conf
+
+
+def unknown_options(conf: cfg.ConfigOpts) -> list[str]:
+    return list(mistakes.unknown_options(conf, _GROUPS))

@@ -41,6 +41,21 @@ def test_check_passes_on_a_working_deployment(deployment):
     assert "takes our messages" in found["broker"]["detail"]
 
 
+def test_check_tries_the_broker_that_notifications_go_to(deploy, transport_url):
+    system = deploy(options={"notifications.topic": "news"}, start=False)
+    assert "no transport_url" in findings(system)["notifications"]["detail"]
+
+    system.options |= {"transport_url": f"rabbit://me:a$hunter2@127.0.0.1:{free_port()}/"}
+    system.options |= {"notifications.transport_url": transport_url}
+    found = findings(system)
+    assert (found["broker"]["ok"], found["notifications"]["ok"]) == (False, True)
+
+    system.options |= {"transport_url": transport_url}
+    system.options |= {"notifications.transport_url": f"rabbit://me:hunter2@127.0.0.1:{free_port()}/"}
+    found = findings(system)
+    assert (found["broker"]["ok"], found["notifications"]["ok"]) == (True, False)
+
+
 def test_check_names_each_fault_and_its_cure(deploy, control_plane, cluster):
     cluster.apply(
         "/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "powerless"}} | _ACCOUNT
@@ -49,7 +64,11 @@ def test_check_names_each_fault_and_its_cure(deploy, control_plane, cluster):
         kubeconfig=control_plane.kubeconfig(token=cluster.service_account_token("powerless")),
         transport_url=f"rabbit://me:hunter2@127.0.0.1:{free_port()}/",
         database_url=f"postgresql://me:hunter2@127.0.0.1:{free_port()}/conductor",
-        options={"audit.intreval": 5},
+        options={
+            "audit.intreval": 5,
+            "notifications.topic": "news",
+            "notifications.transport_url": "me:hunter2",
+        },
         start=False,
     )
     found = findings(system)
@@ -57,6 +76,7 @@ def test_check_names_each_fault_and_its_cure(deploy, control_plane, cluster):
         "configuration": "no option 'intreval' (it has interval)",
         "database": "Connection refused",
         "broker": "cannot be reached",
+        "notifications": "transport_url must be a URL",
         "cluster": "403",
         "permissions": "watch, patch nodes",
     }.items():

@@ -1,7 +1,6 @@
 """conductor-manage check"""
 
 import argparse
-import difflib
 import ssl
 from collections.abc import Callable, Iterator
 
@@ -18,7 +17,7 @@ from conductor.cli.manage.offline import Offline
 from conductor.model.errors import ConductorError, Invalid, Refused, Unavailable
 from conductor.model.machines import IsMachineKindServed
 from conductor.model.requests import Failure
-from conductor.model.words import counted, quoted
+from conductor.model.words import counted
 from conductor.rpc import broker, protocol
 from conductor.rpc.line import Line
 from conductor.store import inventory, lease, tables
@@ -35,8 +34,10 @@ class Finding(Struct, frozen=True):
 
 def _configuration(command: Offline) -> str:
     settings = command.conf
-    if mistakes := [line for path in settings.config_file for line in _unknown_options(path)]:
+    if mistakes := conf.unknown_options(settings):
         raise Invalid("; ".join(mistakes))
+    if settings.api.tls_key_file and not settings.api.tls_cert_file:
+        raise Invalid("[api] tls_key_file is set without tls_cert_file; set both")
     if certificate := settings.api.tls_cert_file:
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
@@ -45,27 +46,6 @@ def _configuration(command: Offline) -> str:
         except OSError as error:
             raise Invalid(f"[api] tls_cert_file and tls_key_file cannot be used: {error}") from None
     return ", ".join(settings.config_file) or "no file; every option has its default"
-
-
-def _unknown_options(path: str) -> Iterator[str]:
-    """oslo.config ignores them, so a misspelt one silently keeps its default."""
-    sections: dict[str, dict[str, list[str]]] = {}
-    cfg.ConfigParser(path, sections).parse()
-    ours = {group: [opt.dest for opt in opts] for group, opts in conf.list_opts()}
-    ours["DEFAULT"].append("transport_url")
-    for section, options in sections.items():
-        group = section if section == "DEFAULT" else section.lower()
-        if group not in ours:
-            yield from (f"[{section}] should be [{near}]" for near in _near(group, list(ours)))
-            continue
-        for name in sorted(options.keys() - set(ours[group])):
-            near = _near(name, ours[group])
-            if near or group != "DEFAULT":  # The oslo libraries keep options of their own there.
-                yield f"[{section}] has no option {quoted(name)}{f' (it has {near[0]})' if near else ''}"
-
-
-def _near(word: str, known: list[str]) -> list[str]:
-    return difflib.get_close_matches(word, known, n=1, cutoff=0.8)
 
 
 def _database(command: Offline) -> str:
@@ -77,18 +57,35 @@ def _database(command: Offline) -> str:
 
 
 def _broker(command: Offline) -> str:
-    settings = command.conf
+    if not _names_a_broker(command.conf):
+        return "no transport_url; conductor-standalone needs none, but the other programs do"
+    return _ping(command.conf)
+
+
+def _notifications(command: Offline) -> str:
+    options = command.conf.notifications
+    if not options.topic:
+        return "no topic, so none are sent"
+    if not (options.transport_url or _names_a_broker(command.conf)):
+        raise Invalid("[notifications] topic is set, but no transport_url")
+    return f"{_ping(command.conf, options.transport_url)} for {options.topic}"
+
+
+def _names_a_broker(settings: cfg.ConfigOpts) -> bool:
     try:
-        transport = broker.configured(settings)
-    except Invalid:
-        if settings.transport_url == "rabbit://":  # oslo.messaging's default, which names no host
-            return "no transport_url; conductor-standalone needs none, but the other programs do"
-        raise
+        oslo_messaging.TransportURL.parse(settings)  # which declares the option
+        return settings.transport_url not in ("", "rabbit://")  # oslo.messaging's default names no host
+    except (oslo_messaging.MessagingException, cfg.Error, ValueError):
+        return True  # badly, as connecting will say
+
+
+def _ping(settings: cfg.ConfigOpts, url: str | None = None) -> str:
+    transport = broker.configured(settings, url)
     try:
         Line(transport, protocol.CASTS).ping(_BROKER_TIMEOUT)
     finally:
         broker.close(transport)
-    hosts = oslo_messaging.TransportURL.parse(settings).hosts
+    hosts = oslo_messaging.TransportURL.parse(settings, url).hosts
     return f"{', '.join(host.hostname for host in hosts)} takes our messages"
 
 
@@ -126,6 +123,10 @@ CHECKS: dict[str, tuple[Callable[[Offline], str], str]] = {
     "broker": (
         _broker,
         "see that RabbitMQ runs, and that the user in transport_url may use its virtual host",
+    ),
+    "notifications": (
+        _notifications,
+        "see to the broker of [notifications] transport_url, or else of [DEFAULT]",
     ),
     "cluster": (_cluster, "see that [kubernetes] kubeconfig and context lead to it, with valid credentials"),
     "permissions": (

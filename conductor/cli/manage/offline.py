@@ -15,7 +15,7 @@ from oslo_config import cfg
 
 from conductor import clock, conf
 from conductor.cli.command import Command
-from conductor.model.errors import Invalid, Refused, Unavailable
+from conductor.model.errors import Refused, Unavailable
 from conductor.model.history import Event
 from conductor.model.requests import Failure
 from conductor.store import history, inventory, lease, schema
@@ -33,10 +33,7 @@ class Offline(Command):
     @functools.cached_property
     def conf(self) -> cfg.ConfigOpts:
         options = self.app.options
-        try:
-            settings = conf.load(self.app.NAME, [f"--config-file={path}" for path in options.config_file])
-        except SystemExit as mistake:
-            raise Invalid(str(mistake).removeprefix(f"{self.app.NAME}: ")) from None
+        settings = conf.read(self.app.NAME, [f"--config-file={path}" for path in options.config_file])
         for group, name in ((None, "state_dir"), ("kubernetes", "kubeconfig"), ("kubernetes", "context")):
             if (value := getattr(options, name)) is not None:
                 settings.set_override(name, value, group)
