@@ -60,7 +60,8 @@ spec:
             sources: [{configMap: {name: kube-conductor}}, {secret: {name: kube-conductor}}]
         - {name: tls, secret: {secretName: kube-conductor-tls, defaultMode: 0440}}
         - {name: state, emptyDir: {sizeLimit: 1Mi}}
-        - {name: tmp, emptyDir: {sizeLimit: 16Mi}}
+        # Request bodies wait here, and an inventory file may have 16 MiB.
+        - {name: tmp, emptyDir: {sizeLimit: 512Mi}}
 ---
 apiVersion: v1
 kind: Service

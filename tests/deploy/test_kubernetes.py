@@ -47,6 +47,14 @@ def test_only_the_conductor_holds_credentials_for_the_cluster(pods):
     assert pods["conductor-service"]["spec"]["serviceAccountName"] == "kube-conductor"
 
 
+def test_an_upgrade_stops_the_old_conductors_before_it_migrates(installed):
+    [conductor] = [
+        each for each in objects(installed, "deployments") if "service" in each["metadata"]["name"]
+    ]
+    assert conductor["spec"]["template"]["spec"]["initContainers"][0]["args"][-1] == "db-sync"
+    assert conductor["spec"]["strategy"] == {"type": "Recreate"}
+
+
 def test_each_service_and_budget_selects_the_pods_of_its_name(installed, pods):
     found = objects(installed, "services,poddisruptionbudgets")
     assert len(found) == 3
