@@ -76,7 +76,7 @@ def _ago(moment: datetime) -> str:
 
 def _visible(text: str) -> str:
     """A control character could make one value look like another."""
-    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+    return "\n".join(map(words.printable, text.split("\n")))
 
 
 def _link(host: HostView | str) -> str:

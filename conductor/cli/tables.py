@@ -15,8 +15,8 @@ from cliff.formatters.value import ValueFormatter
 from cliff.formatters.yaml_format import YAMLFormatter
 
 from conductor.cli.command import BadUsage, Command
-from conductor.cli.terminal import printable, remark
-from conductor.model.words import quoted
+from conductor.cli.terminal import remark
+from conductor.model.words import printable, quoted
 
 # Not cliff's "shell", which leaves $(...) in a value live.
 _FOR_ONE: dict[str, Any] = {

@@ -7,13 +7,7 @@ from typing import TextIO
 import msgspec
 
 from conductor.model.errors import Refused
-
-
-def printable(text: str) -> str:
-    """One line, with each control character spelled out as it would be in Python."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+from conductor.model.words import printable
 
 
 def say(*lines: str) -> None:

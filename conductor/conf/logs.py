@@ -6,6 +6,8 @@ from typing import Any
 from oslo_config import cfg
 from oslo_log import formatters
 
+from conductor.model.words import printable
+
 # What oslo.log's own format strings may name.
 _BLANKS = dict.fromkeys(("instance", "resource", "color", "request_id", "user_identity"), "")
 
@@ -14,17 +16,11 @@ class _OneLine(logging.Formatter):
     """oslo.log's formatter would also append, unescaped, whichever exception is being handled."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        return _escaped(super().formatMessage(record))
+        return printable(super().formatMessage(record))
 
     def formatException(self, ei: Any) -> str:
         # Indented, so that no line of an exception's message passes for a record.
-        return "\n".join(f"    {_escaped(line)}" for line in super().formatException(ei).split("\n"))
-
-
-def _escaped(line: str) -> str:
-    if line.isprintable():
-        return line
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
+        return "\n".join(f"    {printable(line)}" for line in super().formatException(ei).split("\n"))
 
 
 def keep_to_one_line(conf: cfg.ConfigOpts) -> None:

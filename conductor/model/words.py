@@ -14,6 +14,13 @@ def one_line(text: str, limit: int = 500) -> str:
     return "".join(char if char.isprintable() else " " for char in " ".join(text[:limit].split()))
 
 
+def printable(text: str) -> str:
+    """One line, with each control character spelled out as it would be in Python."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 

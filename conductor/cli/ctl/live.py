@@ -9,8 +9,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, SpinnerColumn, TimeElap
 from rich.progress import Progress as Bar
 from rich.text import Text
 
-from conductor.cli.terminal import printable
 from conductor.model.outcomes import Progress
+from conductor.model.words import printable
 
 
 @contextlib.contextmanager
