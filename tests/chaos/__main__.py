@@ -19,7 +19,7 @@ def main():
     parser.add_argument(
         "--commands", type=int, default=10_000, help="send at least so many during the faults"
     )
-    parser.add_argument("--faults", type=int, default=100, help="cause at least so many")
+    parser.add_argument("--faults", type=int, default=100, help="cause so many")
     parser.add_argument(
         "--takeovers", type=int, default=2, help="time a standby so often for each kind of loss"
     )

@@ -85,10 +85,16 @@ class Nemesis:
         self.done = []
         self._catalogue, self._random = list(catalogue(stage)), random
         self._deck, self._busy = [], set()
+        self._permits = threading.Semaphore(0)
         self._lock = threading.Lock()
+
+    def allow(self, faults):
+        self._permits.release(faults)
 
     def run(self, enough):
         while not enough():
+            if not self._permits.acquire(timeout=0.1):
+                continue
             fault, seconds, rest = self._draw()
             LOG.info("begin: %s %s, for %g s", fault.name, fault.target, seconds)
             fault.begin()

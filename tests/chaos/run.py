@@ -22,7 +22,7 @@ from tests.testbed.deployment_client import ApiClient
 
 LOG = logging.getLogger(__name__)
 
-_HTTP_CLIENTS, _RPC_CLIENTS, _FAULTS_AT_ONCE = 10, 6, 3
+_HTTP_CLIENTS, _RPC_CLIENTS, _FAULTS_AT_ONCE, _BURST = 10, 6, 3, 5
 _TIME_TO_SETTLE = 150
 
 
@@ -64,7 +64,7 @@ class Run:
                 for way in takeover.WAYS * takeovers:
                     self.takeovers[way].append(takeover.measure(stage, way))
                     LOG.info("active conductor %s: served again in %.1f s", way, self.takeovers[way][-1])
-                self._torment(load, self._sent() + commands, faults)
+                self._torment(load, commands, faults)
             start = time.monotonic()
             unsettled = self._settle()
             self.seconds_to_settle = time.monotonic() - start
@@ -98,11 +98,15 @@ class Run:
         return sum(len(client.commands) for client in self._clients)
 
     def _torment(self, load, commands, faults):
-        start, before = time.monotonic(), self._sent()
+        """Faults come in bursts, spread over the commands. With no break, few commands get through."""
+        start, before, allowed = time.monotonic(), self._sent(), 0
         with Crew() as tormentors:
-            for _ in range(_FAULTS_AT_ONCE if faults else 0):
+            for _ in range(_FAULTS_AT_ONCE):
                 tormentors.start(self.nemesis.run)
-            while self._sent() < commands or len(self.nemesis.done) < faults:
+            while (sent := self._sent() - before) < commands or len(self.nemesis.done) < faults:
+                if allowed < faults and sent * faults >= allowed * commands:
+                    self.nemesis.allow(burst := min(_BURST, faults - allowed))
+                    allowed += burst
                 load.check()
                 tormentors.check()
                 time.sleep(0.1)
