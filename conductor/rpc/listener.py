@@ -47,6 +47,9 @@ class _Consumer(RPCServer):  # type: ignore[misc]
 
     def close(self) -> None:
         self.stop(log_after=0)
+        # While it hangs up, the driver would acknowledge what still arrives, and hand it to nobody.
+        for subscription in self.listener._poll_style_listener.conn._consumers:
+            subscription.callback = lambda _message: None
         self.wait(log_after=0)
 
     def _on_incoming(self, incoming: Any) -> None:

@@ -1,10 +1,13 @@
 """ConductorClient and the endpoint, over RabbitMQ."""
 
+import contextlib
 import json
 import os
 import socket
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -16,8 +19,11 @@ import yaml
 from oslo_config import cfg
 from oslo_context.context import RequestContext
 
-from conductor.rpc import broker
+from conductor import conf
+from conductor.rpc import broker, protocol
 from conductor.rpc.client import NotFound, OutcomeUnknown, Refused, Unavailable, connect
+from conductor.rpc.endpoint import Endpoint
+from conductor.rpc.listener import Listener
 from tests.testbed import wait_for
 
 CONTEXT = {"user_name": "nova"}
@@ -79,6 +85,32 @@ def test_messages_that_wait_in_the_broker_keep_their_order_and_their_deadlines(s
     wait_for(lambda: cluster.labels("w1") == {"n": values[-1]})
     assert [event.new for event in client.list_history(CONTEXT, key="n").items] == values[::-1]
     assert [host.name for host in client.list_hosts(CONTEXT).items] == ["w1"]
+
+
+def test_a_listener_that_closes_leaves_what_it_has_not_handled_to_the_next(transport_url, client, rabbitmq):
+    options, heard = conf.defaults(), []
+    transport = broker.transport(options, transport_url)
+
+    class Recorder(Endpoint):
+        def handle(self, request):
+            heard.append(request.arguments["reason"])
+            time.sleep(0.01)  # so that the broker is always ahead
+
+    def listen_until(enough):
+        listener = Listener(options, transport, protocol.CASTS, Recorder(), threads=1)
+        listener.want(True)
+        with ThreadPoolExecutor() as threads, contextlib.closing(listener):
+            threads.submit(listener.run)
+            wait_for(enough)
+
+    listen_until(lambda: rabbitmq.consumers(transport_url, protocol.CASTS))
+    sent = [str(number) for number in range(200)]
+    for reason in sent:
+        client.pause(CONTEXT, reason, cast=True)
+    listen_until(lambda: heard)
+    listen_until(lambda: sent[-1] in heard)
+    broker.close(transport)
+    assert heard == sent
 
 
 def test_a_message_for_a_conductor_that_never_ran_is_not_dropped_in_silence(client):
