@@ -17,8 +17,6 @@ _CREDENTIALS = re.compile(r"://.*@")
 
 def explain(error: Exception) -> str:
     """oslo.config quotes the line that it could not read."""
-    if "\\ufeff" in str(error):
-        return f"{error}; save the file as UTF-8 without a byte-order mark"
     return _CREDENTIALS.sub("://***@", str(error))
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.testbed.environment import isolated_environment
 
-START = "from conductor import conf; conf.load('test')"
+START = "from conductor import conf; print(conf.load('test').api.threads)"
 
 
 @pytest.fixture
@@ -30,7 +30,6 @@ def start(tmp_path):
         ("[labels]\nneed_lock = sriov  # for the NICs\n", "[labels] need_lock is not valid"),
         ("[database]\nconnection = postgresql://me:a$hunter2@db/x\n", "[database] connection has a '$'"),
         ("[database]\n  connection = postgresql://me:hunter2@db/x\n", "test.conf:2, Unexpected continuation"),
-        ("\ufeff[api]\n", "without a byte-order mark"),
     ],
 )
 def test_a_bad_value_stops_the_program_and_shows_no_password(start, text, cause):
@@ -50,3 +49,9 @@ def test_an_option_that_would_be_ignored_is_warned_of(start):
         "the configuration's [api] has no option 'THREADS' (it has threads), so it is ignored",
         "the configuration's [lables] should be [labels], so it is ignored",
     ]
+
+
+@pytest.mark.parametrize("text", ["[api]\nthreads = 77\n", "# Z\u00fcrich\r\n[api]\r\nthreads = 77\r\n"])
+def test_a_byte_order_mark_changes_nothing(start, text):
+    ran = start(f"\ufeff{text}")
+    assert (ran.returncode, ran.stdout, ran.stderr) == (0, "77\n", "")
