@@ -27,6 +27,12 @@ class Drift(Struct, frozen=True):
     found: str | None
     wanted: str | None
 
+    @property
+    def only_outdated(self) -> bool:
+        """A stamp from before a restore, which differs in nothing but its incarnation."""
+        found, wanted = Stamp.parse(self.found or ""), Stamp.parse(self.wanted or "")
+        return bool(self.slot == STAMP_SLOT and found and wanted and found.revision == wanted.revision)
+
 
 class PatchNode(Request[Node], frozen=True):
     """One merge patch, which holds only if the Node still has the uid and version of `node`."""
@@ -41,6 +47,10 @@ class PatchNode(Request[Node], frozen=True):
     @property
     def writes(self) -> str:
         return f"nodes/{self.node.name}"
+
+    @property
+    def repairs(self) -> bool:
+        return not all(drift.only_outdated for drift in self.drift)
 
     def describe(self) -> str:
         before = set(self.node.taints)

@@ -125,7 +125,7 @@ class _Pass:
         host = self._world.inventory.lookup("node_name", node_name)
         if host and (patch := self._plan(host)):
             self._world.review(host.id)
-            self._drifted += [host.id] if patch.drift else []
+            self._drifted += [host.id] if patch.repairs else []
 
     async def _await_repairs(self) -> int:
         """How many of the drifted hosts are still wrong once their repairs have had a chance."""
@@ -134,7 +134,7 @@ class _Pass:
         while waiting:
             await asyncio.sleep(0.02 + len(waiting) / 10_000)
             hosts = [host for host in map(world.inventory.hosts.get, waiting) if host]
-            wrong = [host for host in hosts if (patch := self._plan(host)) and patch.drift]
+            wrong = [host for host in hosts if (patch := self._plan(host)) and patch.repairs]
             waiting = [host.id for host in wrong]
             if world.brake or world.loop.time() > end or all(host.sync is Sync.FAILING for host in wrong):
                 break

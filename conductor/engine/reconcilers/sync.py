@@ -158,8 +158,9 @@ class NodeSync:
             raise Failure(
                 f"Kubernetes accepted the patch but undid {rest.describe()}; look for a mutating webhook"
             )
-        if patch.drift:
+        if patch.repairs:
             metrics.REPAIRS.inc()
+        if patch.drift:
             self._record_repairs(host, patch)
         return True
 
@@ -188,7 +189,7 @@ class NodeSync:
                     LOG.warning("%s: %s", host.name, _fight_over(str(drift.slot)))
                 if drift.slot == CORDON_SLOT:
                     change.log("repair", host, note="the cordon")
-                elif drift.slot != STAMP_SLOT or len(patch.drift) == 1:
+                elif drift.slot != STAMP_SLOT or (len(patch.drift) == 1 and patch.repairs):
                     change.log("repair", host, drift.slot, old=drift.found, new=drift.wanted, note=note)
 
 
