@@ -260,5 +260,7 @@ class Simulation(CheckedRig):
                 commands.append(DeleteHost(host.name, keep_instance=True, unsafe=True))
         if any("awaits a purge" in line for line in self.cloud.differences()):
             commands.append(PurgeCloud(force=True))
+        if ids := tuple(self.cloud.in_the_way()):
+            commands.append(PurgeCloud(ids=ids))
         for command in commands:
             self.submit(self.order(command))

@@ -51,7 +51,10 @@ class _Create(_Write, frozen=True):
 
     @property
     def advice(self) -> str:
-        return "clear the cause and repeat 'cloud profile create', or give up with 'cloud profile delete'"
+        return (
+            "clear the cause ('cloud list' shows any leftover of ours) and repeat 'cloud profile create', "
+            "or give up with 'cloud profile delete'"
+        )
 
 
 class CreatePolicy(_Create, frozen=True):

@@ -32,6 +32,9 @@ class CloudOwnership:
                 self._doom(command.balancer)
             case cloud.DeleteProfile():
                 self._doom(command.profile)
+            case cloud.PurgeCloud() if command.ids:
+                for key in command.ids:
+                    self._consent.permit(key, DELETE, True)
             case cloud.PurgeCloud():
                 self._doom_rows(row for row, record in self._ledger().items() if record["state"] == "deleted")
             case cloud.TeardownCloud():
@@ -104,7 +107,8 @@ class CloudOwnership:
         elif new is None or new.get("status") == "PENDING_DELETE":
             row = self._rows[key]
             twin = self._made.count((row, old["kind"], old.get("description"))) > 1
-            require(twin or permitted(row), 3, f"we deleted {what}, which is still wanted")
+            asked = permitted(row) or permitted(key)
+            require(twin or asked, 3, f"we deleted {what}, which is still wanted")
             lodgers = {each.id for each in self.project.all(Part.LISTENER, parent=key)}
             known = self._lodgers.get(row, set()) if not twin else set()
             require(not lodgers & known, 3, f"we deleted {what} with someone else's listener")
@@ -127,6 +131,16 @@ class CloudOwnership:
             if (row := self._row_of(each)) not in ready.values() and row in ledger and not self._rig.restores:
                 fate = "awaits a purge" if row in self._late else "was left behind"
                 yield f"{each['kind']} {each['id']} {fate}"
+
+    def in_the_way(self):
+        """IAM entities that hold a wanted name, and that the ledger is excused for having lost track of."""
+        ledger = self._ledger()
+        blocked = {each["name"] for each in ledger.values() if "EntityAlreadyExists" in str(each["blocked"])}
+        for entity in self.account.entities.values():
+            if entity.name in blocked and (row := self._rows.get(entity.id)):
+                closed = row not in ledger or ledger[row]["state"] == "deleted"
+                if closed and (row in self._late or self._rig.restores):
+                    yield entity.id
 
     def _row_of(self, thing):
         return self._rows[thing["id"]]
