@@ -80,10 +80,10 @@ class Engine:
                 self._sight.receive(message)
 
     def _settle(self) -> float:
-        """Reviews come before jobs, so a job that a change has overtaken is cancelled before it goes on."""
+        """Reviews come before each step of a job, so one that a change has overtaken never goes on."""
         while True:
             self._review()
-            rest = self.world.loop.run_until_idle()
+            rest = self.world.loop.run_until_idle(self._review)
             if not any(self.world.agendas):
                 return rest
 

@@ -4,6 +4,10 @@ import asyncio
 import math
 import selectors
 from collections.abc import Callable
+from contextvars import Context
+from typing import Any, TypeVarTuple
+
+Args = TypeVarTuple("Args")
 
 
 class _NoWaiting(selectors.SelectSelector):
@@ -24,13 +28,24 @@ class Loop(asyncio.SelectorEventLoop):
         super().__init__(_NoWaiting(self._rest))
         self.now = now
         self._idle_for = math.inf
+        self._before_step: Callable[[], None] | None = None
+        self._fault: Exception | None = None
 
     def time(self) -> float:
         return self.now
 
-    def run_until_idle(self) -> float:
+    def call_soon(
+        self, callback: Callable[[*Args], object], *args: *Args, context: Context | None = None
+    ) -> asyncio.Handle:
+        """Every step of every task comes through here."""
+        return super().call_soon(self._step, callback, args, context=context)
+
+    def run_until_idle(self, before_step: Callable[[], None] | None = None) -> float:
         """Returns the seconds until the next timer."""
+        self._before_step, self._fault = before_step, None
         self.run_forever()
+        if self._fault:
+            raise self._fault
         return self._idle_for
 
     def abandon(self) -> None:
@@ -38,6 +53,15 @@ class Loop(asyncio.SelectorEventLoop):
             task.cancel()
         self.run_until_idle()
         self.close()
+
+    def _step(self, callback: Callable[..., object], args: tuple[Any, ...]) -> None:
+        try:
+            if self._before_step and not self._fault:
+                self._before_step()
+        except Exception as error:  # noqa: BLE001 - asyncio would only log it
+            self._fault = error
+            self.stop()
+        callback(*args)
 
     def _rest(self, seconds: float) -> None:
         self._idle_for = seconds

@@ -1,12 +1,19 @@
 """Orders of events that the seeds have found, or that the design rests on, each played out by hand."""
 
+import asyncio
+import contextlib
+
 import pytest
 
+from conductor.engine.loop import Loop
+from conductor.model.commands.cloud import TeardownCloud
+from conductor.model.commands.control import Resume, RunAudit
 from conductor.model.commands.entries import AssignLabels, RemoveLabels
 from conductor.model.commands.hosts import AdoptHosts
 from conductor.model.commands.lifecycle import DeleteHost, LockHost
 from conductor.model.stamps import STAMP
 from conductor.model.sync import DeleteNode, GetNode, PatchNode
+from tests.simulation.checked import CheckedRig
 
 
 def adopted(rig, *names):
@@ -81,3 +88,69 @@ def test_a_repair_ends_quietly_when_its_host_is_deleted_in_the_same_turn(rig, ca
 
     assert rig.host("w1") is None
     assert "internal error" not in caplog.text
+
+
+def test_a_lock_stops_when_a_deleted_machine_overtakes_it_in_the_same_turn(rig, caplog):
+    rig.cluster.install_crd()
+    adopted(rig, "w1")
+    rig.cluster.delete_node("w1")
+    rig.settle()
+    with rig.holding(GetNode):
+        rig.run(LockHost("w1"))
+        rig.cluster.delete_machine("w1")
+        rig.settle()
+        for flight in rig.flights[::-1]:  # The deletion hears first that there is no Node.
+            rig.land(flight)
+            rig.answer(flight)
+
+    assert rig.host("w1") is None
+    assert "internal error" not in caplog.text
+
+
+def test_a_review_that_fails_between_two_steps_ends_the_turn():
+    with contextlib.closing(Loop(0)) as loop:
+        loop.create_task(asyncio.sleep(1))
+        with pytest.raises(ZeroDivisionError):
+            loop.run_until_idle(lambda: 1 / 0)
+        loop.abandon()
+
+
+def test_the_new_stamp_after_a_restore_is_no_repair():
+    with CheckedRig() as rig:
+        for name in ("w1", "w2"):
+            rig.cluster.add_node(name)
+        for command in (AdoptHosts(all=True), AssignLabels(all=True, labels={"a": "b"})):
+            rig.submit(rig.order(command))
+            rig.settle()
+        rig.back_up()
+        rig.restore()
+        rig.cluster.edit_node("w2", labels={"a": "drifted"})
+        for command in (RunAudit(), Resume()):
+            rig.submit(rig.order(command))
+            rig.pass_time(1)
+
+        assert all(":restore1:" in node.annotations[STAMP] for node in rig.cluster.nodes.values())
+        assert rig.database.rows("SELECT host, key FROM history WHERE action = 'repair'") == [("w2", "a")]
+        assert rig.database.rows("SELECT max(unrepaired) FROM audits") == [(1,)]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_teardown_and_a_deletion_of_one_instance_unbind_it_once(rig, order):
+    project = rig.clouds.project
+    rig.cluster.add_node("w1", provider_id=f"openstack:///{project.new_server('w1')}")
+    rig.run(AdoptHosts(all=True, instances=True))
+    project.switches.add("nova.hold")
+    rig.run(DeleteHost("w1", drain=True))
+    rig.run(TeardownCloud(instances=True))
+    project.switches.clear()
+    rig.clock.seconds += 60
+    rig.turn(rig.newest)
+    while rig.flights:
+        for flight in rig.flights[::order]:
+            rig.land(flight)
+            rig.answer(flight)
+        rig.turn(rig.newest)
+    rig.pass_time(60)
+
+    assert rig.host("w1") is None
+    assert rig.database.rows("SELECT host FROM history WHERE action = 'unbind'") == [("w1",)]

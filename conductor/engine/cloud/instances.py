@@ -42,7 +42,8 @@ class _Deletion(ConductedPursuit[Machine | None]):
     def still_wanted(self) -> bool:
         host = self._operation.host
         repeated = host.step not in (STEP, BLOCKED_STEP)  # as 'host delete' clears it
-        return not (repeated or host.keep_instance or self._instance.contradiction(self._operation.node))
+        bound = host.instance == self._instance and not host.keep_instance  # A teardown may be first.
+        return bound and not repeated and not self._instance.contradiction(self._operation.node)
 
     def look(self) -> CloudRequest[Machine | None]:
         return instances.look(self._instance.scope.system, self._instance.scope, self._instance.id)
