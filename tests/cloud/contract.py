@@ -164,6 +164,8 @@ class AwsContract:
             site.perform(create)
             assert refusal(site, create) == 409
         arn = {each.part: each for each in site.perform(aws.SurveyAccount(None)).resources}[Part.POLICY].id
+        assert refusal(site, aws.AttachPolicy(None, Part.ROLE, "nodes", f"{arn}-gone")) == 404
+        assert refusal(site, aws.AddRole(None, Part.INSTANCE_PROFILE, "nodes", "gone")) == 404
         site.perform(aws.AttachPolicy(None, Part.ROLE, "nodes", arn))
         site.perform(aws.AddRole(None, Part.INSTANCE_PROFILE, "nodes", "nodes"))
         site.clutter("nodes", arn)

@@ -53,6 +53,9 @@ class Account:
     def _link(self, request):
         if (entity := self.find(request)) is None:
             raise Failure(f"NoSuchEntity: {request.target} was not found", 404)
+        part = Part.POLICY if entity.part is Part.ROLE else Part.ROLE
+        if self.find(Record(part=part, target=request.other)) is None:
+            raise Failure(f"NoSuchEntity: {request.other} was not found", 404)
         if request.other not in entity.links:
             entity.links.append(request.other)
 
