@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from conductor.model.commands import control, entries, hosts, inventory, lifecycle
 from conductor.model.entries import OUT_OF_SERVICE, Kind, Slot
+from conductor.model.lifecycle import CORDONED
+from tests.simulation.promises import stored
 
 # What can be permitted on a Node, besides a value for a slot.
 MARK, TAKE_OVER, DRAIN, DELETE, INSTANCE = "mark", "take over", "drain", "delete", "instance"
@@ -110,6 +112,14 @@ class Consent:
         self.end(subject=DELETE)
         for name in wanted:
             self.permit(name, MARK, True)
+
+    def revive(self, name):
+        """The database and the Node have both gone back in time, so nothing tells of what came after."""
+        if host := stored.hosts(self._rig.database).get(name):
+            for slot, value in stored.entries(self._rig.database)[name].items():
+                self.permit(name, slot, value)
+            if host.state in CORDONED:
+                self._drain(name)
 
     def permit(self, name, subject, value):
         self._permits[name, subject].append(permit := Permit(value, next(self._numbers)))

@@ -18,6 +18,8 @@ class Ownership:
         self._made = set()  # the uids that we made
         self._written = {}  # by uid: the slots whose present value we wrote
         self._cordoned, self._cordoned_by_us = set(), set()  # uids: ever, and with our mark still on
+        self._stamps = {}  # by name: the last that we wrote
+        self._rolled_back = set()  # uids: made from a copy with an older stamp, and not yet written by us
 
     def others_acted(self):
         for edit in self._new_edits():
@@ -27,6 +29,8 @@ class Ownership:
                 written -= {slot for slot in written if before.get(slot) != stored.contents(node).get(slot)}
                 if not edit.before and node.value(CORDON_SLOT) == INVENTORY:
                     self._cordoned_by_us.add(node.uid)  # It was made from a copy.
+                if not edit.before and node.value(STAMP_SLOT) not in (None, self._stamps.get(node.name)):
+                    self._rolled_back.add(node.uid)
 
     def we_acted(self, flight):
         for edit in self._new_edits():
@@ -71,6 +75,11 @@ class Ownership:
         require(
             stamp.startswith(f"{INVENTORY}:") or permitted(TAKE_OVER), 3, f"{name} has a stranger's stamp"
         )
+
+        if before.uid in self._rolled_back and stamp.startswith(f"{INVENTORY}:") and self._rig.restores:
+            self._consent.revive(name)
+        self._rolled_back.discard(before.uid)
+        self._stamps[name] = after.value(STAMP_SLOT)
 
         old, new = stored.contents(before), stored.contents(after)
         for slot in sorted(slot for slot in {*old, *new} if old.get(slot) != new.get(slot)):
