@@ -4,7 +4,9 @@ import json
 import os
 import pty
 import re
+import signal
 import subprocess
+from functools import partial
 
 import yaml
 
@@ -29,7 +31,10 @@ class Terminal:
         self._ours, theirs = pty.openpty()
         env = isolated_environment(system.directory) | {"TERM": "xterm", "COLUMNS": "200"}
         streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
-        self.process = subprocess.Popen([PROGRAMS / "conductorctl", *words], env=env, **streams)
+        # A shell's background job ignores Ctrl-C, and so would our child if we are part of one.
+        hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        command = [PROGRAMS / "conductorctl", *words]
+        self.process = subprocess.Popen(command, env=env, preexec_fn=hear_ctrl_c, **streams)
         os.close(theirs)
         self._shown = b""
 
@@ -141,7 +146,7 @@ def test_a_host_is_locked_reinstalled_rejoined_and_deleted(standalone, cluster):
     assert "default/bare" in ctl("host", "lock", "w1", "--dry-run").stdout
     with Terminal(standalone, "host", "lock", "w1") as terminal:
         terminal.expect("default/bare has no controller")
-        terminal.process.send_signal(2)
+        terminal.process.send_signal(signal.SIGINT)
         assert terminal.process.wait() == 3
     ctl("host", "lock", "w1", "--force")
 

@@ -87,7 +87,7 @@ def control_plane_host(fleet):
 
 
 def forget(fleet, name):
-    fleet.http.post("fleet/forget", {"hosts": [name]})
+    fleet.http.post("fleet/forget", {"hosts": [name]}, wait=0)
 
 
 def delete_machine(fleet, name):
