@@ -1,20 +1,24 @@
-"""A small change overtakes a fleet-wide one."""
+"""A small change overtakes a fleet-wide one, and a busy server gets its rest."""
 
 import pytest
 
 from conductor.model.commands.entries import AssignLabels
 from conductor.model.commands.hosts import AdoptHosts
 from conductor.model.history import Caller
+from conductor.model.requests import Failure
 from conductor.model.sync import PatchNode
 from conductor.store.desk import Envelope
 
 
-@pytest.mark.parametrize("same_turn", [False, True])
-def test_one_hosts_patch_does_not_queue_behind_the_fleets(rig, same_turn):
+@pytest.fixture(autouse=True)
+def fleet(rig):
     for number in range(100):
         rig.cluster.add_node(f"node-{number:02}")
     rig.run(AdoptHosts(all=True))
 
+
+@pytest.mark.parametrize("same_turn", [False, True])
+def test_one_hosts_patch_does_not_queue_behind_the_fleets(rig, same_turn):
     with rig.holding(PatchNode) as in_flight:
         rig.desk.submit(AssignLabels(all=True, labels={"fleet": "yes"}), Envelope(caller=Caller("admin")))
         if not same_turn:
@@ -23,3 +27,16 @@ def test_one_hosts_patch_does_not_queue_behind_the_fleets(rig, same_turn):
 
         assert "node-99" in [flight.request.node.name for flight in in_flight]
         assert len(in_flight) <= rig.conf.kubernetes.workers
+
+
+def test_retry_after_halts_the_patches_of_the_whole_fleet(rig):
+    with rig.holding(PatchNode) as in_flight:
+        rig.run(AssignLabels(all=True, labels={"fleet": "yes"}))
+        for flight in in_flight:
+            flight.landed, flight.result = True, Failure("too many requests", 429, retry_after=3)
+    refused = len(rig.writes)
+
+    rig.pass_time(2.9)
+    assert len(rig.writes) == refused == len(in_flight)
+    rig.pass_time(1)
+    assert all(node.labels == {"fleet": "yes"} for node in rig.cluster.nodes.values())

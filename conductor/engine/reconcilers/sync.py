@@ -126,8 +126,7 @@ class NodeSync:
     async def _deliver(self, host_id: int) -> None:
         if (host := self._world.inventory.hosts.get(host_id)) is None:
             return
-        # A Node that has failed may hang next time, and must not take the express lane with it.
-        async with self._lanes.bulk if self._jobs.failure(host_id) else self._lanes.choose(host):
+        async with self._lanes.place(host, failing=bool(self._jobs.failure(host_id))):
             self._sending.add(host_id)
             try:
                 for _ in range(_TRIES):
