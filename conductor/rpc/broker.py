@@ -48,6 +48,10 @@ def configured(conf: cfg.ConfigOpts, url: str | None = None) -> oslo_messaging.T
         logging.getLogger("oslo_messaging._drivers.impl_rabbit").setLevel(logging.CRITICAL)
         # It warns of each message that arrives as a consumer closes, though the broker deals those out again.
         logging.getLogger("amqp").setLevel(logging.ERROR)
+        # A message that comes twice is usual after a broken connection, and worth no traceback.
+        logging.getLogger("oslo_messaging._drivers.amqpdriver").addFilter(
+            lambda record: not str(record.msg).startswith("ignoring duplicate message")
+        )
     return transport(conf, url)
 
 

@@ -156,6 +156,21 @@ def test_no_malformed_message_stops_the_endpoint(system, client, transport_url, 
     assert "silent" not in system.conductor.log()
 
 
+def test_a_cast_that_is_delivered_twice_logs_no_error(system, client, transport_url, rabbitmq):
+    message = {"method": "add_host", "args": {"hostname": "w2"}, "_unique_id": "the-same"}
+    body = json.dumps({"oslo.version": "2.0", "oslo.message": json.dumps(message)})
+    vhost = transport_url.rpartition("/")[2]
+    with amqp.Connection(f"127.0.0.1:{rabbitmq.port}", virtual_host=vhost, confirm_publish=True) as sender:
+        channel = sender.channel()
+        for _ in range(2):
+            copy = amqp.Message(body, content_type="application/json")
+            channel.basic_publish(copy, protocol.EXCHANGE, protocol.CASTS)
+
+    client.add_host(CONTEXT, "w3", cast=True)
+    wait_for(lambda: [host.name for host in client.list_hosts(CONTEXT).items] == ["w2", "w3"])
+    assert " ERROR " not in system.logs()
+
+
 def test_a_plain_oslo_client_needs_only_the_commands_fields(system, transport_url):
     transport = broker.transport(cfg.ConfigOpts(), transport_url)
     target = oslo_messaging.Target(exchange="kube-conductor", topic="conductor", version="1.0")
