@@ -20,6 +20,7 @@ class Permit:
     number: int
     ended_at: float = math.inf  # no request that is sent after this moment may use it
     fenced: bool = False  # and nor may one that was sent before
+    synced: bool = False  # its own command was reported so
 
 
 class Consent:
@@ -43,7 +44,7 @@ class Consent:
     def removed(self, name, slot):
         """Whether the last word on this slot is a removal that was reported synced."""
         permits = self._permits[name, slot]
-        return bool(permits) and permits[-1].value is None and permits[-1].fenced
+        return bool(permits) and permits[-1].value is None and permits[-1].synced
 
     def end(self, name=None, subject=None):
         for (whose, what), permits in self._permits.items():
@@ -54,6 +55,7 @@ class Consent:
         """A command was reported synced, so whatever it replaced must never be written again."""
         for name, subject, number in claims:
             for permit in self._permits[name, subject]:
+                permit.synced |= permit.number == number
                 if permit.number < number or (permit.number == number and permit.value is None):
                     permit.ended_at = min(permit.ended_at, self._rig.moment)
                     permit.fenced = True
