@@ -46,6 +46,12 @@ class Engine:
         self._intake = Intake(self.world)
         self._reconcilers = reconcilers.start(self.world)
 
+    @property
+    def replies_to_gather(self) -> int:
+        """How many may as well share the next turn. Enough writes stay out to keep the workers busy."""
+        world = self.world
+        return 0 if world.hurried else world.outbox.writes_in_flight - world.conf.kubernetes.workers
+
     def turn(self, messages: Iterable[Message]) -> Turn:
         world = self.world
         now = world.loop.now = world.clock.monotonic()

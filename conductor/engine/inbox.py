@@ -3,11 +3,14 @@
 import contextlib
 import queue
 import threading
+import time
 
 from conductor.engine.engine import Message, Wake
+from conductor.engine.outbox import Reply
 
 _SIZE = 5_000
 _PER_TURN = 500
+_LINGER = 0.1
 
 
 class Inbox:
@@ -32,12 +35,16 @@ class Inbox:
             with contextlib.suppress(queue.Full):
                 self._queue.put_nowait(None)
 
-    def take(self, timeout: float) -> list[Message]:
+    def take(self, timeout: float, replies: int = 0) -> list[Message]:
+        """A turn costs a commit, so unless a command waits, this lingers a moment for so many `replies`."""
         taken = []
         with contextlib.suppress(queue.Empty):
             taken.append(self._queue.get(timeout=timeout))
+            end = time.monotonic() + min(timeout, _LINGER)
             while len(taken) < _PER_TURN:
-                taken.append(self._queue.get_nowait())
+                replies -= isinstance(taken[-1], Reply)
+                linger = end - time.monotonic() if replies > 0 and not self._woken else 0
+                taken.append(self._queue.get(timeout=max(0, linger)))
         if self._woken:
             self._woken = False
             taken.append(Wake())

@@ -15,6 +15,7 @@ T = TypeVar("T")
 class Call(Struct, frozen=True):
     id: int
     request: Request[Any]
+    bulk: bool = False  # one of many, which may queue for a worker while others overtake it
 
 
 class Reply(Struct, frozen=True):
@@ -31,9 +32,13 @@ class Outbox:
         self._futures: dict[int, asyncio.Future[Any]] = {}
         self._being_written: set[str] = set()
 
-    def send(self, request: Request[T]) -> asyncio.Future[T]:
+    @property
+    def writes_in_flight(self) -> int:
+        return len(self._being_written)
+
+    def send(self, request: Request[T], *, bulk: bool = False) -> asyncio.Future[T]:
         """Cancelling the future takes the request back, unless it has left."""
-        call = Call(next(self._ids), request)
+        call = Call(next(self._ids), request, bulk)
         self._waiting[call.id] = call
         future = self._futures[call.id] = self._loop.create_future()
         return future

@@ -15,6 +15,7 @@ from conductor.cloud import Clouds
 from conductor.engine import metrics
 from conductor.engine.engine import Engine
 from conductor.engine.inbox import Inbox
+from conductor.engine.reconcilers.lanes import bulk_workers
 from conductor.engine.workers import Workers
 from conductor.kube.cluster import Cluster
 from conductor.model.cloud.marks import System
@@ -117,7 +118,7 @@ class Runner:
             on_active(True)
             rest, self._obstacle = 0.0, None
             while not self._stopping.is_set():
-                messages = inbox.take(rest)
+                messages = inbox.take(rest, engine.replies_to_gather)
                 self._alive_at = time.monotonic()
                 turn = engine.turn(messages)
                 metrics.TURN_SECONDS.observe(time.monotonic() - self._alive_at)
@@ -128,8 +129,9 @@ class Runner:
                 rest = turn.rest
 
     def _hire(self, inbox: Inbox) -> dict[str, Workers]:
+        size = self._conf.kubernetes.workers
         return {
-            Request.system: Workers(Request.system, self._cluster, self._conf.kubernetes.workers, inbox),
+            Request.system: Workers(Request.system, self._cluster, size, inbox, bulk_workers(size)),
             **{system: Workers(system, self._clouds, self._conf.cloud.workers, inbox) for system in System},
         }
 

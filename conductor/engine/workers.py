@@ -12,6 +12,8 @@ from conductor.model.requests import Failure, Request
 LOG = logging.getLogger(__name__)
 T = TypeVar("T")
 
+_Calls = queue.SimpleQueue[Call | None]
+
 
 class Performer(Protocol):
     def perform(self, request: Request[T]) -> T: ...
@@ -20,24 +22,30 @@ class Performer(Protocol):
 class Workers:
     """They are daemons, since a request that hangs must not hold up the end of the process."""
 
-    def __init__(self, name: str, performer: Performer, size: int, inbox: Inbox) -> None:
+    def __init__(self, name: str, performer: Performer, size: int, inbox: Inbox, bulk_size: int = 0) -> None:
+        """At most `size` requests are in flight, and at most `bulk_size` of those are bulk ones."""
         self._performer = performer
-        self._size = size
         self._inbox = inbox
-        self._calls: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
-        for number in range(size):
-            threading.Thread(target=self._work, name=f"{name}-{number}", daemon=True).start()
+        self._places = threading.Semaphore(size)
+        self._calls, self._bulk_calls = _Calls(), _Calls()
+        self._posts = [self._calls] * size + [self._bulk_calls] * bulk_size
+        for number, calls in enumerate(self._posts):
+            threading.Thread(target=self._work, args=(calls,), name=f"{name}-{number}", daemon=True).start()
 
     def submit(self, call: Call) -> None:
-        self._calls.put(call)
+        (self._bulk_calls if call.bulk else self._calls).put(call)
 
     def dismiss(self) -> None:
-        for _ in range(self._size):
-            self._calls.put(None)
+        for calls in self._posts:
+            calls.put(None)
 
-    def _work(self) -> None:
-        while (call := self._calls.get()) and not self._inbox.closed.is_set():
-            self._inbox.put(Reply(call, self._perform(call)))
+    def _work(self, calls: _Calls) -> None:
+        while call := calls.get():
+            with self._places:
+                if self._inbox.closed.is_set():
+                    return
+                result = self._perform(call)
+            self._inbox.put(Reply(call, result))
 
     def _perform(self, call: Call) -> object:
         try:

@@ -64,8 +64,8 @@ class World:
     def node_of(self, host: Host) -> Node | None:
         return self.nodes.get(host.node_name)
 
-    def send(self, request: Request[T]) -> asyncio.Future[T]:
-        return self.outbox.send(request)
+    def send(self, request: Request[T], *, bulk: bool = False) -> asyncio.Future[T]:
+        return self.outbox.send(request, bulk=bulk)
 
     async def read_node(self, name: str | None) -> Node | None:
         """A Node as of now or later, whatever the watch has missed."""

@@ -13,6 +13,7 @@ from conductor.rpc import protocol
 from conductor.rpc.line import Line
 
 _BATCH, _TIMEOUT, _RETRY, _PROBE_INTERVAL = 1_000, 10, 0.5, 5
+_GATHER = 0.02
 
 
 class Caster:
@@ -54,3 +55,5 @@ class Caster:
             else:
                 self._broker = Broker.REACHABLE, None
                 outage.worked()
+                # Commands that come thick and fast may as well share a cast, and the conductor's turn.
+                time.sleep(_GATHER if len(batch) > 1 else 0)

@@ -69,6 +69,14 @@ class Database:
             else:
                 connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
+            if not self.is_sqlite:
+                connection.commit()  # At a rollback psycopg would forget its prepared statements.
+
+    @contextlib.contextmanager
+    def glancing(self) -> Iterator[sa.Connection]:
+        """For one SELECT, which needs no round trips to begin and end a transaction."""
+        with _failing_as(Unavailable), self.engine.connect() as connection:
+            yield connection if self.is_sqlite else connection.execution_options(isolation_level="AUTOCOMMIT")
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[sa.Connection]:

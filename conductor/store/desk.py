@@ -144,7 +144,7 @@ class Desk:
             if enough(receipt) or left <= 0:
                 return receipt
             if receipt.progress and (hosts := receipt.progress.total - receipt.progress.done) > 10:
-                time.sleep(min(left, hosts / 2_500))  # Each look at many hosts costs something.
+                time.sleep(min(left, hosts / 1_000))  # Each look at many hosts costs something.
             self._news.wait(seen, min(poll, left), _topic(receipt))
             poll = min(poll * 1.3, _SLOWEST_POLL)
 

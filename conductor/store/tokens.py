@@ -74,7 +74,7 @@ class Tokens:
     def find(self, secret: str) -> Token | None:
         digest = digest_of(secret)
         # The index's timing can give away only part of a digest, which is no help in finding its secret.
-        with self._database.reading() as connection:
+        with self._database.glancing() as connection:
             row = connection.execute(_BY_DIGEST, {"digest": digest}).first()
         return _token(row) if row and hmac.compare_digest(row.digest, digest) else None
 

@@ -28,6 +28,7 @@ _ROWS = {
     )
 }
 _GROWS_WITH_THE_FLEET = (whole_fleet.restart, whole_fleet.assign, whole_fleet.audit, whole_fleet.reads)
+_ONLY_THE_LARGEST = (drain.drain, drain.blocked_drain, load.memory, load.idle)
 _DEPLOYMENTS = ("standalone", "split")
 
 
@@ -67,6 +68,8 @@ def _measure(fleet, deployment, options):
     times, commands = {}, options.commands_per_node * fleet.size
     with Subject(fleet, split=deployment == "split", rounds=options.rounds, commands=commands) as subject:
         for row in map(_ROWS.get, options.rows):
+            if row in _ONLY_THE_LARGEST and fleet.size < max(options.nodes):
+                continue
             for line in row(subject):
                 print(line)
                 if row in _GROWS_WITH_THE_FLEET and line.ours.unit == "s":

@@ -35,7 +35,7 @@ def blocked_drain(subject):
     fleet.cluster.add_budget(app, {"app": app}, min_available=_PODS)
 
     def assigns():
-        return in_turns(200, timed(lambda: subject.assign(fleet.names[0])))[0].median
+        return in_turns(60, timed(lambda: subject.assign(fleet.names[0])))[0].median
 
     def while_blocked():
         subject.http.post(f"hosts/{name}/lock")

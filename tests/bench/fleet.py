@@ -29,7 +29,7 @@ class Fleet(Service):
         return f"v{next(self._values)}"
 
     def label(self, name, key, value):
-        self._patch(f"{NODES}/{name}", {"metadata": {"labels": {key: value}}})
+        _patch(self._bare, f"{NODES}/{name}", {"metadata": {"labels": {key: value}}})
 
     def label_all(self):
         value = self.fresh_value()
@@ -37,10 +37,10 @@ class Fleet(Service):
             list(threads.map(lambda name: self.label(name, "unmanaged", value), self.names))
 
     def list_metadata(self):
-        assert len(self.cluster.list(NODES, headers={"Accept": METADATA_LIST})) == self.size
+        assert len(self._bare.list(NODES, headers={"Accept": METADATA_LIST})) == self.size
 
     def list_whole(self):
-        assert len(self.cluster.list(NODES)) == self.size
+        assert len(self._bare.list(NODES)) == self.size
 
     def node_writes(self):
         """How many writes to Nodes, other than to their status, the API server has counted."""
@@ -62,7 +62,10 @@ class Fleet(Service):
     def _set_up(self):
         self.control_plane = self._cleanup.enter_context(ControlPlane())
         self.cluster = self.control_plane.cluster
-        self.kubeconfig = self.control_plane.kubeconfig(token=manifests.install_rbac(self.control_plane))
+        token = manifests.install_rbac(self.control_plane)
+        self.kubeconfig = self.control_plane.kubeconfig(token=token)
+        # The floors use the conductor's account, since the admin is spared RBAC and flow control.
+        self._bare = self._cleanup.enter_context(contextlib.closing(self.control_plane.client(token=token)))
         self.names = self.cluster.add_nodes(self.size, labels=LABELS, size=_NODE_BYTES)
         stopping = threading.Event()
         kubelets = threading.Thread(target=self._report_status, args=(stopping,))
@@ -76,8 +79,11 @@ class Fleet(Service):
             due = max(due + _REPORT_INTERVAL / self.size, time.monotonic())
             if stopping.wait(due - time.monotonic()):
                 return
-            self._patch(f"{NODES}/{name}/status", {"status": {"conditions": [ready_condition(True)]}})
+            _patch(
+                self.cluster, f"{NODES}/{name}/status", {"status": {"conditions": [ready_condition(True)]}}
+            )
 
-    def _patch(self, path, body):
-        response = self.cluster.send("PATCH", path, body, headers={"Content-Type": MERGE_PATCH})
-        assert response.status == 200, response.data
+
+def _patch(client, path, body):
+    response = client.send("PATCH", path, body, headers={"Content-Type": MERGE_PATCH})
+    assert response.status == 200, response.data

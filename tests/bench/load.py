@@ -13,6 +13,7 @@ from tests.testbed import wait_for
 
 _CLIENTS = 16
 _IDLE_SECONDS = 60
+_ASYNC = {"Prefer": "respond-async"}
 
 
 def throughput(subject):
@@ -20,13 +21,13 @@ def throughput(subject):
 
     def paused():
         subject.http.post("pause")
-        rate = _commands(subject, 2_000)
+        rate = _commands(subject, 1_000)
         subject.http.post("resume")
         _await_sync(subject)
         return rate
 
     ours, alone, bare = in_turns(
-        subject.rounds, lambda: _commands(subject, 2_000), paused, lambda: _bare_commits(subject), unit="/s"
+        subject.rounds, lambda: _commands(subject, 1_000), paused, lambda: _bare_commits(subject), unit="/s"
     )
     work, floor = f"commands applied, {_CLIENTS} clients", "bare one-row commits"
     yield Line(work, ours, floor, bare, at_least=0.25)
@@ -39,7 +40,7 @@ def backlog(subject):
 
     def work_off():
         subject.conductor.pause()
-        _commands(subject, count, headers={"Prefer": "respond-async"})
+        _commands(subject, count, headers=_ASYNC)
         subject.conductor.resume()
         wait_for(lambda: not subject.http.get("status")["pending_commands"])
         newest, *_, oldest = subject.http.get("history", limit=count)["items"]
@@ -56,9 +57,10 @@ def memory(subject):
         "conductor's peak memory since its start", Sample([subject.megabytes("VmHWM")], "MB"), at_most=150
     )
     warm_up = subject.commands // 10
-    _commands(subject, warm_up)
+    _commands(subject, warm_up, headers=_ASYNC)
     early = Sample([subject.megabytes()], "MB")
-    _commands(subject, subject.commands - warm_up)
+    _commands(subject, subject.commands - warm_up, headers=_ASYNC)
+    _await_sync(subject)
     late = Sample([subject.megabytes()], "MB")
     yield Line(f"memory after {subject.commands:,} commands", late, f"after {warm_up:,}", early, at_most=1.05)
 

@@ -25,8 +25,8 @@ def test_one_hosts_patch_does_not_queue_behind_the_fleets(rig, same_turn):
             rig.settle()
         rig.run(AssignLabels(host="node-99", labels={"urgent": "yes"}))
 
-        assert "node-99" in [flight.request.node.name for flight in in_flight]
-        assert len(in_flight) <= rig.conf.kubernetes.workers
+        assert [flight.request.node.name for flight in in_flight if not flight.call.bulk] == ["node-99"]
+        assert len(in_flight) == 32 + 1
 
 
 def test_retry_after_halts_the_patches_of_the_whole_fleet(rig):

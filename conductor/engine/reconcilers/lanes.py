@@ -9,37 +9,46 @@ from conductor.model.hosts import Host
 from conductor.model.requests import Failure
 
 _EXPRESS_WORKERS = 2  # kept free of a fleet-wide change, as are as many again for drains, tokens and reads
+_DEPTH = 4  # patches handed out for each bulk worker, so that none is idle while their replies share a turn
 _LONGEST_HALT = 10.0  # seconds, since it may be only one Node that is refused
+
+
+def bulk_workers(workers: int) -> int:
+    return max(1, workers - 2 * _EXPRESS_WORKERS)
 
 
 class Lanes:
     def __init__(self, world: World) -> None:
-        self._bulk = asyncio.Semaphore(max(1, world.conf.kubernetes.workers - 2 * _EXPRESS_WORKERS))
+        self._width = bulk_workers(world.conf.kubernetes.workers)
+        self._bulk = asyncio.Semaphore(self._width * _DEPTH)
+        self._in_bulk = 0  # with those that wait for a place
         self._express = asyncio.Semaphore(_EXPRESS_WORKERS)
         self._world = world
         self._turn, self._repairs_this_turn = 0.0, 0
         self._halted_until = 0.0
 
     @contextlib.asynccontextmanager
-    async def place(self, host: Host, *, failing: bool) -> AsyncIterator[None]:
-        """A Node that has failed may hang next time, and must not take the express lane with it."""
-        loop = self._world.loop
-        async with self._bulk if failing else self._choose(host):
-            if self._halted_until > loop.time():
-                await asyncio.sleep(self._halted_until - loop.time())
-            try:
-                yield
-            except Failure as failure:
-                # A server that asks for a rest means all of our patches, not only this one.
-                halt = min(failure.retry_after, _LONGEST_HALT)
-                self._halted_until = max(self._halted_until, loop.time() + halt)
-                raise
+    async def place(self, host: Host, *, failing: bool) -> AsyncIterator[bool]:
+        """Yields whether it is in the bulk lane. A Node that has failed may hang next time, so it is."""
+        bulk = failing or not self._is_urgent(host) or self._in_bulk < self._width
+        self._in_bulk += bulk
+        try:
+            async with self._bulk if bulk else self._express:
+                if (halt := self._halted_until - self._world.loop.time()) > 0:
+                    await asyncio.sleep(halt)
+                yield bulk
+        except Failure as failure:
+            # A server that asks for a rest means all of our patches, not only this one.
+            end = self._world.loop.time() + min(failure.retry_after, _LONGEST_HALT)
+            self._halted_until = max(self._halted_until, end)
+            raise
+        finally:
+            self._in_bulk -= bulk
 
-    def _choose(self, host: Host) -> asyncio.Semaphore:
-        """Express is for the hosts of a small command, and for the first few repairs that a turn finds."""
+    def _is_urgent(self, host: Host) -> bool:
+        """The hosts of a small command are, and so are the first few repairs that a turn finds."""
         is_repair = host.revision <= host.delivered_revision
-        urgent = host.id in self._world.hurried or (is_repair and self._count_repair() <= SMALL_CHANGE)
-        return self._express if urgent and self._bulk.locked() else self._bulk
+        return host.id in self._world.hurried or (is_repair and self._count_repair() <= SMALL_CHANGE)
 
     def _count_repair(self) -> int:
         now = self._world.loop.time()

@@ -126,17 +126,17 @@ class NodeSync:
     async def _deliver(self, host_id: int) -> None:
         if (host := self._world.inventory.hosts.get(host_id)) is None:
             return
-        async with self._lanes.place(host, failing=bool(self._jobs.failure(host_id))):
+        async with self._lanes.place(host, failing=bool(self._jobs.failure(host_id))) as bulk:
             self._sending.add(host_id)
             try:
                 for _ in range(_TRIES):
-                    if await self._patch(host_id):
+                    if await self._patch(host_id, bulk):
                         return
             finally:
                 self._sending.discard(host_id)
         raise Failure("the Node changes faster than it can be patched")
 
-    async def _patch(self, host_id: int) -> bool:
+    async def _patch(self, host_id: int, bulk: bool) -> bool:
         """One attempt, planned at the last moment. False if the Node had moved on."""
         world = self._world
         # Another job may have removed the host since the last review.
@@ -144,7 +144,7 @@ class NodeSync:
         if host is None or (patch := self._plan(host)) is None:
             return True
         try:
-            node = await world.send(patch)
+            node = await world.send(patch, bulk=bulk)
         except Failure as failure:
             if not failure.stale:
                 raise
