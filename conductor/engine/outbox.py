@@ -16,6 +16,7 @@ class Call(Struct, frozen=True):
     id: int
     request: Request[Any]
     bulk: bool = False  # one of many, which may queue for a worker while others overtake it
+    taken_back: Callable[[], bool] = lambda: False  # for a worker to ask at the last moment
 
 
 class Reply(Struct, frozen=True):
@@ -38,9 +39,9 @@ class Outbox:
 
     def send(self, request: Request[T], *, bulk: bool = False) -> asyncio.Future[T]:
         """Cancelling the future takes the request back, unless it has left."""
-        call = Call(next(self._ids), request, bulk)
-        self._waiting[call.id] = call
-        future = self._futures[call.id] = self._loop.create_future()
+        future = self._loop.create_future()
+        call = Call(next(self._ids), request, bulk, future.cancelled)
+        self._waiting[call.id], self._futures[call.id] = call, future
         return future
 
     def take(self) -> list[Call]:
@@ -48,7 +49,7 @@ class Outbox:
         leaving = []
         for call in list(self._waiting.values()):
             target = call.request.writes
-            if self._futures[call.id].cancelled():
+            if call.taken_back():
                 del self._futures[call.id], self._waiting[call.id]
             elif target is None or (
                 target not in self._being_written and self._may_write(call.request.system)

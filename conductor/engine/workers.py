@@ -44,7 +44,7 @@ class Workers:
             with self._places:
                 if self._inbox.closed.is_set():
                     return
-                result = self._perform(call)
+                result = Failure("taken back") if call.taken_back() else self._perform(call)
             self._inbox.put(Reply(call, result))
 
     def _perform(self, call: Call) -> object:
