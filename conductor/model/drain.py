@@ -103,6 +103,20 @@ def held_by(pod: Pod, budgets: list[Budget]) -> str:
     return f"{pod} is held by disruption budget {names}"
 
 
+def worth_asking(pods: Iterable[Pod], budgets: list[Budget]) -> tuple[list[Pod], list[str]]:
+    """The pods to evict, and why the rest stay. Of the Ready pods under a spent budget, one asks for all."""
+    asked, reasons, spent = [], [], set()
+    for pod in pods:
+        guards = budgets_of(pod, budgets) if pod.running and pod.ready else []
+        refusing = {(guard.namespace, guard.name) for guard in guards if guard.allowed < 1}
+        if refusing & spent:
+            reasons.append(held_by(pod, guards))
+        else:
+            asked.append(pod)
+        spent |= refusing
+    return asked, reasons
+
+
 def preview(result: DrainPlan, budgets: list[Budget], force: bool) -> list[str]:
     """What a drain would do now, a line for each pod."""
     lines = []

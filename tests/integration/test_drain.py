@@ -123,6 +123,19 @@ def test_a_budget_lets_pods_go_one_at_a_time(fleet):
     fleet.reaches(name, "locked")
 
 
+def test_of_many_pods_under_a_spent_budget_all_are_named_and_one_is_tried(fleet):
+    name, labels = fleet.worker(), {"app": "crowd"}
+    pods = [fleet.pod(name, role, labels=labels) for role in "abc"]
+    fleet.cluster.add_budget(name, labels, min_available=3)
+    fleet.lock(name)
+    for pod in pods:
+        fleet.waits_for(name, f"pod default/{pod} is held by disruption budget {name}")
+    assert [bool(evictions(fleet, pod)) for pod in pods] == [True, False, False]
+
+    fleet.cluster.delete(f"/apis/policy/v1/namespaces/default/poddisruptionbudgets/{name}")
+    fleet.reaches(name, "locked")
+
+
 def test_two_budgets_on_one_pod_are_both_named(fleet):
     name = fleet.worker()
     pod = fleet.pod(name, "db")

@@ -20,20 +20,19 @@ class Remains(Struct, frozen=True):
 async def drain_once(operation: Operation, node: Node, terms: Drain) -> Remains:
     world = operation.world
     plan = drain.plan(await world.send(drain.ListPods(node.name)), terms, node.ready, world.now())
-    answers = await asyncio.gather(*(_attempt(operation, drain.EvictPod(pod)) for pod in plan.evict))
-    refused = [(pod, failure) for pod, failure in zip(plan.evict, answers, strict=True) if failure]
-    leaving = [
-        f"{pod} is terminating" for pod, failure in zip(plan.evict, answers, strict=True) if not failure
-    ]
-
     budgets: list[Budget] = []
-    for namespace in sorted({pod.namespace for pod, failure in refused if failure.status in (429, 500)}):
+    for namespace in sorted({pod.namespace for pod in plan.evict}):
         budgets += await world.send(drain.ListBudgets(namespace))
+    asked, not_asked = (plan.evict, []) if terms.force else drain.worth_asking(plan.evict, budgets)
+
+    answers = await asyncio.gather(*(_attempt(operation, drain.EvictPod(pod)) for pod in asked))
+    refused = [(pod, failure) for pod, failure in zip(asked, answers, strict=True) if failure]
+    leaving = [f"{pod} is terminating" for pod, failure in zip(asked, answers, strict=True) if not failure]
     held = await asyncio.gather(
         *(_insist(operation, terms, pod, failure, budgets) for pod, failure in refused)
     )
     retry_after = max((failure.retry_after for _, failure in refused), default=0)
-    return Remains([*plan.blockers, *held, *plan.terminating, *leaving], retry_after)
+    return Remains([*plan.blockers, *held, *not_asked, *plan.terminating, *leaving], retry_after)
 
 
 async def _insist(
