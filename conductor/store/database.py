@@ -1,10 +1,11 @@
 """Connections and transactions, the same on SQLite and on PostgreSQL."""
 
 import contextlib
+import itertools
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from conductor.model.errors import ConductorError, Invalid, OutcomeUnknown, Unav
 from conductor.model.words import one_line
 
 OFFLINE_IDLE = 600  # seconds for which a migration, backup or import may leave its transaction silent
+_ROWS_AT_ONCE = 1_000
 
 Upsert = sqlite.Insert | postgresql.Insert  # an INSERT that can take an ON CONFLICT clause
 UPSERTS: dict[str, Callable[[sa.Table], Upsert]] = {"sqlite": sqlite.insert, "postgresql": postgresql.insert}
@@ -126,6 +128,15 @@ def end_silent_sessions(connection: sa.Connection) -> None:
     """
     if connection.dialect.name == "postgresql":
         connection.execute(_END_SILENT)
+
+
+def execute_in_slices(
+    connection: sa.Connection, statement: sa.Executable, rows: Iterable[dict[str, Any]]
+) -> None:
+    """SQLAlchemy copies each row several times, and a process keeps most of the memory that it has used."""
+    remaining = iter(rows)
+    while some := list(itertools.islice(remaining, _ROWS_AT_ONCE)):
+        connection.execute(statement, some)
 
 
 def upsert(connection: sa.Connection, table: sa.Table) -> Upsert:

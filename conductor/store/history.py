@@ -11,19 +11,20 @@ from conductor.model.audit import AuditReport
 from conductor.model.history import Event
 from conductor.model.outcomes import CommandState
 from conductor.store import lease
+from conductor.store.database import execute_in_slices
 from conductor.store.tables import audits, history, journal
 
 _AUDITS_KEPT = 1_000
 _SLICE = 5_000  # rows at a time, so that pruning never holds up a command for long
 _FIELDS = [name for name in Event.__struct_fields__ if name != "id"]
+_RECORD = history.insert()
 
 
 def record(connection: sa.Connection, events: Sequence[Event], *, holds_lease: bool = False) -> None:
     if not holds_lease:
         lease.exclude_holder(connection)
-    for start in range(0, len(events), _SLICE):
-        rows = [{name: getattr(event, name) for name in _FIELDS} for event in events[start : start + _SLICE]]
-        connection.execute(history.insert(), rows)
+    rows = ({name: getattr(event, name) for name in _FIELDS} for event in events)
+    execute_in_slices(connection, _RECORD, rows)
 
 
 def record_audit(connection: sa.Connection, report: AuditReport) -> None:

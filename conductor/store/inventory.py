@@ -3,7 +3,7 @@
 import functools
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 from conductor.model.entries import Entry, Slot
 from conductor.model.header import Header
 from conductor.model.hosts import Host
-from conductor.store.database import UPSERTS, Upsert
+from conductor.store.database import UPSERTS, Upsert, execute_in_slices
 from conductor.store.tables import entries, header, hosts
 
 Row = dict[str, Any]
@@ -50,8 +50,7 @@ def save_hosts(connection: sa.Connection, changes: Iterable[tuple[Host | None, H
     deleted: list[Row] = []
     added: list[Row] = []
     updated: dict[tuple[str, ...], list[Row]] = defaultdict(list)
-    put_entries: list[Row] = []
-    dropped_entries: list[Row] = []
+    relabelled: list[tuple[Mapping[Slot, Entry], Host]] = []
     for old, new in changes:
         if new is None:
             deleted += [{"host_id": old.id}] if old else []
@@ -62,26 +61,27 @@ def save_hosts(connection: sa.Connection, changes: Iterable[tuple[Host | None, H
             name: getattr(new, name) for name in _COLUMNS if getattr(new, name) != getattr(old, name)
         }:
             updated[tuple(row)].append({"host_id": new.id, **row})
-        before = old.entries if old else {}
-        if before is not new.entries:
-            put_entries += [
-                {"host_id": new.id, **slot._asdict(), **asdict(entry), "uuid": str(uuid.uuid4())}
-                for slot, entry in new.entries.items()
-                if before.get(slot) != entry
-            ]
-            dropped_entries += [
-                {"host_id": new.id, **slot._asdict()} for slot in before if slot not in new.entries
-            ]
+        if (before := old.entries if old else {}) is not new.entries:
+            relabelled.append((before, new))
 
-    for statement, rows in (
-        (_DELETE_HOST, deleted),
-        (_ADD_HOST, added),
-        *((_UPDATE_HOST, rows) for rows in updated.values()),
-        (_DELETE_ENTRY, dropped_entries),
-        (_put_entry(connection.dialect.name), put_entries),
-    ):
-        if rows:
-            connection.execute(statement, rows)
+    dropped_entries = (
+        {"host_id": host.id, **slot._asdict()}
+        for before, host in relabelled
+        for slot in before
+        if slot not in host.entries
+    )
+    put_entries = (
+        {"host_id": host.id, **slot._asdict(), **asdict(entry), "uuid": str(uuid.uuid4())}
+        for before, host in relabelled
+        for slot, entry in host.entries.items()
+        if before.get(slot) != entry
+    )
+    execute_in_slices(connection, _DELETE_HOST, deleted)
+    execute_in_slices(connection, _ADD_HOST, added)
+    for rows in updated.values():
+        execute_in_slices(connection, _UPDATE_HOST, rows)
+    execute_in_slices(connection, _DELETE_ENTRY, dropped_entries)
+    execute_in_slices(connection, _put_entry(connection.dialect.name), put_entries)
 
 
 @functools.cache
