@@ -53,15 +53,20 @@ def backlog(subject):
 
 
 def memory(subject):
-    yield Line(
-        "conductor's peak memory since its start", Sample([subject.megabytes("VmHWM")], "MB"), at_most=150
-    )
+    yield Line("conductor's peak memory while adopting every label at once", subject.peak_in_adoption)
+    subject.conductor.stop()
+    subject.deployment.start()
+    subject.audit()
+    yield Line("conductor's peak memory through a start and an audit", subject.memory("VmHWM"), at_most=150)
+    subject.assign_all()
+    yield Line("the same after one label on every Node", subject.memory("VmHWM"), at_most=150)
+
     warm_up = subject.commands // 10
     _commands(subject, warm_up, headers=_ASYNC)
-    early = Sample([subject.megabytes()], "MB")
+    early = subject.memory()
     _commands(subject, subject.commands - warm_up, headers=_ASYNC)
     _await_sync(subject)
-    late = Sample([subject.megabytes()], "MB")
+    late = subject.memory()
     yield Line(f"memory after {subject.commands:,} commands", late, f"after {warm_up:,}", early, at_most=1.05)
 
 

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from tests.bench.figures import Sample
 from tests.bench.fleet import LABELS
 from tests.testbed import PostgreSQL, RabbitMQ
 from tests.testbed.deployment import Deployment
@@ -35,9 +36,9 @@ class Subject(Service):
     def audit(self):
         return self.synced(self.http.post("audits", wait=60))["progress"]["report"]
 
-    def megabytes(self, field="VmRSS"):
+    def memory(self, field="VmRSS"):
         status = Path(f"/proc/{self.conductor.pid}/status").read_text()
-        return int(re.search(rf"{field}:\s+(\d+)", status)[1]) * 1024 / 1e6
+        return Sample([int(re.search(rf"{field}:\s+(\d+)", status)[1]) * 1024 / 1e6], "MB")
 
     def cpu_seconds(self):
         fields = Path(f"/proc/{self.conductor.pid}/stat").read_text().rpartition(")")[2].split()
@@ -54,3 +55,4 @@ class Subject(Service):
         self.http, self.conductor = deployment.http, deployment.conductor
         # The Nodes may still have the stamps of the deployment that was measured before.
         self.synced(self.http.adopt(labels=list(LABELS), take_over=True))
+        self.peak_in_adoption = self.memory("VmHWM")
