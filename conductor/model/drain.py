@@ -105,7 +105,8 @@ def held_by(pod: Pod, budgets: list[Budget]) -> str:
 
 def worth_asking(pods: Iterable[Pod], budgets: list[Budget]) -> tuple[list[Pod], list[str]]:
     """The pods to evict, and why the rest stay. Of the Ready pods under a spent budget, one asks for all."""
-    asked, reasons, spent = [], [], set()
+    asked, reasons = [], []
+    spent: set[tuple[str, str]] = set()
     for pod in pods:
         guards = budgets_of(pod, budgets) if pod.running and pod.ready else []
         refusing = {(guard.namespace, guard.name) for guard in guards if guard.allowed < 1}
