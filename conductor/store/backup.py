@@ -4,7 +4,6 @@ Both work on the tables as the database has them, which may be an earlier schema
 """
 
 import functools
-import itertools
 import secrets
 from typing import IO, Any
 
@@ -19,7 +18,7 @@ from conductor.model.outcomes import CommandState
 from conductor.model.words import quoted
 from conductor.store import cloud, history, inventory, schema, tables
 from conductor.store.backup_file import VERSION, Manifest, Reader, Section, Writer
-from conductor.store.database import Database
+from conductor.store.database import Database, execute_in_slices
 
 _BATCH = 1_000
 _SQLITE_NUMBERS = sa.table("sqlite_sequence", sa.column("name"), sa.column("seq"))
@@ -79,10 +78,8 @@ def _load(connection: sa.Connection, reader: Reader) -> None:
             raise reader.damaged(f"its table {quoted(section.name)} does not fit its schema")
         connection.execute(table.delete())  # A migration may have put first rows in.
         rows = reader.rows(_shape(table, section.columns))
-        while batch := list(itertools.islice(rows, _BATCH)):
-            connection.execute(
-                table.insert(), [dict(zip(section.columns, row, strict=True)) for row in batch]
-            )
+        named = (dict(zip(section.columns, row, strict=True)) for row in rows)
+        execute_in_slices(connection, table.insert(), named)
         if section.last_number:
             _set_last_number(connection, table, section.last_number)
     if expected:
