@@ -11,8 +11,8 @@ EXCHANGE = "kube-conductor"
 CALLS = "conductor"
 CASTS = "conductor-casts"
 # This is the newest version that a conductor serves. A message carries the lowest one that it needs.
-# 1.1 added budgets, locks of several hosts, and the arguments that are listed in each `fields_since`.
-VERSION = "1.1"
+# A method's `since` and `fields_since` say which version added it and its arguments.
+VERSION = "1.2"
 FIRST_VERSION = "1.0"
 
 # oslo.messaging delivers only an error's class and text. A caller who sets this key in the context is
