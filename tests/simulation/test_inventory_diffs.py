@@ -226,7 +226,7 @@ def test_budgets_are_set_and_are_pruned_only_by_a_file_that_lists_budgets(rig):
     assert not diff(rig, text).differs
     apply(rig, "hosts: []", prune=True)
     assert names() == ["old", "racks"]
-    assert apply(rig, text, prune=True).outcome.caution == "this deletes budget old"
+    assert apply(rig, text, prune=True).outcome.caution.startswith("this deletes budget old (")
     assert names() == ["racks"]
     apply(rig, "budgets: []", prune=True)
     assert names() == []

@@ -23,6 +23,7 @@ class Set(ChangeCommand):
     """Limit how many hosts of a pool, or of each rack or zone, may be out of service.
 
     A lock needs room in every budget that covers its host. A percentage is rounded down, but not below one.
+    It replaces the whole budget of that name, and asks first if that loosens it.
     """
 
     name = "budget set"
@@ -45,9 +46,6 @@ class Set(ChangeCommand):
         )
         return Request.of(command)
 
-    def may_need_confirmation(self, args: argparse.Namespace) -> bool:
-        return False
-
 
 class Delete(ChangeCommand):
     """Delete a budget. Locks that were queued for it go ahead."""
@@ -60,9 +58,6 @@ class Delete(ChangeCommand):
 
     def request(self, args: argparse.Namespace) -> Request:
         return Request.of(DeleteBudget(args.name))
-
-    def may_need_confirmation(self, args: argparse.Namespace) -> bool:
-        return False
 
 
 class List(Lister, ApiCommand):

@@ -47,6 +47,7 @@ class Set(_CheckCommand):
 
     'lock' only drains. 'reboot' cycles the power. 'fence' cuts the power, reads that it is off,
     and only then sets the out-of-service taint, so that pods and volumes move.
+    It replaces the whole check of that name, and asks first if that widens or arms it.
     """
 
     name = "health set"
@@ -84,6 +85,9 @@ class Set(_CheckCommand):
             name: value for name in (*_OPTIONS, *_SWITCHES) if (value := getattr(args, name)) is not None
         }
         return Request.of(SetHealthCheck(args.name, when=tuple(args.when), **given))
+
+    def may_need_confirmation(self, args: argparse.Namespace) -> bool:
+        return True
 
 
 class Pause(_CheckCommand):

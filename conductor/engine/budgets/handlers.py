@@ -29,6 +29,8 @@ def set_budget(change: Change, command: SetBudget) -> str:
     else:
         change.update_meta(budgets=tuple(budgets[key] for key in sorted(budgets)))
         change.log(Action.SET_BUDGET, old=old.describe() if old else None, new=new.describe(), note=name)
+        if old:
+            change.show_replacement(old, new, f"this loosens budget {name}", old.loosened_by(new))
     if not change.context.cache_unsynced:
         change.notes += _warnings(change, new)
     return f"set budget {name}"
@@ -43,6 +45,7 @@ def delete_budget(change: Change, command: DeleteBudget) -> str:
         )
     change.update_meta(budgets=tuple(budgets.values()))
     change.log(Action.DELETE_BUDGET, old=old.describe(), note=old.name)
+    change.ask(f"this deletes budget {old.name} ({old.describe()})")
     return f"delete budget {old.name}"
 
 

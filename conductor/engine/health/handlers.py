@@ -35,6 +35,10 @@ def set_check(change: Change, command: SetHealthCheck) -> str:
         change.put_object(replace(old, spec=spec) if old else HealthCheck(name=name, spec=spec))
         before = old.spec.describe() if old else None
         change.log(Action.HEALTH_CHECK_SET, old=before, new=spec.describe(), note=name)
+        if old:
+            wider = old.spec.widened_by(spec)
+            verb = "arms" if "observe" in wider else "widens"
+            change.show_replacement(old.spec, spec, f"this {verb} health check {name}", wider)
     if old and old.pause:
         change.notes.append(f"it stays paused until 'health resume {name}'")
     if not change.context.cache_unsynced:

@@ -66,7 +66,7 @@ class FileStaging:
             *change.notes,
         )
         set_caution(change)
-        cautions = [*filter(None, [change.caution]), *warnings.deletions(object_diffs)]
+        cautions = [*filter(None, [change.caution]), *warnings.deletions(rule_diffs)]
         cautions += warnings.spreadsheet_rewrites(command, hosts)
         # A lost value alone raises no question, since scripts that prune a few hosts do not pass --yes.
         caution = "; ".join([*cautions, *lost_values]) if cautions else None

@@ -203,9 +203,9 @@ def set_caution(change: Change) -> None:
     }
     losing = {each.host_id for each in entries if each.old not in (None, each.new)}
     if len(evicting) > MANY_HOSTS:
-        change.caution = f"a NoExecute taint evicts pods at once, from {counted(len(evicting), 'host')}"
+        change.ask(f"a NoExecute taint evicts pods at once, from {counted(len(evicting), 'host')}")
     elif len(losing) > MANY_HOSTS:
-        change.caution = f"this removes or overwrites values on {counted(len(losing), 'host')}"
+        change.ask(f"this removes or overwrites values on {counted(len(losing), 'host')}")
 
 
 def _await_sync(change: Change, hosts: list[Host]) -> None:

@@ -1,15 +1,17 @@
 """A staged change to the inventory. It is applied whole, or dropped if it is refused or is a dry run."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
+from msgspec import Struct
 from msgspec.structs import replace
 
 from conductor.engine.runtime.context import SMALL_CHANGE, Context
 from conductor.model.cloud.listing import CloudListing
 from conductor.model.commands.receipts import Goal, HostsSynced, Outcome
+from conductor.model.differences import differences
 from conductor.model.errors import Unavailable
 from conductor.model.history.actions import Action
 from conductor.model.history.events import CONDUCTOR, Caller, Event
@@ -201,6 +203,17 @@ class Change:
                 rule=rule,
             )
         )
+
+    def ask(self, why: str) -> None:
+        """Add a reason for which a person should confirm the command."""
+        if why not in (self.caution or ""):
+            self.caution = "; ".join(filter(None, (self.caution, why)))
+
+    def show_replacement(self, old: Struct, new: Struct, why: str = "", risky: Collection[str] = ()) -> None:
+        """Note each field that a replacement changes. If some are `risky`, ask with `why`, and name them."""
+        self.notes += (f"this changes {each}" for each in differences(old, new))
+        if risky:
+            self.ask(f"{why} ({'; '.join(differences(old, new, risky))})")
 
     def await_sync(self, hosts: Iterable[Host]) -> None:
         """Make it the command's goal that these hosts are synced. This call itself does not wait."""

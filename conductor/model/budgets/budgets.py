@@ -42,6 +42,20 @@ class HostBudget(Struct, frozen=True, kw_only=True):
         """Return how many hosts of a group of this size may be out. Only a limit of zero allows none."""
         return allowance(self.max_unavailable, hosts) if int(self.max_unavailable.rstrip("%")) else 0
 
+    def loosened_by(self, new: "HostBudget") -> set[str]:
+        """Return the fields in which a new version may allow a lock that this one refuses, on any fleet."""
+        if not new.allowance(1):
+            return set() if self.parsed_selector.implies(new.parsed_selector) else {"selector"}
+        # A percentage of a larger group allows more hosts, and a number does not.
+        grows = new.max_unavailable.endswith("%")
+        looser = {
+            "max_unavailable": not self.allowance(1) or may_exceed(new.max_unavailable, self.max_unavailable),
+            "selector": not self.parsed_selector.implies(new.parsed_selector)
+            or (grows and not new.parsed_selector.implies(self.parsed_selector)),
+            "per": new.per != self.per and (new.per is not None or grows),
+        }
+        return {name for name, is_looser in looser.items() if is_looser}
+
     def describe(self) -> str:
         which = f" of {self.selector}" if self.selector else ""
         return f"{self.max_unavailable}{which}{f' per {self.per}' if self.per else ''}"
@@ -52,6 +66,13 @@ def allowance(max_unavailable: str, hosts: int) -> int:
     if max_unavailable.endswith("%"):
         return max(1, hosts * int(max_unavailable[:-1]) // 100)
     return max(1, int(max_unavailable))
+
+
+def may_exceed(limit: str, other: str) -> bool:
+    """Return whether a limit above zero allows more hosts than another, in a group of some size."""
+    if limit.endswith("%") == other.endswith("%"):
+        return int(limit.rstrip("%")) > int(other.rstrip("%"))
+    return limit.endswith("%") or int(limit) > 1
 
 
 def check_name(name: str) -> None:

@@ -1,12 +1,14 @@
 """A health check: the conditions that make a host unhealthy, and the steps that repair it."""
 
+import math
+from collections.abc import Iterator
 from enum import StrEnum
 
 from msgspec import Struct
 
 from conductor.model.budgets import budgets
 from conductor.model.errors import Invalid, NotFound
-from conductor.model.health.repairs import Hold, RepairStep
+from conductor.model.health.repairs import Hold, Remedy, RepairStep
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
 from conductor.model.inventory.meta import Pause
@@ -63,6 +65,32 @@ class CheckSpec(Struct, frozen=True, kw_only=True):
     def allowance(self, hosts: int) -> int:
         """Return how many of this many hosts may be unhealthy before the check holds off."""
         return budgets.allowance(self.max_unhealthy, hosts)
+
+    def widened_by(self, new: "CheckSpec") -> set[str]:
+        """Return the fields in which a new version may act on more hosts, or sooner, harder or more often."""
+        waits = {(each.type, each.status): each.seconds for each in self.when}
+        starts = dict(self._power_steps())
+        wider = {
+            "selector": not new.parsed_selector.implies(self.parsed_selector),
+            "when": any(each.seconds < waits.get((each.type, each.status), math.inf) for each in new.when),
+            "repair": any(start < starts.get(step, math.inf) for step, start in new._power_steps()),
+            "max_unhealthy": budgets.may_exceed(new.max_unhealthy, self.max_unhealthy),
+            "healthy_for": new.healthy_for < self.healthy_for,
+            "max_repairs": new.max_repairs > self.max_repairs,
+            "repair_window": new.repair_window < self.repair_window,
+            "observe": self.observe and not new.observe,
+            "delete_emptydir_data": new.delete_emptydir_data and not self.delete_emptydir_data,
+            "delete_bare_pods": new.delete_bare_pods and not self.delete_bare_pods,
+        }
+        return {name for name, is_wider in wider.items() if is_wider}
+
+    def _power_steps(self) -> Iterator[tuple[tuple[Remedy, int], float]]:
+        """Yield each reboot or fence, with how many of its kind come before it, and when it begins."""
+        for number, step in enumerate(self.repair):
+            if step.remedy is not Remedy.LOCK:
+                earlier = self.repair[:number]
+                repeats = sum(each.remedy is step.remedy for each in earlier)
+                yield (step.remedy, repeats), sum(each.seconds for each in earlier)
 
     def describe(self) -> str:
         verb = "would " if self.observe else ""

@@ -65,8 +65,8 @@ def keys_in_another_case(planned: Iterable[HostChange]) -> Iterator[str]:
         yield f"the case of a key matters, so this adds {listed(pairs)}"
 
 
-def deletions(objects: Iterable[ObjectDiff]) -> Iterator[str]:
-    if deleted := [f"{each.kind} {each.name}" for each in objects if each.new is None]:
+def deletions(rules: Iterable[ObjectDiff]) -> Iterator[str]:
+    if deleted := [f"{each.kind} {each.name}" for each in rules if each.new is None]:
         yield f"this deletes {listed(deleted)}"
 
 

@@ -72,7 +72,10 @@ def test_a_rack_is_locked_one_host_at_a_time_in_order_across_a_restart(fleet):
     fleet.ctl("host", "unlock", second, first)
     fleet.reaches(third, "locked")
     assert [fleet.cordoned(name) for name in (first, second, third, fourth)] == [False, False, True, False]
-    fleet.ctl("budget", "delete", "racks")
+    looser = fleet.ctl("budget", "set", "racks", "--per", "rack", "--max-unavailable", "2", status=1)
+    assert "this loosens budget racks" in looser and "add --yes" in looser
+    assert "this deletes budget racks" in fleet.ctl("budget", "delete", "racks", status=1)
+    fleet.ctl("budget", "delete", "racks", "--yes")
     fleet.reaches(fourth, "locked")
 
 

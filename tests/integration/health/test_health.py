@@ -55,7 +55,7 @@ def test_hosts_are_rebooted_or_fenced_and_another_machine_is_left_alone(deploy, 
     reaches(system, "w1", "repaired")
     wait_for(lambda: system.http.host("w1")["state"] == "unlocked")
 
-    system.ctl(*check, "--repair", "fence")
+    system.ctl(*check, "--repair", "fence", "--yes")
     deadlock = ready_condition(True) | {"type": "KernelDeadlock", "reason": "DockerHung"}
     cluster.patch(f"{NODES}/w2/status", {"status": {"conditions": [ready_condition(True), deadlock]}})
     cluster.set_ready("w3", None)
@@ -96,6 +96,8 @@ def test_a_check_is_managed_from_each_client_and_is_in_the_backup(transport_url,
     ):
         refused = system.ctl("health", "set", "workers", *words.split(), check=False)
         assert refused.returncode == 2 and why in refused.stderr
+    armed = system.ctl("health", "set", "workers", "--when", "Ready=False:0", check=False)
+    assert armed.returncode == 1 and "this arms health check workers (observe: yes -> no)" in armed.stderr
     system.ctl("health", "pause", "workers", "--reason", "switch upgrade")
 
     system.manage("backup", backup := tmp_path / "backup")
