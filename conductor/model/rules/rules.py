@@ -14,6 +14,7 @@ from msgspec import Struct
 from conductor.model import limits
 from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.history.events import Caller
+from conductor.model.inventory.meta import Pause
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels.entries import STARTUP_TAINT, EntryKey, Kind, check_entry
 from conductor.model.objects import StoredObject
@@ -94,6 +95,7 @@ class Rule(StoredObject, frozen=True, kw_only=True):
     spec: RuleSpec
     set_by: str
     set_at: datetime
+    pause: Pause | None = None  # A paused rule gives, takes and adopts nothing. What it has given stays.
     # These hosts, by id, lately lost the rule's entries because their Nodes stopped matching.
     stripped: Mapping[int, datetime] = {}
 
