@@ -28,6 +28,10 @@ DEFINITION = f"machines.{OUR_DOMAIN}"
 _API_VERSION = f"{OUR_DOMAIN}/v1alpha1"
 _KIND = {"apiVersion": _API_VERSION, "kind": "Machine"}
 MACHINES = f"/apis/{_API_VERSION}/machines"
+_DEFINITION_PATH = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{DEFINITION}"
+# While a CRD has been established for less than this many seconds, the API server delays each create by
+# as many again.
+_NEW_DEFINITION = 2.0
 
 
 class _Spec(Wire):
@@ -39,6 +43,19 @@ class _Status(Wire):
     phase: str = ""
     node: str = ""
     step: str = ""
+
+
+class _Condition(Wire):
+    type: str
+    last_transition_time: datetime | None = None
+
+
+class _DefinitionStatus(Wire):
+    conditions: list[_Condition] | None = None
+
+
+class _Definition(Wire):
+    status: _DefinitionStatus
 
 
 def decode(data: bytes | Raw) -> Machine:
@@ -62,9 +79,18 @@ def get(transport: Transport, request: GetMachine) -> Machine | None:
 
 
 def is_served(transport: Transport, request: IsMachineKindServed) -> bool:
-    path = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{DEFINITION}"
-    definition = transport.find(path, wire.Object, accept=METADATA)
+    definition = transport.find(_DEFINITION_PATH, wire.Object, accept=METADATA)
     return definition is not None and definition.metadata.deletion_timestamp is None
+
+
+def seconds_until_creatable(transport: Transport) -> float:
+    """Return how long to wait until the API server creates a Machine without delay."""
+    definition = transport.find(_DEFINITION_PATH, _Definition)
+    for condition in (definition and definition.status.conditions) or ():
+        if condition.type == "Established" and condition.last_transition_time:
+            age = (datetime.now(UTC) - condition.last_transition_time).total_seconds()
+            return max(0, _NEW_DEFINITION - max(0, age))  # The age is negative if our clock is behind.
+    return 0
 
 
 def create(transport: Transport, request: CreateMachine) -> Machine:

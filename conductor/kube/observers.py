@@ -77,6 +77,10 @@ class MachineWatch(Watch[Machine]):
         return machines.decode(data)
 
     def _on_listed(self, cluster_uid: str, items: list[Machine]) -> None:
+        if not self._served:
+            # The conductor creates Machines as soon as it has the list. Creates that came too early would
+            # end later than ones that waited, and all other writes to Machines would queue behind them.
+            self._stopping.wait(machines.seconds_until_creatable(self._transport))
         self._served = True
         self._report(MachinesListed(items))
 

@@ -3,6 +3,7 @@
 from tests.testbed import wait_for
 
 _NODES = "get nodes --label-columns rack,tier"
+_BUDGET = "/apis/policy/v1/namespaces/default/poddisruptionbudgets/db-quorum"
 _STOPS_AT_ONCE = {"terminationGracePeriodSeconds": 0}
 
 
@@ -44,9 +45,11 @@ def lock(stage):
     stage.cluster.add_pod("db", "worker-1", owner="StatefulSet", labels={"app": "db"}, spec=_STOPS_AT_ONCE)
     stage.cluster.add_pod("log-shipper", "worker-1", owner="DaemonSet")
     stage.cluster.add_budget("db-quorum", {"app": "db"}, min_available=1)
-    stage.ctl("host lock worker-1 --dry-run")
+    _wait_for_budget(stage, healthy=1)
+    assert "db-quorum" in stage.ctl("host lock worker-1 --dry-run")
     stage.say("Once the database has a second replica, its budget allows the eviction.")
     stage.cluster.add_pod("db-2", "worker-2", owner="StatefulSet", labels={"app": "db"})
+    _wait_for_budget(stage, healthy=2)
     stage.ctl("host lock worker-1")
     stage.kubectl("get pods --field-selector spec.nodeName=worker-1 --output name")
     assert [pod["metadata"]["name"] for pod in stage.cluster.pods("worker-1")] == ["log-shipper"]
@@ -71,6 +74,9 @@ def reinstall(stage):
 
 def delete(stage):
     stage.say("Each host has a Machine. Deleting it drains the host, then deletes the Node and the host.")
+    # Asking kubectl also waits for the API server to list the new kind in its discovery.
+    phases = ("get", "machines", "--output", "jsonpath={.items[*].status.phase}")
+    wait_for(lambda: stage.control_plane.kubectl(*phases, check=False).stdout.split() == ["Unlocked"] * 4)
     stage.kubectl("get machines")
     stage.kubectl("delete machine worker-3")
     assert stage.cluster.node("worker-3") is None
@@ -80,13 +86,21 @@ def delete(stage):
 
 def roll_out(stage):
     stage.say("A rollout takes each host out in turn. Its dry run finds the one whose pod could not leave.")
-    stage.ctl("rollout start patch --all --by rack --exec true --dry-run")
+    _wait_for_budget(stage, healthy=1)
+    plan = stage.ctl("rollout start patch --all --by rack --exec true --dry-run")
+    assert "would block on worker-2" in plan
     stage.say("So we patch the other rack. A real command would ssh to $CONDUCTOR_HOST; this one sleeps.")
     stage.ctl("rollout start patch --selector rack=r1 --label patched=yes --exec 'sleep 1'")
     stage.kubectl("get nodes --label-columns rack,patched")
     for name in ("worker-0", "worker-1"):
         assert stage.cluster.labels(name)["patched"] == "yes"
         assert not stage.cluster.node(name)["spec"].get("unschedulable")
+
+
+def _wait_for_budget(stage, healthy):
+    """Wait until the disruption controller has counted the database's pods as they are now."""
+    counted = {"expectedPods": healthy, "currentHealthy": healthy, "disruptionsAllowed": healthy - 1}
+    wait_for(lambda: counted.items() <= stage.cluster.get(_BUDGET)["status"].items())
 
 
 SCENES = (adopt, assign, repair, remove, lock, reinstall, delete, roll_out)

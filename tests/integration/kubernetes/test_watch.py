@@ -2,10 +2,11 @@
 
 import queue
 import threading
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from conductor.kube import transport
+from conductor.kube import machines, transport
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.watch_events import (
     Changed,
@@ -204,6 +205,27 @@ def test_machines_come_and_go_with_their_definition(observer, kubeconfig, machin
     observer.kube.perform(released(terminating))
     assert observer.next(Changed, Machine).deleted
     assert observer.next(MachinesListed, Machine).machines is None
+
+
+def test_machines_are_reported_only_once_kubernetes_no_longer_delays_their_creation(
+    observer, kubeconfig, cluster, machine_crd
+):
+    observer.start(kubeconfig)
+    observer.next(MachinesListed, Machine)
+    reported = datetime.now(UTC)
+
+    definition = cluster.get(f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{machines.DEFINITION}")
+    conditions = {each["type"]: each["lastTransitionTime"] for each in definition["status"]["conditions"]}
+    assert reported >= datetime.fromisoformat(conditions["Established"]) + timedelta(seconds=2)
+
+
+def test_a_server_whose_clock_is_ahead_does_not_hold_back_the_machines(
+    observer, proxy, proxy_kubeconfig, machine_crd
+):
+    future = [{"type": "Established", "lastTransitionTime": "2999-01-01T00:00:00Z"}]
+    proxy.rewrite("GET", "/customresourcedefinitions/", lambda crd: crd["status"].update(conditions=future))
+    observer.start(proxy_kubeconfig)
+    assert observer.next(MachinesListed, Machine).machines == []
 
 
 def test_forbidden_machines_count_as_not_installed(observer, proxy, proxy_kubeconfig, machine_crd):
