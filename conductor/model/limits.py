@@ -2,6 +2,7 @@
 
 ENTRIES_PER_HOST = 1_000
 ENTRIES_PER_COMMAND = 250_000  # This limits the number of hosts times the number of keys.
+PAST_REMOVALS = 100  # Each host remembers this many removed keys, in case etcd is restored.
 HOSTS_PER_COMMAND = 20_000
 INVENTORY_BYTES = 16 * 1024 * 1024  # This limits an inventory file, and the request that carries it.
 ANNOTATION_BYTES = 256 * 1024  # This is Kubernetes' own limit on all of an object's annotations together.

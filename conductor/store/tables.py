@@ -13,6 +13,7 @@ from conductor.model.errors import Problem
 from conductor.model.hosts.host import Join, MachineDeletion, NodeState, Sync
 from conductor.model.inventory.meta import Pause
 from conductor.model.labels.entries import Kind
+from conductor.model.labels.past_removals import PastRemovals
 from conductor.model.lifecycle.locks import Cordon, Drain, DrainRecord, Lock
 from conductor.model.lifecycle.states import State
 from conductor.model.rules.host_rules import HostRules
@@ -112,6 +113,7 @@ hosts = sa.Table(
     required("rollout_pending", sa.Boolean, server_default=sa.false()),
     required("rules", JsonColumn(HostRules), server_default="{}"),
     optional("tolerated_cordon_stamp", sa.Text),
+    optional("past_removals", JsonColumn(PastRemovals)),
 )
 
 # This table has a NodeSummary for each host that has a Node.
@@ -162,6 +164,7 @@ journal = sa.Table(
     optional("goal", JsonColumn(Goal)),
     optional("result", JsonColumn(Progress)),  # It is null until the command has finished or failed.
     optional("scope", JsonColumn(Scope)),
+    optional("message_id", sa.Text),  # Only an RPC cast has one.
     sa.UniqueConstraint("actor", "idempotency_key"),
     sa.Index(None, "state", "position"),
     sqlite_autoincrement=True,
@@ -244,6 +247,7 @@ api_tokens = sa.Table(
     required("created_at", UtcDateTime),
     optional("scope", JsonColumn(Scope)),
     optional("expires_at", UtcDateTime),
+    required("disabled", sa.Boolean, server_default=sa.false()),
 )
 
 sysinv_imports = sa.Table(

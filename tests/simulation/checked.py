@@ -6,7 +6,7 @@ from unittest import mock
 
 from conductor.model.errors import OutcomeUnknown, Unavailable
 from conductor.model.history.events import Caller
-from conductor.model.requests import Request
+from conductor.model.requests import Failure, Request
 from conductor.store import backup
 from conductor.store.command_service import CommandOptions
 from conductor.store.lease import LeaseLost
@@ -26,6 +26,7 @@ class CheckedRig(Rig):
         super().__init__(**options)
         self.trace = []
         self.backup, self.restores = None, 0
+        self.etcd_snapshot = None
         # If this is set, the next turn that uses the database fails in this way.
         self.database_failure = None
         self.known_hosts = {}  # This has the latest host of each name, even if it has been deleted since.
@@ -144,6 +145,28 @@ class CheckedRig(Rig):
         if before is not None:
             self.cloud.we_acted(flight, before)
 
+    # Snapshots of Kubernetes' etcd. Only the Nodes go back.
+
+    def snapshot_etcd(self):
+        self.etcd_snapshot = (dict(self.cluster.nodes), self.ownership.snapshot())
+        return "etcd is saved"
+
+    def restore_etcd(self):
+        """Restore the snapshot. The API server restarts, so connections end and watches expire."""
+        (nodes, written), self.etcd_snapshot = self.etcd_snapshot, None
+        for flight in self.unanswered():
+            if flight.request.system == Request.system:
+                flight.delivered, flight.result = True, Failure("the connection was closed")
+        self.ownership.others_acted()
+        self.cluster.restore_nodes(nodes)
+        self.ownership.etcd_restored(written)
+        for conductor in self.conductors:
+            conductor.nodes.expire()
+        return "etcd is restored"
+
+    def unanswered(self):
+        return self.in_flight
+
     # Backups. The file format has its own tests, so here the database is simply copied.
 
     def back_up(self):
@@ -155,6 +178,7 @@ class CheckedRig(Rig):
         (file, consent, self.cloud.wanted), self.backup = self.backup, None
         for conductor in list(self.conductors):
             self.crash(conductor)
+        self.ownership.remember_removals()
         self.database.load(file)
         file.close()
         self.restores += 1

@@ -138,6 +138,10 @@ def back_up_or_restore(simulation, _random):
     return simulation.restore() if simulation.backup else simulation.back_up()
 
 
+def snapshot_or_restore_etcd(simulation, _random):
+    return simulation.restore_etcd() if simulation.etcd_snapshot else simulation.snapshot_etcd()
+
+
 FAULTS = {
     stall_watch: 2,
     expire_watch: 1.5,

@@ -125,6 +125,14 @@ class ModelCluster:
     def delete_node(self, name):
         self._store("nodes", name, None)
 
+    def restore_nodes(self, snapshot):
+        """Put the Nodes back as etcd's restore does with --bump-revision: with their old uid and version."""
+        for name in sorted({*self.nodes, *snapshot}):
+            before, after = self.nodes.get(name), snapshot.get(name)
+            if before != after:
+                self.edits.append(Edit("nodes", before, after, len(self.edits) + 1))
+        self.nodes = dict(snapshot)
+
     def _on_IdentifyCluster(self, _):
         return self.uid
 

@@ -17,6 +17,7 @@ from conductor.model.cloud.resources import Snapshot
 from conductor.model.commands.receipts import CommandState
 from conductor.model.labels import sync
 from conductor.model.labels.commands import RemoveLabels
+from conductor.model.labels.past_removals import PastRemovals
 from conductor.model.lifecycle.drain import ListPods
 from conductor.model.requests import Failure
 from conductor.store import journal, results
@@ -86,6 +87,11 @@ def no_tombstones():
         return real(change, host, entries=kept, **fields)
 
     return mock.patch.object(Change, "revise", revise)
+
+
+def no_past_removals():
+    """Forget a removal once it is synced."""
+    return mock.patch.object(PastRemovals, "adding", lambda past, _synced: past)
 
 
 def deletion_by_name():

@@ -23,6 +23,7 @@ KINDS = 5
 WITH_CLOUDS, LABEL_RACES, LIFECYCLES, BUDGETS = 0, 1, 2, 4
 RULES = 8  # Half of the general seeds, those with this remainder on division by 2 * KINDS, have rules.
 RULES_AND_ROLLOUTS = 9  # So do half of the seeds with rollouts: this is their remainder for 4 * KINDS.
+ETCD_RESTORES = 7  # Every seventh seed, of whatever kind, also restores snapshots of etcd.
 AUDIT_INTERVAL = 20
 MAX_WAIT = 300  # Everything must converge within this many virtual seconds.
 MAX_WAIT_FOR_ROLLOUTS = 900  # They get this much longer, since they take their hosts in turn.
@@ -110,6 +111,9 @@ class Simulation(CheckedRig):
                 self._add_rollouts(random)
         if seed % (2 * KINDS) == RULES or seed % (4 * KINDS) == RULES_AND_ROLLOUTS:
             self._focus_on_rules(random)
+        if seed % ETCD_RESTORES == 0:
+            self._faults[faults.snapshot_or_restore_etcd] = 2 + sum(self._faults.values()) / 2
+            self._step_weights[self._fault] = 10
         if limited.is_in(seed):
             self.limited_sender = limited.SENDER
             self.kubelet_labels.setdefault(limited.HOST, {}).update(limited.HOST_LABELS)
@@ -174,6 +178,9 @@ class Simulation(CheckedRig):
         facts = {"addresses": (self.address_of(name),), "provider_id": self.provider_ids.get(name, "")}
         labels = {**self.kubelet_labels.get(name, {}), **(labels or {})}
         return self.cluster.add_node(name, labels=labels, **facts, **fields)
+
+    def unanswered(self):
+        return [*self.in_flight, *self.delayed]
 
     def wake(self):
         if not self._lose_wake:
@@ -306,6 +313,7 @@ class Simulation(CheckedRig):
             self._do_the_operators_part()
             self.pass_time(pause)
             if not (left := list(convergence.differences(self))) and self._stays_quiet():
+                require(not (back := list(self.ownership.leftovers())), 1, "; ".join(back))
                 return
             require(self.clock.seconds < end, 4, "; ".join(left) or f"writes go on: {self.writes[-1:]}")
             pause = min(2 * pause, 15)

@@ -19,6 +19,7 @@ RULES = [
     (sabotage.no_version_precondition, 3, 222),
     (sabotage.no_fencing_stamp, 1, 161),
     (sabotage.no_tombstones, 1, 1),
+    (sabotage.no_past_removals, 1, 266),
     (sabotage.api_writes_for_itself, 1, 11),
     (sabotage.no_epoch_check, 2, 847),
     (sabotage.no_withdrawal, 2, 3),

@@ -271,6 +271,8 @@ class NodeSync:
         }
         self._backoffs[host.id] = backoffs
         note = "the Node is a new one" if host.id in self._has_new_node else ""
+        if sync.went_back(host, patch.node):
+            note = "the Node had gone back to an older stamp"
         self._has_new_node.discard(host.id)
         with Change(self._context) as change:
             for drift in patch.drift:

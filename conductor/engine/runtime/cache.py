@@ -26,10 +26,16 @@ class Cache(Generic[T]):
         return self.items.get(name) if name else None
 
     def fill(self, items: Iterable[T] | None) -> None:
-        """Replace the contents with a fresh list. None empties the cache and marks it as not listed."""
+        """Replace the contents with a fresh list. None empties the cache and marks it as not listed.
+
+        The list is believed even where we have seen something newer, since etcd may have been restored. If it
+        is merely stale, the watch that follows it brings the newer state again.
+        """
         before: dict[str, T] = self.items
         self.listed = items is not None
-        self.items = {item.name: item for item in items or () if item.uid not in self._tombstones}
+        self.items = {item.name: item for item in items or ()}
+        for item in self.items.values():
+            self._tombstones.pop(item.uid, None)
         for name in (*before, *self.items):
             self.changed.add(name)
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from conductor.model.budgets.roles import CONTROL_PLANE_LABELS
 from conductor.model.cloud.bindings import Instance
 from conductor.model.labels.entries import OUT_OF_SERVICE, Entry, EntryKey, Kind
+from conductor.model.labels.past_removals import PastRemovals
 from conductor.model.lifecycle.locks import Cordon, Drain, DrainRecord, Lock
 from conductor.model.lifecycle.states import CORDONED, State
 from conductor.model.rules.host_rules import NO_RULES, HostRules
@@ -72,6 +73,7 @@ class Host(Struct, frozen=True, kw_only=True):
     tolerated_cordon_stamp: str | None = None  # This is the same for the stamp of a cordon patched alone.
     # These are the ranges of revisions, first to last, that a take-over, a forget or a webhook undid.
     given_up: tuple[tuple[int, int], ...] = ()
+    past_removals: PastRemovals | None = None  # None until the host has a revision and a Node.
     rollout_pending: bool = False  # If true, the Node is tainted so that pods prefer a finished host.
     restored: bool = False  # If true, the host comes from a backup and has not been compared with its Node.
     rules: HostRules = NO_RULES
@@ -114,7 +116,7 @@ class Host(Struct, frozen=True, kw_only=True):
 
     @property
     def name(self) -> str:
-        return self.hostname or self.node_name or str(self.id)
+        return self.hostname or self.node_name or self.uuid
 
     @property
     def control_plane(self) -> bool:

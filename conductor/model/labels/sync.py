@@ -16,6 +16,7 @@ from conductor.model.inventory.meta import InventoryMeta
 from conductor.model.kubernetes.nodes import Node, NodeVersion, Taint
 from conductor.model.labels import stamps
 from conductor.model.labels.entries import OUT_OF_SERVICE, ROLLOUT_PENDING, STARTUP_TAINT, EntryKey, Kind
+from conductor.model.labels.past_removals import PastRemovals
 from conductor.model.labels.stamps import CORDON, CORDON_STAMP, LOCK_REASON, STAMP, Stamp
 from conductor.model.lifecycle import join
 from conductor.model.lifecycle.locks import Cordon
@@ -129,9 +130,10 @@ def observe(host: Host, node: Node | None, meta: InventoryMeta, roles: RoleLabel
         return replace(host, node=NodeState.MISSING, stamped_revision=0, cordon=None)
     conflict = host.conflict or _conflict(host, node, meta)
     stamped = 0 if conflict else _stamped_revision(host, node)
-    entries = host.entries
-    if arrived := [entry_key for entry_key in host.removals if entries[entry_key].revision <= stamped]:
-        entries = {entry_key: entry for entry_key, entry in entries.items() if entry_key not in arrived}
+    if conflict:
+        host = replace(host, past_removals=None)  # A take-over believes the Node, whatever we removed before.
+    else:
+        host = _settle_removals(_repeat_removals(host, node), stamped)
     is_new_machine = (node.boot_id or node.ready) and not join.is_old_node(host, node)
     return replace(
         host,
@@ -145,8 +147,31 @@ def observe(host: Host, node: Node | None, meta: InventoryMeta, roles: RoleLabel
         conflict=conflict,
         stamped_revision=stamped,
         delivered_revision=max(host.delivered_revision, stamped),
-        entries=entries,
     )
+
+
+def _settle_removals(host: Host, stamped: int) -> Host:
+    """Return the host with the removals that a stamp covers moved from its entries to its past removals."""
+    if not host.revision:
+        return host
+    # Nothing is known of what an earlier host of this Node removed, or a release that kept no record.
+    past = host.past_removals or PastRemovals(since=host.delivered_revision or host.revision - 1)
+    if synced := {key: host.entries[key] for key in host.removals if host.entries[key].revision <= stamped}:
+        entries = {key: entry for key, entry in host.entries.items() if key not in synced}
+        return replace(host, entries=entries, past_removals=past.adding(synced))
+    return host if host.past_removals else replace(host, past_removals=past)
+
+
+def _repeat_removals(host: Host, node: Node) -> Host:
+    """Return the host with each removal pending again that is newer than the stamp its Node went back to."""
+    if not (host.past_removals and went_back(host, node)):
+        return host
+    return replace(host, entries={**host.past_removals.after(_stamped_revision(host, node)), **host.entries})
+
+
+def went_back(host: Host, node: Node) -> bool:
+    """Return whether the Node has an older stamp than we have seen, as it has after etcd is restored."""
+    return STAMP in node.annotations and _stamped_revision(host, node) < host.delivered_revision
 
 
 def budget_labels(node: Node, meta: InventoryMeta) -> dict[str, str]:
@@ -172,6 +197,7 @@ def plan(host: Host, node: Node, meta: InventoryMeta) -> PatchNode | None:
     if came_back_on(host, node):
         return None  # Send nothing until the out-of-service taint has been dropped from the host.
 
+    host = _repeat_removals(host, node)
     wanted = _entry_changes(host, node)
     drift = [
         Drift(entry_key, node.value(entry_key), value)
@@ -303,6 +329,23 @@ def _conflict(host: Host, node: Node, meta: InventoryMeta) -> str | None:
             return conflict_reason
         if (found := Stamp.parse(text)) and 0 < host.revision < found.revision:
             return f"{name} has revision {found.revision}, and this host last changed at {host.revision}"
+    return _rollback_conflict(host, node)
+
+
+def _rollback_conflict(host: Host, node: Node) -> str | None:
+    """Return why we cannot tell which of our removals the Node has lost, or None if we can."""
+    if (past := host.past_removals) is None:
+        return None
+    if STAMP in node.annotations:
+        stamped = _stamped_revision(host, node)
+        just_taken_over = not stamped and not host.stamped_revision
+        if stamped < past.since and went_back(host, node) and not just_taken_over:
+            return f"its stamp has gone back to revision {stamped}, and what was removed since is not known"
+    elif node.uid == host.node_uid and (host.stamped_revision or host.node is NodeState.MISSING):
+        # Either etcd is back at a time before our first patch, or someone has edited both stamp and key.
+        removed = (key for key, entry in past.removals if node.value(key) not in (None, entry.leaves))
+        if back := [str(key) for key in removed if key not in host.entries]:
+            return f"it has lost its stamp, and has what was removed from it: {listed(back)}"
     return None
 
 

@@ -74,6 +74,15 @@ class Consent:
         permits = self._permits[name, entry_key]
         return bool(permits) and permits[-1].value is None and permits[-1].synced
 
+    def must_stay_removed(self, name, entry_key):
+        """Return whether a removal was synced, and no take-over, forget or restored backup has followed."""
+        resets = (permit for subject in (TAKE_OVER, MARK) for permit in self._permits[name, subject])
+        return (
+            name in self.wanted
+            and self.removed(name, entry_key)
+            and all(permit.number < self._permits[name, entry_key][-1].number for permit in resets)
+        )
+
     def end(self, name=None, subject=None):
         for (whose, what), permits in self._permits.items():
             for permit in permits if name in (None, whose) and subject in (None, what) else ():

@@ -1,5 +1,7 @@
 """Promises 1 and 3, checked on every edit that a request of ours makes in Kubernetes."""
 
+import copy
+
 from conductor.model.labels.entries import ROLLOUT_PENDING
 from conductor.model.labels.sync import CORDON_KEY, CORDON_STAMP_KEY, LOCK_REASON_KEY, STAMP_KEY
 from conductor.model.lifecycle.drain import DeletePod
@@ -7,6 +9,10 @@ from conductor.model.machines import FINALIZER
 from tests.simulation.database import INVENTORY
 from tests.simulation.promises import require, stored
 from tests.simulation.promises.consent import DELETE, DRAIN, MARK, TAKE_OVER
+
+
+def _same_uid(edit):
+    return edit.before and edit.before.uid == edit.after.uid
 
 
 class Ownership:
@@ -25,6 +31,10 @@ class Ownership:
         self._stamps = {}  # This has the last stamp that we wrote, by Node name.
         # These are the names of Nodes that were made from a copy with an older stamp, until we write again.
         self._rolled_back = set()
+        self._reinstalled = (
+            set()
+        )  # The uids of Nodes from before a reinstall, which etcd's restore brought back.
+        self._removals = {}  # The revision of each removal, by host name, entry key and the value left.
 
     def others_acted(self):
         for edit in self._new_edits():
@@ -36,6 +46,8 @@ class Ownership:
                     for entry_key in written
                     if before.get(entry_key) != stored.contents(node).get(entry_key)
                 }
+                if node.name in self._rolled_back and before.get(STAMP_KEY) != node.value(STAMP_KEY):
+                    written.clear()  # The stamp that showed the rollback is gone.
                 if not edit.before and node.value(CORDON_KEY) == INVENTORY:
                     self._cordoned_by_us.add(node.uid)  # It was made from a copy.
                 if not edit.before and node.value(STAMP_KEY) not in (None, self._stamps.get(node.name)):
@@ -54,16 +66,50 @@ class Ownership:
 
     def check_removed(self, name, entry_key):
         node = self._rig.cluster.nodes.get(name)
-        if node and self._consent.removed(name, entry_key):
+        # A Node that has just gone back is judged by `leftovers`, once we have had time to see it.
+        if node and name not in self._rolled_back and self._consent.removed(name, entry_key):
             there = entry_key in self._written.get(node.uid, ())
             require(
                 not there, 1, f"the removal of {entry_key} was reported synced, but {name} still has ours"
             )
 
+    def snapshot(self):
+        self.others_acted()
+        return copy.deepcopy((self._written, self._cordoned_by_us))
+
+    def etcd_restored(self, snapshot):
+        self._written, self._cordoned_by_us = snapshot
+        for edit in self._new_edits():
+            if edit.after and not edit.after.value(STAMP_KEY) and not _same_uid(edit):
+                self._written.pop(edit.after.uid, None)  # Nothing tells it from a Node that is new.
+        self._rolled_back.update(nodes := self._rig.cluster.nodes)
+        for host in stored.hosts(self._rig.database).values():
+            if (node := nodes.get(host.name)) and node.boot_id == host.old_boot_id:
+                self._reinstalled.add(node.uid)
+
+    def leftovers(self):
+        """Yield what a Node still has of ours, though its removal was reported synced."""
+        self.others_acted()
+        for name, node in self._rig.cluster.nodes.items():
+            for entry_key in sorted(self._written.get(node.uid, ())):
+                if self._consent.must_stay_removed(name, entry_key):
+                    yield f"the removal of {entry_key} was reported synced, but {name} has ours again"
+
     def machine_deletion_accepted(self, name):
         meant = self._rig.known_hosts[name].uuid in self.deleted_machines
         require(meant, 3, f"{name} is being deleted, though nobody deleted its Machine")
         self._consent.delete(name)
+
+    def _is_repeated(self, node, entry_key, value):
+        """Return whether we gave an entry up, leaving this value, later than the Node's stamp says."""
+        self.remember_removals()
+        stamp = node.value(STAMP_KEY)
+        revision = int(stamp.rpartition(":")[2]) if stamp and stamp.startswith(f"{INVENTORY}:") else 0
+        return stamp is not None and revision < self._removals.get((node.name, entry_key, value), 0)
+
+    def remember_removals(self):
+        """Read the history's removals, which a restored backup may lack."""
+        self._removals |= stored.removals(self._rig.database)
 
     def _new_edits(self):
         edits, self._seen = self._rig.cluster.edits[self._seen :], len(self._rig.cluster.edits)
@@ -83,7 +129,8 @@ class Ownership:
         stamp = before.value(STAMP_KEY) or f"{INVENTORY}:"
         if after is None:
             drained = before.uid in self._cordoned and permitted(DELETE, "cordoned")
-            require(drained or permitted(DELETE, "any"), 3, f"we deleted Node {name} unasked")
+            asked = drained or permitted(DELETE, "any") or before.uid in self._reinstalled
+            require(asked, 3, f"we deleted Node {name} unasked")
             return
         require(stamp.startswith(f"{INVENTORY}:") or permitted(TAKE_OVER), 3, f"{name} has a foreign stamp")
 
@@ -104,6 +151,8 @@ class Ownership:
                 require(value is None or self._rig.rollouts.started, 3, f"we tainted {name} with no rollout")
             elif entry_key in (STAMP_KEY, CORDON_KEY, CORDON_STAMP_KEY):
                 require(value is None or permitted(MARK), 3, f"we marked {name}, which is no host")
+            elif self._is_repeated(before, entry_key, value):
+                pass
             elif not permitted(entry_key, value):
                 require(
                     not (value and self._consent.removed(name, entry_key)),

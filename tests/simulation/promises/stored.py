@@ -59,6 +59,16 @@ def events(database, after):
     ]
 
 
+def removals(database):
+    """Return the revision at which each entry was last given up, by host name, entry key and value left."""
+    query = """SELECT host, kind, key, new, revision FROM history
+        WHERE action = 'remove' OR (action = 'release' AND new IS NOT NULL) ORDER BY id"""
+    return {
+        (host, EntryKey.parse(Kind(kind), key), left): revision
+        for host, kind, key, left, revision in database.rows(query)
+    }
+
+
 def contents(node):
     """Return a Node's labels, annotations and taints, by entry key."""
     return {
