@@ -21,6 +21,7 @@ class Reason(StrEnum):
     NOTHING_SELECTED = "NothingSelected"
     OUT_OF_SCOPE = "OutOfScope"
     TOKEN_EXPIRED = "TokenExpired"
+    TOKEN_DISABLED = "TokenDisabled"
     WRONG_STATE = "WrongState"
     HOST_IN_CONFLICT = "HostInConflict"
     PAUSED = "Paused"
@@ -75,6 +76,7 @@ MEANINGS = {
     Reason.NOTHING_SELECTED: "The selector matches nothing.",
     Reason.OUT_OF_SCOPE: "The host, key or action is outside the token's [scope](teams.md).",
     Reason.TOKEN_EXPIRED: "The API token has expired.",
+    Reason.TOKEN_DISABLED: "The API token comes from a [backup](backup.md#restore), and is not enabled yet.",
     Reason.WRONG_STATE: "The host's state does not allow the command.",
     Reason.HOST_IN_CONFLICT: "The host's Node has a stamp that this inventory did not write.",
     Reason.PAUSED: "The conductor is paused.",

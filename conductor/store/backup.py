@@ -5,23 +5,30 @@ Both work on the tables as the database has them, which may be an earlier schema
 
 import functools
 import secrets
+from pathlib import Path
 from typing import IO, Any
 
 import sqlalchemy as sa
 from msgspec import Struct
+from msgspec.structs import replace
 
 from conductor import clock
+from conductor.model.access.roles import Role
 from conductor.model.commands.receipts import CommandState
 from conductor.model.errors import Refused, Unavailable
+from conductor.model.health.checks import HealthCheck
 from conductor.model.history.actions import Action
 from conductor.model.history.events import Event
 from conductor.model.inventory import restore as inventory_restore
+from conductor.model.inventory.meta import Pause
+from conductor.model.rules.rules import Rule
 from conductor.model.text import quoted
-from conductor.store import cloud, history, inventory, rollouts, schema, tables
+from conductor.store import cloud, history, inventory, objects, rollouts, schema, tables, tokens
 from conductor.store.backup_file import VERSION, Manifest, Reader, Section, Writer
 from conductor.store.database import Database, execute_in_slices
 
 _BATCH = 1_000
+_FIRST_SCHEMA_WITH_DISABLED_TOKENS = "0015"
 _SQLITE_NUMBERS = sa.table("sqlite_sequence", sa.column("name"), sa.column("seq"))
 
 
@@ -29,6 +36,10 @@ class Restored(Struct, frozen=True):
     manifest: Manifest
     hosts: int
     cancelled: list[str]
+    paused: list[str]
+    disabled_tokens: list[str]
+    admin_name: str
+    admin_secret: str
 
 
 def save(database: Database, file: IO[bytes]) -> Manifest:
@@ -55,8 +66,11 @@ def save(database: Database, file: IO[bytes]) -> Manifest:
     return manifest
 
 
-def restore(database: Database, reader: Reader, actor: str) -> Restored:
-    """Load a backup into an empty database, in one transaction, so that a conductor sees all or nothing."""
+def restore(database: Database, reader: Reader, actor: str, token_file: Path | None = None) -> Restored:
+    """Load a backup into an empty database, in one transaction, so that a conductor sees all or nothing.
+
+    The new admin token is written to `token_file` before the commit, so that it cannot be lost.
+    """
     manifest = reader.manifest
     if manifest.schema not in schema.VERSIONS:
         raise Refused(f"the backup has schema {quoted(manifest.schema)}; upgrade kube-conductor to read it")
@@ -68,7 +82,10 @@ def restore(database: Database, reader: Reader, actor: str) -> Restored:
         _load(connection, reader)
         connection.execute(tables.lease.insert(), {"epoch": 0, "expires": 0})
         schema.migrate(connection, schema.VERSIONS[-1])
-        return _start_new_incarnation(database, connection, manifest, actor)
+        restored = _start_new_incarnation(database, connection, manifest, actor)
+        if token_file:
+            tokens.write_token_file(token_file, restored.admin_secret)
+    return restored
 
 
 def _load(connection: sa.Connection, reader: Reader) -> None:
@@ -98,7 +115,15 @@ def _start_new_incarnation(
     inventory.save_hosts(connection, [(host, inventory_restore.restored(host)) for host in hosts])
     spared = cloud.cancel_deletions(connection)
 
-    connection.execute(tables.sessions.delete())  # Some of these users may have logged out since.
+    # Any token may have been revoked since the backup, and any rule or check deleted.
+    assert meta.pause
+    paused = _pause_policies(connection, meta.pause)
+    disabled, admin = tokens.disable_all(connection), f"admin-{meta.incarnation}"
+    secret = tokens.create_admin(connection, admin, now)
+    connection.execute(tables.sessions.delete())
+    # An earlier release would accept the disabled tokens, and run the paused rules.
+    connection.execute(tables.compatibility.update().values(oldest_schema=_FIRST_SCHEMA_WITH_DISABLED_TOKENS))
+
     journal = tables.journal
     why = Unavailable("it was pending when the backup was made, and the restore withdrew it").problem()
     pending = journal.update().where(journal.c.state == CommandState.PENDING)
@@ -115,10 +140,24 @@ def _start_new_incarnation(
         event(action=Action.CANCEL, note=f"rollout {name} was unfinished")
         for name in rollouts.abort_unfinished(connection, "a restore", now)
     ]
-    assert meta.pause
     start = event(action=Action.RESTORE, old=old.incarnation, new=meta.incarnation, note=meta.pause.reason)
-    history.record(connection, [start, *cancelled])
-    return Restored(manifest, len(hosts), [each.describe() for each in cancelled])
+    created = event(action=Action.CREATE_TOKEN, note=f"{admin} ({Role.ADMIN})")
+    history.record(connection, [start, *cancelled, created])
+    return Restored(
+        manifest, len(hosts), [each.describe() for each in cancelled], paused, disabled, admin, secret
+    )
+
+
+def _pause_policies(connection: sa.Connection, pause: Pause) -> list[str]:
+    """Pause every rule and health check, and return their kinds and names."""
+    policies: list[Rule | HealthCheck] = [
+        *objects.load(connection, Rule),
+        *objects.load(connection, HealthCheck),
+    ]
+    objects.save(
+        connection, {(each.kind, each.name): replace(each, pause=each.pause or pause) for each in policies}
+    )
+    return [f"{each.kind} {each.name}" for each in policies]
 
 
 def _tables(connection: sa.Connection) -> list[sa.Table]:

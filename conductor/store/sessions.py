@@ -22,12 +22,13 @@ class Sessions:
         self._database = database
 
     def open(self, token_secret: str) -> str | None:
-        """Open a session and return its secret, or return None if the token is unknown or has expired."""
+        """Open a session and return its secret, or return None if the token does not work."""
         token, secret, now = digest_of(token_secret), secrets.token_hex(32), clock.now(self._database.clock)
         # The token is checked in a read transaction, so that failed logins cannot delay the conductor's
         # writes.
         with self._database.reading() as connection:
-            found = connection.execute(sa.select(api_tokens.c.expires_at).filter_by(digest=token)).first()
+            enabled = sa.select(api_tokens.c.expires_at).filter_by(digest=token, disabled=False)
+            found = connection.execute(enabled).first()
         if found is None or (expires_at := min(now + LIFETIME, found.expires_at or now + LIFETIME)) <= now:
             return None
         surplus = (

@@ -39,10 +39,11 @@ class Token(Struct, frozen=True):
     created_at: datetime
     scope: Scope | None = None  # Every editor and maintainer has one, and no other role does.
     expires_at: datetime | None = None
+    disabled: bool = False  # It comes from a backup, and may have been revoked since.
 
     @classmethod
     def of(cls, row: sa.Row[Any]) -> "Token":
-        return cls(row.name, Role(row.role), row.created_at, row.scope, row.expires_at)
+        return cls(row.name, Role(row.role), row.created_at, row.scope, row.expires_at, row.disabled)
 
 
 class Tokens:
@@ -89,7 +90,7 @@ class Tokens:
             if (secret := _insert(connection, Token("admin", Role.ADMIN, self._now()))) is None:
                 return False
             # The file is written before the commit, so that a crash cannot leave a token that nobody has.
-            _write_privately(path, f"{secret}\n")
+            write_token_file(path, secret)
         return True
 
     def list(self) -> list[Token]:
@@ -100,7 +101,16 @@ class Tokens:
         syntax.check_text("a token's name", name)
         with self._database.writing() as connection:
             if not connection.execute(api_tokens.delete().where(api_tokens.c.name == name)).rowcount:
-                raise NotFound(f"there is no token named {quoted(name)}")
+                raise _no_such_token(name)
+
+    def enable(self, names: Sequence[str]) -> None:
+        """Enable all of these tokens, or none."""
+        with self._database.writing() as connection:
+            for name in names:
+                syntax.check_text("a token's name", name)
+                update = api_tokens.update().where(api_tokens.c.name == name).values(disabled=False)
+                if not connection.execute(update).rowcount:
+                    raise _no_such_token(name)
 
     def has_expired(self, token: Token) -> bool:
         return token.expires_at is not None and token.expires_at <= self._now()
@@ -141,6 +151,22 @@ def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
+def disable_all(connection: sa.Connection) -> list[str]:
+    """Disable every token, and return their names."""
+    return sorted(connection.scalars(api_tokens.update().values(disabled=True).returning(api_tokens.c.name)))
+
+
+def create_admin(connection: sa.Connection, name: str, now: datetime) -> str:
+    """Create an admin token whose name cannot be taken, and return its secret."""
+    secret = _insert(connection, Token(name, Role.ADMIN, now))
+    assert secret
+    return secret
+
+
+def _no_such_token(name: str) -> NotFound:
+    return NotFound(f"there is no token named {quoted(name)}")
+
+
 def _insert(connection: sa.Connection, token: Token) -> str | None:
     """Store a token with a new secret, and return that. Return None if the name is taken."""
     secret = secrets.token_hex(32)
@@ -149,9 +175,9 @@ def _insert(connection: sa.Connection, token: Token) -> str | None:
     return secret if connection.scalar(insert, row) else None
 
 
-def _write_privately(path: Path, text: str) -> None:
+def write_token_file(path: Path, secret: str) -> None:
     try:
         with private_file.replacing(path) as file:
-            file.write(text.encode())
+            file.write(f"{secret}\n".encode())
     except OSError as error:
-        raise Refused(f"the first token cannot be written to {path}: {error.strerror}") from None
+        raise Refused(f"the admin token cannot be written to {path}: {error.strerror}") from None

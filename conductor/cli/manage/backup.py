@@ -49,7 +49,8 @@ class Backup(Offline):
 class Restore(Offline):
     """Load a backup into an empty SQLite or PostgreSQL database.
 
-    The inventory starts paused, with its unfinished commands, deletions and reinstalls cancelled.
+    The inventory starts paused, with its unfinished commands, deletions and reinstalls cancelled. Its rules
+    and health checks are paused too, its tokens are disabled, and a new admin token is made.
     """
 
     examples = (
@@ -63,22 +64,24 @@ class Restore(Offline):
     def take_action(self, args: argparse.Namespace) -> None:
         with _opened(args.file) as file:
             reader = Reader(file, "standard input" if args.file == "-" else args.file)
-            result = backup.restore(self.database, reader, self.actor)
+            token_file = self._token_file()
+            result = backup.restore(self.database, reader, self.actor, token_file)
+        token = f"is in {token_file}" if token_file else f"cannot be shown again: {result.admin_secret}"
         terminal.say(
             f"restored {_contents(result.manifest)} into {self.database}",
             f"it has {counted(result.hosts, 'host')}",
             *(f"  {line}" for line in result.cancelled),
-            "note: the API's tokens are those of the backup; revoke again any that were revoked since",
-            *self._token_hint(),
-            "It is paused. Start the service, and before you run 'conductorctl resume',",
+            *(f"  {policy} is paused" for policy in result.paused),
+            *(f"  token {name} is disabled" for name in result.disabled_tokens),
+            f"The new admin token, {result.admin_name}, {token}",
+            "Enable the tokens that you still trust with 'conductor-manage token enable NAME...'.",
+            "The inventory is paused. Start the service, and before you run 'conductorctl resume',",
             "read 'conductorctl status' and 'conductorctl resume --dry-run'.",
         )
 
-    def _token_hint(self) -> list[str]:
-        """Return a note if the standalone's token file is missing. A backup has only the token's digest."""
-        if self.database.file is None or (path := state_dir(self.conf) / FIRST_TOKEN_FILE).exists():
-            return []
-        return [f"note: copy the old {FIRST_TOKEN_FILE} to {path}, or put one from 'token create' there"]
+    def _token_file(self) -> Path | None:
+        """Return where conductorctl looks for the admin token, or None if the database is on a server."""
+        return state_dir(self.conf) / FIRST_TOKEN_FILE if self.database.file else None
 
 
 def _opened(name: str) -> IO[bytes]:

@@ -15,6 +15,7 @@ class ConductorManage(Program):
         "check": "check:Check",
         "token create": "tokens:Create",
         "token list": "tokens:List",
+        "token enable": "tokens:Enable",
         "token revoke": "tokens:Revoke",
         "backup": "backup:Backup",
         "restore": "backup:Restore",

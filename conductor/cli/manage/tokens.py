@@ -1,4 +1,4 @@
-"""conductor-manage token create, list and revoke."""
+"""conductor-manage token create, list, enable and revoke."""
 
 import argparse
 import re
@@ -78,7 +78,7 @@ class Create(_TokenChange):
 class List(Lister, Offline):
     """List the API's tokens, with their limits."""
 
-    fields = brief = ("name", "role", "created_at", "keys", "selector", "expires_at", "expired")
+    fields = brief = ("name", "role", "created_at", "keys", "selector", "expires_at", "expired", "disabled")
     examples = ("", "-f json")
 
     def records(self, args: argparse.Namespace) -> Iterable[dict[str, object]]:
@@ -86,6 +86,22 @@ class List(Lister, Offline):
         for token in tokens.list():
             keys, selector = (token.scope.keys, token.scope.selector) if token.scope else ((), None)
             yield {**asdict(token), "keys": keys, "selector": selector, "expired": tokens.has_expired(token)}
+
+
+class Enable(Offline):
+    """Enable tokens that a restore has disabled. Revoke instead those that were revoked after the backup."""
+
+    examples = ("alice grafana",)
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("names", metavar="NAME", nargs="+")
+
+    def take_action(self, args: argparse.Namespace) -> None:
+        Tokens(self.current_database()).enable(args.names)
+        with self.database.writing() as connection:
+            for name in args.names:
+                self.record(connection, Action.ENABLE_TOKEN, note=name)
+        terminal.say(*(f"enabled the token {name}" for name in args.names))
 
 
 class Revoke(_TokenChange):

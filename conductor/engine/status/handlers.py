@@ -8,7 +8,7 @@ from conductor.model.inventory import meta
 from conductor.model.labels import sync
 from conductor.model.lifecycle.states import STABLE
 from conductor.model.status.commands import Pause, Resume
-from conductor.model.text import counted
+from conductor.model.text import counted, listed
 
 _SHOWN = 50
 
@@ -26,6 +26,9 @@ def pause(change: Change, command: Pause) -> str:
 def resume(change: Change, _: Resume) -> str:
     if not change.meta.pause:
         return "not paused"
+    resources = [str(row) for row in change.inventory.ledger.live.values() if row.creates_parts]
+    if change.meta.pause.after_restore and resources:
+        change.caution = f"this makes {listed(resources)} as in the backup, even if deleted or changed since"
     change.update_meta(pause=None)
     change.log(Action.RESUME)
     waiting = [

@@ -13,6 +13,7 @@ class Pause(Struct, frozen=True):
     by: str
     at: datetime
     reason: str = ""
+    after_restore: bool = False
 
 
 class InventoryMeta(Struct, frozen=True, kw_only=True):

@@ -24,7 +24,9 @@ def next_incarnation(
         earlier_incarnations={**old.earlier_incarnations, old.incarnation: old.revision},
         revision=old.revision + 1,
         last_host_id=old.last_host_id,
-        pause=Pause(actor, now, f"restored from a backup of {backed_up:%Y-%m-%dT%H:%M:%SZ}"),
+        pause=Pause(
+            actor, now, f"restored from a backup of {backed_up:%Y-%m-%dT%H:%M:%SZ}", after_restore=True
+        ),
         cluster_uid=old.cluster_uid,
         audits_started=old.audits_started,
         budgets=old.budgets,

@@ -2,17 +2,18 @@
 
 import gzip
 import json
-import shutil
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.testbed import wait_for
 
 
-def restored(deploy, old, backup, **keywords):
+def restored(deploy, backup, **keywords):
     new = deploy(start=False, **keywords)
-    new.manage("restore", backup)
-    shutil.copy(old.token_file, new.token_file)
+    printed = new.manage("restore", backup).stdout
+    if keywords.get("database_url"):
+        new.token_file.write_text(re.search(r"cannot be shown again: (\S+)", printed)[1])
     return new.start()
 
 
@@ -45,7 +46,7 @@ def test_an_inventory_moves_to_postgresql_and_back(deploy, standalone, cluster, 
         system.manage("backup", backup := tmp_path / f"{number}.backup")
         assert backup.stat().st_mode & 0o777 == 0o600
         system.stop()
-        system = restored(deploy, system, backup, database_url=database_url)
+        system = restored(deploy, backup, database_url=database_url)
         system.http.post("resume", {})
         wait_for(lambda http=system.http: http.host("w1")["sync"] == "synced")
         assert [system.http.list("hosts"), system.http.list("annotations")] == before[:2]
@@ -103,7 +104,7 @@ def test_an_old_backup_brings_back_no_removed_label_and_deletes_nothing(deploy, 
         return {name: cluster.node(name) for name in names if name not in ("idle", "steady")}
 
     before = nodes()
-    new = restored(deploy, old, backup)
+    new = restored(deploy, backup)
     assert "restored from a backup" in new.ctl("status", check=False).stdout
     expected = "note: steady: change label tier\nnote: idle: change only the stamp\n"
     wait_for(lambda: new.ctl("resume", "--dry-run").stdout.endswith(expected))
@@ -126,7 +127,7 @@ def test_a_deletion_is_cancelled_even_if_nothing_has_happened_since(deploy, stan
     standalone.manage("backup", tmp_path / "backup")
     standalone.stop()
 
-    new = restored(deploy, standalone, tmp_path / "backup")
+    new = restored(deploy, tmp_path / "backup")
     new.ctl("resume")
     new.ctl("label", "assign", "w1", "still=here")
     assert new.http.host("w1")["state"] == "locked"

@@ -59,7 +59,7 @@ def assert_holds_the_stored_inventory(database):
     assert hosts["w9"].token_expires_at
     assert [event.new for event in reads.history(ListHistory(host="w1", key="tier")).items] == [None, "gold"]
     assert reads.audits(Paging()).items
-    assert [token.name for token in Tokens(database).list()] == ["admin"]
+    assert Tokens(database).list()[0].name == "admin"
     with database.reading() as connection:
         commands = connection.execute(tables.journal.select()).all()
         assert all(progress.towards(connection, command.goal) for command in commands) and commands
