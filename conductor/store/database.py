@@ -17,6 +17,7 @@ from conductor.clock import Clock
 from conductor.conf.database import connection_url
 from conductor.model.errors import ConductorError, Invalid, OutcomeUnknown, Unavailable
 from conductor.model.text import one_line
+from conductor.store import private_file
 from conductor.store.postgresql import postgresql_engine
 from conductor.store.semaphore import FairSemaphore
 
@@ -64,7 +65,12 @@ class Database:
         except OSError as error:
             raise Invalid(f"the state directory cannot be used: {error}") from None
         idle_timeout = OFFLINE_IDLE if offline else conf.conductor.lease_ttl
-        return cls(url, timeout=conf.database.timeout, idle_timeout=idle_timeout)
+        database = cls(url, timeout=conf.database.timeout, idle_timeout=idle_timeout)
+        if database.file:
+            # If it is a symbolic link, the copies lie beside the link, and the rest beside its target.
+            for file in (database.file, database.file.resolve()):
+                private_file.restrict(file, "-wal", "-shm", "-journal", ".lock", ".schema-*")
+        return database
 
     def __str__(self) -> str:
         return self.url.set(query={}).render_as_string(hide_password=True)

@@ -15,6 +15,7 @@ from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.lifecycle.states import State
+from conductor.model.masking import mask
 from conductor.model.rollouts.hosts import HostStep, RolloutHost
 from conductor.model.rollouts.rollout import Rollout
 from conductor.model.text import printable
@@ -132,6 +133,6 @@ def log(change: Change, action: Action, about: Rollout | RolloutHost, note: str 
 
 
 def end_of(output: str) -> str:
-    """Return the end of a command's output, with its control characters escaped for a terminal."""
-    lines = output[-limits.KEPT_OUTPUT :].expandtabs().splitlines()
+    """Return the end of a command's output, with secrets masked and control characters escaped."""
+    lines = mask(output)[-limits.KEPT_OUTPUT :].expandtabs().splitlines()
     return "\n".join(map(printable, lines))[-limits.KEPT_OUTPUT :]

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import IO
 
 from conductor.model import limits
+from conductor.model.masking import mask
 
 _SECONDS_TO_STOP = 10  # A command has this long between SIGTERM and SIGKILL.
 
@@ -42,9 +43,10 @@ class ShellCommand:
             self._process.wait()
 
     def end_of_output(self) -> str:
-        file = self._output.fileno()
-        start = max(0, os.fstat(file).st_size - limits.REPORTED_OUTPUT)
-        return os.pread(file, limits.REPORTED_OUTPUT, start).decode(errors="replace")
+        # More is read than is kept, because a secret that has been cut in two is no longer recognized.
+        file, size = self._output.fileno(), 2 * limits.REPORTED_OUTPUT
+        end = os.pread(file, size, max(0, os.fstat(file).st_size - size))
+        return mask(end.decode(errors="replace"))[-limits.KEPT_OUTPUT :]
 
     def _signal(self, number: signal.Signals) -> None:
         # A command that has become another user, as sudo does, may not be ours to signal.
