@@ -13,6 +13,7 @@ from conductor.model.hosts.queries import GetHost, ListHosts
 from conductor.model.labels.queries import ListEntries
 from conductor.model.power.queries import GetPower
 from conductor.model.rollouts.queries import GetRollout, ListRolloutHosts, ListRollouts
+from conductor.model.rollouts.views import ADMIN, Viewer
 from conductor.model.rules.queries import GetRule, ListRules
 from conductor.model.status.queries import GetStatus
 from conductor.store.reads import Reads
@@ -30,8 +31,6 @@ _ANSWERS: dict[type[Query], Callable[[Reads, Any], object]] = {
     GetLoadBalancer: lambda reads, query: reads.cloud.load_balancer(query.balancer),
     ListProfiles: lambda reads, _: reads.cloud.profiles(),
     ListRollouts: lambda reads, _: reads.rollouts.all(),
-    GetRollout: lambda reads, query: reads.rollouts.one(query),
-    ListRolloutHosts: lambda reads, query: reads.rollouts.hosts(query),
     ListHealthChecks: lambda reads, _: reads.health.checks(),
     GetHealthCheck: lambda reads, query: reads.health.check(query.check),
     ListAudits: Reads.audits,
@@ -41,5 +40,10 @@ _ANSWERS: dict[type[Query], Callable[[Reads, Any], object]] = {
 }
 
 
-def answer(reads: Reads, query: Query) -> object:
+def answer(reads: Reads, query: Query, viewer: Viewer = ADMIN) -> object:
+    """Answer a query. RPC names no viewer, since whoever can use the broker is trusted as an admin."""
+    if isinstance(query, GetRollout):
+        return reads.rollouts.one(query, viewer)
+    if isinstance(query, ListRolloutHosts):
+        return reads.rollouts.hosts(query, viewer)
     return next(_ANSWERS[kind] for kind in type(query).__mro__ if kind in _ANSWERS)(reads, query)

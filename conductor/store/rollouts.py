@@ -1,5 +1,6 @@
 """Answers the queries about rollouts, and aborts them for the tools that work without a conductor."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 import msgspec
@@ -11,7 +12,7 @@ from conductor.model.objects import StoredObject
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, record_name
 from conductor.model.rollouts.queries import GetRollout, ListRolloutHosts
 from conductor.model.rollouts.rollout import ENDED, Rollout, no_such_rollout
-from conductor.model.rollouts.views import RolloutHostView, RolloutView
+from conductor.model.rollouts.views import ADMIN, RolloutHostView, RolloutView, Viewer
 from conductor.store import objects, tables
 from conductor.store.database import Database
 
@@ -39,19 +40,20 @@ class RolloutReads:
         with self._database.reading() as connection:
             return Page(load_views(connection))
 
-    def one(self, query: GetRollout) -> RolloutView:
+    def one(self, query: GetRollout, viewer: Viewer = ADMIN) -> RolloutView:
         """Return a rollout with only the hosts that it shows, since runners ask for this often."""
         with self._database.reading() as connection:
             rollout = _find(connection, query.rollout)
             names = [record_name(rollout.name, host_id) for host_id in rollout.shown]
             bodies = connection.scalars(_HOSTS, {"names": names})
             records = [msgspec.json.decode(body, type=RolloutHost) for body in bodies]
-        return RolloutView.of(rollout, sorted(records, key=lambda record: record.position))
+        records.sort(key=lambda record: record.position)
+        return RolloutView.of(rollout, _views(rollout, records, viewer))
 
-    def hosts(self, query: ListRolloutHosts) -> Page[RolloutHostView]:
+    def hosts(self, query: ListRolloutHosts, viewer: Viewer = ADMIN) -> Page[RolloutHostView]:
         with self._database.reading() as connection:
-            prefix = record_name(_find(connection, query.rollout).name, "")
-            bodies = objects.bodies(connection, RolloutHost, prefix)
+            rollout = _find(connection, query.rollout)
+            bodies = objects.bodies(connection, RolloutHost, record_name(rollout.name, ""))
         # A runner asks for a few hosts at a time, so only those on the page are decoded in full.
         wanted = sorted(
             (place.position, body)
@@ -59,7 +61,7 @@ class RolloutReads:
             if place.position > (query.marker or 0) and query.step in (None, place.step)
         )
         records = (msgspec.json.decode(body, type=RolloutHost) for _, body in wanted[: query.limit])
-        views = [RolloutHostView.of(record) for record in records]
+        views = _views(rollout, records, viewer)
         return Page(views, views[-1].position if len(wanted) > query.limit else None)
 
 
@@ -88,6 +90,10 @@ def abort_unfinished(connection: sa.Connection, cause: str, now: datetime) -> li
     )
     objects.save(connection, {(each.kind, each.name): each for each in changed})
     return [each.name for each in rollouts]
+
+
+def _views(rollout: Rollout, records: Iterable[RolloutHost], viewer: Viewer) -> list[RolloutHostView]:
+    return [RolloutHostView.of(record, with_output=viewer.sees_output_of(rollout)) for record in records]
 
 
 def _find(connection: sa.Connection, name: str) -> Rollout:

@@ -7,8 +7,24 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from conductor.model.access.scope import Scope
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, Task
 from conductor.model.rollouts.rollout import Rollout, RolloutSpec, RolloutState
+
+
+class Viewer(Struct, frozen=True, kw_only=True):
+    """Who reads a rollout. A command may print any secret, so its output is not for every reader."""
+
+    is_admin: bool = False
+    name: str | None = None  # Set only for someone who may start rollouts.
+    scope: Scope | None = None
+
+    def sees_output_of(self, rollout: Rollout) -> bool:
+        # The scope is compared too, since a revoked token's name can be given to one with other rights.
+        return self.is_admin or (self.name, self.scope) == (rollout.created_by, rollout.scope)
+
+
+ADMIN = Viewer(is_admin=True)
 
 
 class RolloutHostView(Struct, frozen=True, kw_only=True):
@@ -23,6 +39,7 @@ class RolloutHostView(Struct, frozen=True, kw_only=True):
     message: str
     waiting_for: tuple[str, ...]
     output: str
+    output_hidden: bool = False  # There is output, but only admins and the rollout's starter may see it.
     attempts: int
     not_before: datetime | None
     started_at: datetime | None
@@ -34,8 +51,10 @@ class RolloutHostView(Struct, frozen=True, kw_only=True):
     ended_at: datetime | None
 
     @classmethod
-    def of(cls, record: RolloutHost) -> "RolloutHostView":
+    def of(cls, record: RolloutHost, *, with_output: bool) -> "RolloutHostView":
         view = msgspec.convert(record, cls, from_attributes=True)
+        if record.output and not with_output:
+            view = replace(view, output="", output_hidden=True)
         return replace(view, claimed_by=record.claim.by) if record.claim else view
 
 
@@ -57,9 +76,9 @@ class RolloutView(Struct, frozen=True, kw_only=True):
     hosts: tuple[RolloutHostView, ...] = ()
 
     @classmethod
-    def of(cls, rollout: Rollout, hosts: Iterable[RolloutHost] = ()) -> "RolloutView":
+    def of(cls, rollout: Rollout, hosts: Iterable[RolloutHostView] = ()) -> "RolloutView":
         view = msgspec.convert(rollout, cls, from_attributes=True)
-        return replace(view, hosts=tuple(map(RolloutHostView.of, hosts)))
+        return replace(view, hosts=tuple(hosts))
 
     @property
     def total(self) -> int:

@@ -74,5 +74,5 @@ def _hosts(rollout: RolloutView) -> Iterator[str]:
     heading, *lines = table if rollout.spec.by else [(row[0], *row[2:]) for row in table]
     yield from ("", *terminal.columns(heading, lines))
     for host in rollout.hosts:
-        if host.output and host.step is not HostStep.DONE:
+        if (host.output or host.output_hidden) and host.step is not HostStep.DONE:
             yield from ("", f"the end of the output for {host.host}:", *wording.output_lines(host, 0))

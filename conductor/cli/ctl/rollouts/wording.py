@@ -43,4 +43,6 @@ def host_line(host: RolloutHostView) -> str:
 
 def output_lines(host: RolloutHostView, limit: int = _OUTPUT_LINES) -> list[str]:
     """Return the last lines of a host's output, indented. A limit of 0 gives all that were kept."""
+    if host.output_hidden:
+        return ["  (its output is shown only to admins and to whoever started the rollout)"]
     return [f"  | {line}" for line in host.output.splitlines()[-limit:]]
