@@ -16,4 +16,5 @@ RUN useradd --uid 10001 --user-group --home-dir /var/lib/kube-conductor --no-cre
 ENV PATH=/opt/kube-conductor/bin:$PATH XDG_STATE_HOME=/var/lib
 USER 10001:10001
 EXPOSE 6385
-CMD ["conductor-standalone", "--bind", "0.0.0.0:6385"]
+# It listens on loopback, where conductorctl in the container finds it. To publish the port, give it a certificate.
+CMD ["conductor-standalone"]

@@ -1,6 +1,7 @@
 """Authentication with Keystone."""
 
 from typing import Any
+from urllib.parse import urlsplit
 
 import falcon
 import webob
@@ -8,8 +9,11 @@ from keystonemiddleware.auth_token import AuthProtocol, list_opts
 from oslo_config import cfg
 
 from api.access import Authenticator, Identity, request_token
+from conductor.model import network
 from conductor.model.errors import Forbidden, Invalid, Unauthenticated, Unavailable
 from conductor.model.text import one_line
+
+_CACHE_SECONDS = 2  # A revoked token works for this long. The middleware's default is five minutes.
 
 
 def keystone_authenticator(conf: cfg.ConfigOpts) -> Authenticator:
@@ -22,6 +26,7 @@ def keystone_authenticator(conf: cfg.ConfigOpts) -> Authenticator:
         conf.register_opts(dict(list_opts())["keystone_authtoken"], "keystone_authtoken")
         # By default, the middleware waits for Keystone for ever.
         conf.set_default("http_connect_timeout", 10, "keystone_authtoken")
+        conf.set_default("token_cache_time", _CACHE_SECONDS, "keystone_authtoken")
         # Without a service type, every application credential that has access rules is refused.
         conf.set_default("service_type", "kube-conductor", "keystone_authtoken")
         middleware = AuthProtocol(
@@ -31,6 +36,7 @@ def keystone_authenticator(conf: cfg.ConfigOpts) -> Authenticator:
         raise Invalid(f"[keystone_authtoken] cannot be used: {one_line(str(error))}") from error
     if not conf.keystone_authtoken.auth_type:
         raise Invalid("[api] auth_strategy = keystone needs a service user in [keystone_authtoken]")
+    _check_encrypted(conf)
 
     def authenticate(request: falcon.Request) -> Identity:
         # The access rules of an application credential match on the method and the path.
@@ -48,8 +54,18 @@ def keystone_authenticator(conf: cfg.ConfigOpts) -> Authenticator:
     return authenticate
 
 
-def _identity(user: Any, project_id: str | None) -> Identity:
-    if project_id and user.project_id != project_id:
+def _check_encrypted(conf: cfg.ConfigOpts) -> None:
+    section = conf.keystone_authtoken.auth_section or "keystone_authtoken"
+    url = urlsplit(conf[section].get("auth_url") or "")
+    if url.scheme == "http" and not (conf.api.allow_http or network.is_loopback(url.hostname or "")):
+        raise Invalid(
+            f"tokens and a password would cross the network in clear text to [{section}] auth_url; "
+            "use https, or set [api] allow_http = true if something else protects the connection"
+        )
+
+
+def _identity(user: Any, project_id: str) -> Identity:
+    if user.project_id != project_id:
         raise Forbidden("the token is not scoped to the project that [api] keystone_project_id names")
     # Names are unique only within a domain.
     name = user.username if user.user_domain_id == "default" else f"{user.username}@{user.user_domain_name}"

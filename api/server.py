@@ -6,7 +6,6 @@ a great many of them can keep others out.
 
 import asyncio
 import contextlib
-import ipaddress
 import logging
 import os
 import socket
@@ -24,6 +23,7 @@ from api import bodies, tls, wsgi
 from api.admission import Admission
 from api.health import HEALTHCHECK
 from conductor.conf import addresses
+from conductor.conf.api import check_access
 from conductor.daemon.program import GRACE
 from conductor.model.errors import Busy, Invalid
 
@@ -44,6 +44,7 @@ _PROTOCOL_LOG.addFilter(lambda record: not (record.exc_info and isinstance(recor
 class Server:
     def __init__(self, conf: cfg.ConfigOpts, app: WSGIApplication) -> None:
         """Start listening, or raise Invalid."""
+        check_access(conf)
         options = conf.api
         self._app = app
         self._body_limit: int = options.max_body_size
@@ -57,8 +58,6 @@ class Server:
         host, port = self.address = self._socket.getsockname()[:2]
         self.url = f"{'https' if self._tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
         LOG.info("listening on %s", self.url)
-        if not self._tls and not ipaddress.ip_address(host).is_loopback:
-            LOG.warning("tokens cross the network in clear text at %s; set [api] tls_cert_file", self.url)
 
     def serve(self) -> None:
         """Answer requests until `stop` is called."""
@@ -91,8 +90,16 @@ class Server:
         )
         runner = web.ServerRunner(protocol, shutdown_timeout=2 * GRACE)
         await runner.setup()
-        await web.SockSite(runner, self._socket, ssl_context=self._tls, backlog=_BACKLOG).start()
+        # aiohttp's own sites would leave a TLS handshake at asyncio's limit of 60 s.
+        listener = await asyncio.get_running_loop().create_server(
+            protocol,
+            sock=self._socket,
+            backlog=_BACKLOG,
+            ssl=self._tls,
+            ssl_handshake_timeout=_IDLE_TIMEOUT if self._tls else None,
+        )
         await asyncio.wrap_future(self._stop_requested)
+        listener.close()
         await runner.cleanup()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -100,6 +107,8 @@ class Server:
             environ = wsgi.environ_of(request, self.address, body)
             try:
                 size = await _receive(request, body, bodies.limit(environ["PATH_INFO"], self._body_limit))
+            except TimeoutError:
+                return await _drop_silent_client(request)
             except (*_MALFORMED, OSError) as error:
                 return _unreadable_body(request, error)
             environ["CONTENT_LENGTH"] = str(size)
@@ -142,8 +151,18 @@ async def _receive(request: web.BaseRequest, body: IO[bytes], limit: int) -> int
     return size
 
 
+async def _drop_silent_client(request: web.BaseRequest) -> web.StreamResponse:
+    """Answer 400 and disconnect at once. aiohttp would wait as long again for the rest of the body."""
+    transport, headers = request.transport, [("Content-Type", "text/plain"), ("Connection", "close")]
+    response = await wsgi.send(request, wsgi.Reply(400, headers, b"The rest of the body did not arrive.\n"))
+    request.protocol.force_close()
+    if transport:
+        transport.abort()  # Closing TLS would wait for the client too.
+    return response
+
+
 def _unreadable_body(request: web.BaseRequest, error: Exception) -> web.Response:
-    if isinstance(error, (*_MALFORMED, TimeoutError)) or request.transport is None:
+    if isinstance(error, _MALFORMED) or request.transport is None:
         response = web.Response(status=400, text="The body is cut short or badly framed.\n")
     else:
         LOG.error("a request's body cannot be written to a temporary file: %s", error)

@@ -17,11 +17,12 @@ from oslo_config import cfg
 import conductor.conf
 from api.exchange import Backend
 from api.http_service import HttpService
+from conductor.conf.api import check_access
 from conductor.conf.default import state_dir
 from conductor.daemon.program import GRACE, ClosableNotifier, Program
 from conductor.engine.runner import Runner, connect_cluster
 from conductor.service.join_config import JoinConfigService
-from conductor.store import schema
+from conductor.store import private_file, schema
 from conductor.store.command_service import CommandService
 from conductor.store.database import Database
 from conductor.store.reads import Reads
@@ -46,6 +47,11 @@ _FLAGS = {
     cfg.StrOpt(
         "bind", dest="flag_bind", metavar="HOST:PORT", help="Where to listen (127.0.0.1:6385)."
     ): "api",
+    cfg.BoolOpt(
+        "allow-http",
+        dest="flag_allow_http",
+        help="Listen beyond loopback without a certificate, since something else protects the connection.",
+    ): "api",
 }
 
 
@@ -58,6 +64,7 @@ def main() -> None:
 
 
 def _serve(conf: cfg.ConfigOpts, program: Program) -> None:
+    check_access(conf)  # A start that will be refused must not migrate the database first.
     cluster, database, commit_notifier = connect_cluster(conf), Database.configured(conf), ClosableNotifier()
     schema.sync(database)
     runner, active = Runner(conf, database, cluster, commit_notifier), threading.Event()
@@ -81,6 +88,7 @@ def _serve(conf: cfg.ConfigOpts, program: Program) -> None:
     )
 
     token_file = state_dir(conf) / FIRST_TOKEN_FILE
+    private_file.restrict(token_file)
     with _discovery_file(http_service.url, token_file):
         program.spawn("greeting", lambda: _print_when_ready(http_service, token_file))
         program.wait()

@@ -12,8 +12,6 @@ LOG = logging.getLogger(__name__)
 def server_context(cert_file: str | None, key_file: str | None) -> ssl.SSLContext | None:
     """Return a context that always serves the latest usable certificate, or None if TLS is off."""
     if not cert_file:
-        if key_file:
-            raise Invalid("[api] tls_key_file is set without tls_cert_file; set both")
         return None
     try:
         return _Certificate(Path(cert_file), Path(key_file or cert_file)).listening_context

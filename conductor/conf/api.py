@@ -2,6 +2,10 @@
 
 from oslo_config import cfg
 
+from conductor.conf import addresses
+from conductor.model import network
+from conductor.model.errors import Invalid
+
 OPTS = [
     cfg.StrOpt("bind", default="127.0.0.1:6385", help="HOST:PORT to listen on."),
     cfg.StrOpt(
@@ -13,8 +17,7 @@ OPTS = [
     ),
     cfg.StrOpt(
         "keystone_project_id",
-        help="Accept only Keystone tokens that are scoped to this project. "
-        "Without it, any project's roles count.",
+        help="The project to which a Keystone token must be scoped. Required with auth_strategy = keystone.",
     ),
     cfg.FloatOpt(
         "command_timeout",
@@ -50,4 +53,28 @@ OPTS = [
         "It turns HTTPS on, and is read again when it changes.",
     ),
     cfg.StrOpt("tls_key_file", help="PEM file with the private key, unless the certificate's file has it."),
+    cfg.BoolOpt(
+        "allow_http",
+        default=False,
+        help="Listen beyond loopback without a certificate, and reach Keystone at an http:// URL. "
+        "Set it only if something else protects the tokens on their way, such as a service mesh or a VPN.",
+    ),
 ]
+
+
+def check_access(conf: cfg.ConfigOpts) -> None:
+    """Raise Invalid if the API would take tokens in clear text, or from every project of a cloud."""
+    options = conf.api
+    if options.tls_key_file and not options.tls_cert_file:
+        raise Invalid("[api] tls_key_file is set without tls_cert_file; set both")
+    host, _ = addresses.parse("[api] bind", options.bind)
+    if not (options.tls_cert_file or options.allow_http or network.is_loopback(host)):
+        raise Invalid(
+            f"tokens would cross the network in clear text to {options.bind}; set [api] tls_cert_file, "
+            "or [api] allow_http = true if something else protects the connection"
+        )
+    if options.auth_strategy == "keystone" and not options.keystone_project_id:
+        raise Invalid(
+            "[api] auth_strategy = keystone needs [api] keystone_project_id, "
+            "or the admin of any project would be an admin here"
+        )

@@ -1,17 +1,19 @@
 import openstack
 import pytest
 
-from tests.testbed import free_port
+from tests.testbed import free_port, wait_for
 from tests.testbed.deployment_client import ApiClient
 
 
 @pytest.fixture
 def guarded(bed, deploy):
-    def guarded(**more):
+    def guarded(start=True, **more):
         service_user = {"auth_type": "password", **bed.credentials("admin")["auth"], "interface": "public"}
         options = {f"keystone_authtoken.{name}": value for name, value in service_user.items()}
-        system = deploy(options={"api.auth_strategy": "keystone"} | options | more, start=False)
-        system.api.start().ready()
+        options |= {"api.auth_strategy": "keystone", "api.keystone_project_id": bed.admin.current_project_id}
+        system = deploy(options=options | more, start=False)
+        if start:
+            system.api.start().ready()
         return system
 
     return guarded
@@ -25,9 +27,19 @@ def status(system, token, method="GET", path="hosts", **options):
         client.close()
 
 
+def member_token(bed):
+    """Return the token of a new user, who is a plain member of the API's project."""
+    name, identity = bed.new_project(), bed.admin.identity
+    identity.assign_project_role_to_user(
+        bed.admin.current_project_id, identity.find_user(name), identity.find_role("member")
+    )
+    login = bed.credentials(name)["auth"] | {"project_name": "admin"}
+    return openstack.connect(load_yaml_config=False, load_envvars=False, auth=login).auth_token
+
+
 def test_keystones_roles_decide_and_nothing_else_gets_in(bed, guarded):
     system = guarded()
-    admin, member = (bed.connect(name).auth_token for name in ("admin", bed.new_project()))
+    admin, member = bed.connect("admin").auth_token, member_token(bed)
 
     assert status(system, admin, "POST", "pause") == 200
     assert (status(system, member), status(system, member, "POST", "resume")) == (200, 403)
@@ -39,23 +51,36 @@ def test_keystones_roles_decide_and_nothing_else_gets_in(bed, guarded):
     assert system.http.get("status")["pause"]["by"] == "admin"
 
 
-def test_tokens_can_be_held_to_one_project(bed, guarded):
-    system = guarded(**{"api.keystone_project_id": bed.admin.current_project_id})
-    assert [status(system, bed.connect(name).auth_token) for name in ("admin", bed.new_project())] == [
-        200,
-        403,
-    ]
+def test_the_admin_of_another_project_may_do_nothing(bed, guarded):
+    system, name, identity = guarded(), bed.new_project(), bed.admin.identity
+    identity.assign_project_role_to_user(
+        identity.find_project(name), identity.find_user(name), identity.find_role("admin")
+    )
+    token = bed.connect(name).auth_token
+    assert (status(system, token), status(system, token, "POST", "hosts/w1/join-config")) == (403, 403)
 
 
-@pytest.mark.parametrize(("cache_time", "after_revocation"), [(None, 200), (-1, 401)])
-def test_a_revoked_token_works_while_it_is_cached(bed, guarded, cache_time, after_revocation):
-    system = guarded(**{"keystone_authtoken.token_cache_time": cache_time})
-    token = bed.connect(bed.new_project()).auth_token
+@pytest.mark.parametrize("project_id", [None, ""])
+def test_it_does_not_start_without_a_project(guarded, project_id):
+    system = guarded(start=False, **{"api.keystone_project_id": project_id})
+    assert system.api.start().wait() == 1
+    assert "needs [api] keystone_project_id" in system.api.log()
+
+
+def test_a_revoked_token_stops_working_although_it_is_in_constant_use(bed, guarded):
+    system, token = guarded(), member_token(bed)
     assert status(system, token) == 200
 
     assert bed.admin.identity.delete("/auth/tokens", headers={"X-Subject-Token": token}).ok
 
-    assert status(system, token) == after_revocation
+    wait_for(lambda: status(system, token) == 401, timeout=15)
+
+
+def test_keystones_tokens_are_masked(bed, guarded):
+    system = guarded()
+    system.http.token = bed.admin.auth_token
+    system.http.post("pause", {"reason": f"as {bed.admin.auth_token}"[:255]})
+    assert system.http.get("status")["pause"]["reason"] == "as gAAAAA***"
 
 
 def test_an_application_credential_may_do_only_what_its_access_rules_allow(bed, guarded):

@@ -1,5 +1,6 @@
 """The conductor's own listener, which a liveness probe relies on."""
 
+import socket
 import threading
 import time
 from types import SimpleNamespace
@@ -29,3 +30,17 @@ def test_the_probe_fails_once_the_conductors_thread_has_stood_still(monkeypatch)
 def test_a_port_that_is_taken_is_reported_with_its_option():
     with Monitor("127.0.0.1:0", bool) as first, pytest.raises(Invalid, match=r"\[metrics\] bind: .* in use"):
         Monitor(f"127.0.0.1:{first.server_address[1]}", bool)
+
+
+@pytest.mark.parametrize(
+    "sent", [b"", b"GET /metrics HTTP/1.1\r\nHo", b"POST /metrics HTTP/1.1\r\nContent-Length: 9\r\n\r\n{"]
+)
+def test_a_client_that_stops_sending_is_disconnected(monkeypatch, sent):
+    with Monitor("127.0.0.1:0", bool) as monitor:
+        assert monitor.RequestHandlerClass.timeout <= 30
+        monkeypatch.setattr(monitor.RequestHandlerClass, "timeout", 0.1)
+        with socket.create_connection(monitor.server_address, timeout=20) as client:
+            client.sendall(sent)
+            monitor.handle_request()
+            answer = b"".join(iter(lambda: client.recv(65_536), b""))
+    assert answer[:12] == (b"HTTP/1.0 501" if sent.startswith(b"POST") else b"")

@@ -173,7 +173,9 @@ class ApiCommand(Command):
     @functools.cached_property
     def client(self) -> Client:
         options = self.app.options
-        return Client(endpoint.find(options.url, options.token_file, options.ca_file))
+        return Client(
+            endpoint.find(options.url, options.token_file, options.ca_file, allow_http=options.allow_http)
+        )
 
 
 def _retry_after(response: http.client.HTTPResponse) -> float:

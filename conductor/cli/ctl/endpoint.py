@@ -8,6 +8,7 @@ from urllib.parse import SplitResult, urlsplit
 import msgspec
 from msgspec import Struct
 
+from conductor.model import network
 from conductor.model.errors import Invalid, Unauthenticated, Unavailable
 from conductor.model.text import listed, quoted
 
@@ -26,9 +27,16 @@ class _Standalone(Struct, frozen=True):
     token_file: str
 
 
-def find(url: str | None, token_file: str | None, ca_file: str | None) -> Endpoint:
+def find(
+    url: str | None, token_file: str | None, ca_file: str | None, *, allow_http: bool = False
+) -> Endpoint:
     """Return the endpoint from the options, the environment, or the local conductor-standalone."""
     address = _parse(url or _only_standalone().url)
+    if address.scheme == "http" and not (allow_http or _is_local(address)):
+        raise Invalid(
+            f"the token would cross the network in clear text to {address.geturl()}; use https, or, if "
+            "something else protects the connection, add --allow-http or set CONDUCTOR_ALLOW_HTTP=true"
+        )
     token = _read(token_file) if token_file else os.environ.get("CONDUCTOR_TOKEN")
     token = (token or _token_of_standalone(address)).strip()
     if not (token and token.isascii() and token.isprintable()):
@@ -48,6 +56,11 @@ def _parse(url: str) -> SplitResult:
         pass
     # Leave out the text before an @, which may be a password.
     raise Invalid(f"the API's URL must look like https://HOST:6385, not {quoted(url.rpartition('@')[2])}")
+
+
+def _is_local(address: SplitResult) -> bool:
+    is_loopback = network.is_loopback(address.hostname or "")
+    return is_loopback or any(_parse(standalone.url) == address for standalone in _standalones())
 
 
 def _only_standalone() -> _Standalone:

@@ -23,6 +23,12 @@ class Conductorctl(Program):
         ):
             default = os.environ.get(variable)
             parser.add_argument(flag, metavar=metavar, default=default, help=f"{meaning} [{variable}]")
+        parser.add_argument(
+            "--allow-http",
+            action="store_true",
+            default=os.environ.get("CONDUCTOR_ALLOW_HTTP", "").lower() in ("1", "true", "yes"),
+            help="use a remote http:// URL, since something else protects it [CONDUCTOR_ALLOW_HTTP=true]",
+        )
 
 
 def main() -> int:

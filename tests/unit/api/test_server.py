@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
@@ -37,6 +36,10 @@ def head(service, *headers):
 
 def status_of(connection):
     return int(connection.recv(65_536).split()[1])
+
+
+def until_closed(connection):
+    return b"".join(iter(lambda: connection.recv(65_536), b""))
 
 
 def test_chunked_bodies_are_read_and_leave_the_connection_usable(http):
@@ -98,15 +101,42 @@ def test_a_body_that_is_cut_short_stores_nothing(service, header, body):
     assert [row.command for row in service.commands()] == ["pause"]
 
 
-def test_a_client_that_stops_sending_is_disconnected(serve, monkeypatch):
+@pytest.mark.parametrize("tls", [False, True])
+def test_a_client_that_stops_sending_is_disconnected_at_every_stage(serve, monkeypatch, tmp_path, tls):
     monkeypatch.setattr("api.server._IDLE_TIMEOUT", 1)
+    certificates = Certificates(tmp_path)
+    files = {"tls_cert_file": str(certificates.server), "tls_key_file": str(certificates.server_key)}
+    service = serve(conductor=False, **files if tls else {})
+    stages = [
+        (b"", b""),
+        (b"GET /healthcheck HTTP/1.1\r\nHo", b""),
+        (head(service, "Content-Length: 9") + b"{", b"HTTP/1.1 400"),
+        (head(service, "Transfer-Encoding: chunked") + b"9\r\n{", b"HTTP/1.1 400"),
+        (head(service, "Content-Length: 9", "Expect: 100-continue"), b"HTTP/1.1 100"),
+        (head(service, f"Content-Length: {2**40}") + b"{", b"HTTP/1.1 413"),
+        (b"GET /healthcheck HTTP/1.1\r\nHost: x\r\n\r\n", b"HTTP/1.1 200"),
+    ]
+    trust = ssl.create_default_context(cafile=certificates.ca)
+    with contextlib.ExitStack() as stack:
+        before_handshake, clients = stack.enter_context(connect(service)), []
+        for sent, _ in stages:
+            client = connect(service)
+            client = trust.wrap_socket(client, server_hostname="localhost") if tls else client
+            stack.enter_context(client).sendall(sent)
+            clients.append(client)
+
+        assert [until_closed(client)[:12] for client in clients] == [answer for _, answer in stages]
+        assert until_closed(before_handshake) == b""
+
+
+def test_half_a_body_is_not_waited_for_a_second_time(serve, monkeypatch):
     service = serve(conductor=False)
-    with (
-        connect(service) as silent,
-        connect(service, b"GET /healthcheck HTTP/1.1\r\nHo") as in_headers,
-        connect(service, head(service, "Content-Length: 9") + b"{") as in_body,
-    ):
-        assert (silent.recv(1), in_headers.recv(1), status_of(in_body)) == (b"", b"", 400)
+    assert service.admin.is_healthy()
+    # The running server keeps its 30 s for discarding a body, which is longer than this client waits.
+    monkeypatch.setattr("api.server._IDLE_TIMEOUT", 0.2)
+    with connect(service, head(service, "Content-Length: 9") + b"{") as connection:
+        assert until_closed(connection).endswith(b"The rest of the body did not arrive.\n")
+    assert service.commands() == []
 
 
 def test_a_client_that_expects_100_continue_gets_it(service):
@@ -208,10 +238,16 @@ def test_a_server_that_cannot_start_says_why(service, option, value, cause):
         Server(service.conf, None)
 
 
-def test_plain_http_beyond_loopback_gets_a_warning(serve, caplog, monkeypatch):
-    caplog.set_level(logging.WARNING)
-    service = serve(conductor=False)
-    assert "clear text" not in caplog.text
-    monkeypatch.setattr("ipaddress.IPv4Address.is_loopback", False)
-    Server(service.conf, None).stop()
-    assert "clear text" in caplog.text
+def test_beyond_loopback_it_needs_a_certificate_or_allow_http(serve, monkeypatch, tmp_path):
+    conf, certificates = serve(conductor=False).conf, Certificates(tmp_path)
+    monkeypatch.setattr("conductor.model.network.is_loopback", lambda _host: False)
+    with pytest.raises(Invalid, match=r"clear text.*\[api\] tls_cert_file.*\[api\] allow_http"):
+        Server(conf, None)
+
+    conf.set_override("allow_http", True, "api")
+    Server(conf, None).stop()
+
+    conf.clear_override("allow_http", "api")
+    conf.set_override("tls_cert_file", str(certificates.server), "api")
+    conf.set_override("tls_key_file", str(certificates.server_key), "api")
+    Server(conf, None).stop()

@@ -79,3 +79,30 @@ def test_a_wrong_setting_is_named_and_no_secret_is_shown(api, ctl, monkeypatch, 
     assert ran.code == 1
     assert cause in ran.err
     assert "hunter2" not in ran.err
+
+
+@pytest.fixture
+def nothing_is_loopback(monkeypatch):
+    monkeypatch.setattr("conductor.model.network.is_loopback", lambda _host: False)
+
+
+@pytest.mark.parametrize("variable", ["", "false", "0"])
+def test_no_token_is_sent_to_a_remote_http_url(api, ctl, monkeypatch, nothing_is_loopback, variable):
+    monkeypatch.setenv("CONDUCTOR_ALLOW_HTTP", variable)
+    ran = ctl("history")
+    assert (ran.code, api.requests) == (1, [])
+    assert "clear text" in ran.err and "--allow-http" in ran.err
+
+
+def test_a_remote_http_url_can_be_allowed(api, ctl, monkeypatch, nothing_is_loopback):
+    api.replies = [page()]
+    assert ctl("history", "--allow-http").code == 0
+    monkeypatch.setenv("CONDUCTOR_ALLOW_HTTP", "true")
+    assert ctl("history").code == 0
+
+
+def test_the_local_standalone_is_used_at_any_of_this_machines_addresses(
+    api, ctl, advertise, nothing_is_loopback
+):
+    advertise(api.url)
+    assert ctl("history").code == 0

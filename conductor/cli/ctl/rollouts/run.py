@@ -114,8 +114,8 @@ def _tasks(rollout: RolloutView) -> list[Task]:
 
 def _api_variables(options: argparse.Namespace) -> dict[str, str]:
     """Return the variables that lead a conductorctl in the operator's command to the same API as this one."""
-    given = {name: getattr(options, name) for name in ("url", "token_file", "ca_file")}
-    return {f"CONDUCTOR_{name.upper()}": value for name, value in given.items() if value}
+    given = {name: getattr(options, name) for name in ("url", "token_file", "ca_file", "allow_http")}
+    return {f"CONDUCTOR_{name.upper()}": str(value) for name, value in given.items() if value}
 
 
 def _summary(rollout: RolloutView) -> Iterator[str]:
