@@ -1,3 +1,4 @@
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
@@ -10,16 +11,19 @@ from conductor.model.cloud.ledger import RowState
 from conductor.model.cloud.owner_tags import Part, System
 from conductor.model.errors import NotFound, Refused
 from conductor.model.labels.stamps import STAMP
+from conductor.model.inventory.restore import next_incarnation
+from conductor.model.status.commands import Pause, Resume
+from conductor.store import inventory
 from conductor.store.cloud import cancel_deletions
 from tests.cloud.rig import API
 from tests.cloud.test_teardown import PROFILE, TEARDOWN
 
 
-def purge_offline(site, inventory, system=System.OPENSTACK, *, force=True, timeout=None):
+def purge_offline(site, inventory_id, system=System.OPENSTACK, *, force=True, timeout=None):
     clock = SimpleNamespace(time=site.clock, monotonic=site.clock)
     scope = site.perform(snapshots.list_request(system)).scope
     return OfflinePurge(
-        PurgeEnvironment(site.perform, clock, site.sleep, print), scope, inventory, force
+        PurgeEnvironment(site.perform, clock, site.sleep, print), scope, inventory_id, force
     ).finish(timeout)
 
 
@@ -92,6 +96,19 @@ def test_a_restore_cancels_a_teardown(rig, site):
     rig.restart()
     rig.run_for(60)
     assert (site.listing(), rig.balancer().state) == (made, RowState.READY)
+
+
+def test_a_resume_after_a_restore_asks_before_it_makes_cloud_resources_again(rig):
+    rig.do(API)
+    rig.apply(Pause())
+    assert rig.apply(Resume(), dry_run=True).outcome.caution is None
+
+    with rig.database.writing() as connection:
+        meta = next_incarnation(inventory.load_meta(connection), "second", "ada", *[datetime.now(UTC)] * 2)
+        inventory.save_meta(connection, meta)
+    rig.restart()
+
+    assert "load-balancer api as in the backup" in rig.apply(Resume(), dry_run=True).outcome.caution
 
 
 def test_the_offline_purge_needs_only_the_owner_tags_and_spares_another_inventory(serving_rig, new_rig, site):

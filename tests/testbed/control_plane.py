@@ -3,6 +3,7 @@
 import functools
 import json
 import secrets
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -88,6 +89,20 @@ class ControlPlane(Service):
         self.stop_api_server()
         self.start_api_server()
 
+    def snapshot_etcd(self):
+        snapshot = self.directory / f"snapshot-{secrets.token_hex(4)}"
+        self._etcdctl(f"--endpoints=http://127.0.0.1:{self._etcd_port}", "snapshot", "save", snapshot)
+        return snapshot
+
+    def restore_etcd(self, snapshot):
+        """Restore a snapshot as Kubernetes' manual says: with the API server stopped."""
+        self.stop_api_server()
+        self.etcd.kill()
+        shutil.rmtree(self.directory / "etcd")
+        self._etcdctl("snapshot", "restore", snapshot, "--data-dir=etcd")
+        self.etcd.start().wait_until(lambda: is_listening(self._etcd_port))
+        self.start_api_server()
+
     def reset(self):
         """Undo what a test did to the server and to the cluster."""
         if not self.api_server.running:
@@ -102,7 +117,7 @@ class ControlPlane(Service):
         self.cluster = Cluster(self.url, self.certificates.ca, self.admin_token)
         self._cleanup.callback(self.cluster.close)
 
-        etcd_port = free_port()
+        etcd_port = self._etcd_port = free_port()
         self.etcd = self._etcd(etcd_port)
         self.api_server = self._api_server(etcd_port)
         self.controller_manager = self._controller_manager()
@@ -124,6 +139,10 @@ class ControlPlane(Service):
             return all(self.cluster.send("GET", path).status == 200 for path in paths)
         except urllib3.exceptions.HTTPError:
             return False
+
+    def _etcdctl(self, *arguments):
+        environment = isolated_environment(self.directory)
+        subprocess.run([program("etcdctl"), *arguments], cwd=self.directory, env=environment, check=True)
 
     def _etcd(self, port):
         clients, peers = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{free_port()}"

@@ -6,6 +6,8 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import urllib3
+
 from tests.testbed import wait_for
 
 
@@ -116,6 +118,34 @@ def test_an_old_backup_brings_back_no_removed_label_and_deletes_nothing(deploy, 
     assert nodes() == before
     assert {host["name"] for host in new.http.list("hosts", sync="conflict")} == before.keys()
     assert [new.http.host(name)["state"] for name in ("deleted", "wiped")] == ["locked", "locked"]
+
+
+def test_a_revoked_token_and_a_deleted_rule_do_not_come_back_by_themselves(
+    deploy, standalone, cluster, tmp_path
+):
+    old = standalone
+    cluster.add_node("w1", labels={"pool": "web"})
+    secret = old.manage("token", "create", "leaver", "--role", "admin").stdout.strip()
+    old.ctl("rule", "set", "web", "-l", "pool=web", "--adopt", "--taint", "web:NoExecute", "--yes")
+    old.manage("backup", backup := tmp_path / "backup")
+    old.manage("token", "revoke", "leaver")
+    old.ctl("rule", "delete", "web", "--yes")
+    old.stop()
+
+    new = restored(deploy, backup)
+
+    def status_for_leaver():
+        return urllib3.request("GET", f"{new.api.url}/api/v1/hosts", headers={"X-Auth-Token": secret})
+
+    assert (status_for_leaver().status, status_for_leaver().json()["reason"]) == (401, "TokenDisabled")
+    new.ctl("resume")
+    new.ctl("host", "adopt", "w1", "--take-over", "--yes")
+    new.ctl("audit", "run")
+    assert not cluster.taints("w1")
+    assert "rule resume web" in new.ctl("status", check=False).stdout
+
+    new.manage("token", "enable", "leaver")
+    assert status_for_leaver().status == 200
 
 
 def test_a_deletion_is_cancelled_even_if_nothing_has_happened_since(deploy, standalone, cluster, tmp_path):

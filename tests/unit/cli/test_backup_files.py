@@ -96,6 +96,23 @@ def test_a_stored_backup_keeps_its_budgets_rules_checks_and_rollouts(manage, dat
     ]
 
 
+@pytest.mark.parametrize("stored", BACKUPS[1:], ids=lambda path: path.name)
+def test_a_restore_pauses_rules_and_checks_and_disables_tokens(manage, database, tmp_path, stored):
+    printed = manage("restore", stored).out
+
+    assert "rule gpu is paused" in printed and "token admin is disabled" in printed
+    reads, tokens = Reads(database), Tokens(database)
+    assert all(each.pause for each in (*reads.rules.all().items, *reads.health.checks().items))
+    secret = (tmp_path / "admin.token").read_text().strip()
+    assert secret not in printed
+    assert (tokens.find(secret).role, tokens.find(secret).disabled) == ("admin", False)
+
+    assert "no token named 'nobody'" in manage("token", "enable", "admin", "nobody").err
+    assert [token.disabled for token in tokens.list()] == [True, False]
+    assert manage("token", "enable", "admin").code == 0
+    assert [token.disabled for token in tokens.list()] == [False, False]
+
+
 def at_first_schema(database):
     with database.writing() as connection:
         schema.migrate(connection, "0001")
