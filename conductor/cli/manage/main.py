@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from conductor.cli.program import Program
+from conductor.store import private_file
 
 
 class ConductorManage(Program):
@@ -34,4 +35,5 @@ class ConductorManage(Program):
 
 
 def main() -> int:
+    private_file.create_all_privately()
     return ConductorManage().run(sys.argv[1:])
