@@ -10,8 +10,8 @@ from conductor.model.cloud.commands import DeleteLoadBalancer, PurgeCloud, Teard
 from conductor.model.cloud.ledger import RowState
 from conductor.model.cloud.owner_tags import Part, System
 from conductor.model.errors import NotFound, Refused
-from conductor.model.labels.stamps import STAMP
 from conductor.model.inventory.restore import next_incarnation
+from conductor.model.labels.stamps import STAMP
 from conductor.model.status.commands import Pause, Resume
 from conductor.store import inventory
 from conductor.store.cloud import cancel_deletions
