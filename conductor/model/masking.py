@@ -9,12 +9,12 @@ import re
 API_TOKEN = re.compile(r"(?<!sha256:)(?<![0-9a-f])(?![0-9]{64}|[a-f]{64})[0-9a-f]{8}([0-9a-f]{56,})")
 # A join token starts a word, or follows an escape such as \n, %20 or a colour code. Its id is public.
 JOIN_TOKEN = re.compile(
-    r"(?:(?<![a-z0-9])|(?<=\\[nrt])|(?<=%[0-9]{2})|(?<=[0-9\[]m))[a-z0-9]{6}\.([a-z0-9]{16})(?![a-z0-9])"
+    r"(?:(?<![a-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=[0-9\[]m))[a-z0-9]{6}\.([a-z0-9]{16})(?![a-z0-9])"
 )
 # In each pattern, the only group is the secret part.
 _SECRETS = (
     # The body of a private key, as a kubeconfig names one.
-    re.compile(r"PRIVATE KEY-----((?:\s|\\n)[\w+/=\\\s]{64,})", re.ASCII),
+    re.compile(r"PRIVATE KEY-----((?:\s|\\n)(?:[\w+/=\s]|\\n){64,})", re.ASCII),
     re.compile(r"gAAAAA([\w-]{90,})", re.ASCII),  # Keystone's Fernet tokens.
     re.compile(r"eyJ([\w-]{10,2000}\.eyJ[\w-]+\.[\w-]+)", re.ASCII),  # ServiceAccount and OIDC tokens.
     re.compile(r"://[^\s/:@\"']*:([^\s/@\"']+)@"),  # The password in a database's or a broker's URL.
