@@ -55,6 +55,12 @@ def token_authenticator(tokens: Tokens) -> Authenticator:
             ) from None
         if token is None:
             raise Unauthenticated("the token is unknown, or has been revoked")
+        if token.disabled:
+            raise Unauthenticated(
+                f"the token {quoted(token.name)} comes from a backup, so it is disabled; "
+                "an admin can enable it with 'conductor-manage token enable'",
+                Reason.TOKEN_DISABLED,
+            )
         if token.expires_at and tokens.has_expired(token):
             raise Unauthenticated(
                 f"the token {quoted(token.name)} expired at {timestamp(token.expires_at)}",
