@@ -33,6 +33,7 @@ class Reason(StrEnum):
     NOT_POWERED_OFF = "NotPoweredOff"
     NO_NODE_NAME = "NoNodeName"
     TOKEN_REVOKED = "TokenRevoked"
+    TOKENS_FORBIDDEN = "TokensForbidden"
     VALUE_EXISTS = "ValueExists"
     NOT_MANAGED = "NotManaged"
     NOTHING_TO_UNDO = "NothingToUndo"
@@ -88,6 +89,7 @@ MEANINGS = {
     Reason.NOT_POWERED_OFF: "The machine was read to be on, or is about to be.",
     Reason.NO_NODE_NAME: "The host has no Node name.",
     Reason.TOKEN_REVOKED: "Another command revoked the join token.",
+    Reason.TOKENS_FORBIDDEN: "The conductor has no right to make join tokens.",
     Reason.VALUE_EXISTS: "The key has another value, which only `overwrite` replaces.",
     Reason.NOT_MANAGED: "The key is on the Node, but must be adopted first.",
     Reason.NOTHING_TO_UNDO: "The command changed no entry, or the history no longer holds all of it.",

@@ -77,6 +77,8 @@ OUT_OF_SERVICE = EntryKey(Kind.TAINT, "node.kubernetes.io/out-of-service", "NoEx
 ROLLOUT_PENDING = EntryKey(Kind.TAINT, f"{OUR_DOMAIN}/rollout-pending", "PreferNoSchedule")
 # A Node may register with this taint, to keep pods away until it has its entries.
 STARTUP_TAINT = EntryKey(Kind.TAINT, f"{OUR_DOMAIN}/unconfigured", "NoSchedule")
+# The start-up taint has this value in a join configuration, and is then lifted even without entries.
+JOINING = "joining"
 
 KUBELET_LABELS = {
     *(f"kubernetes.io/{name}" for name in ("hostname", "os", "arch")),

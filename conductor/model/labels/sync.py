@@ -15,8 +15,19 @@ from conductor.model.hosts.host import Host, NodeState
 from conductor.model.inventory.meta import InventoryMeta
 from conductor.model.kubernetes.nodes import Node, NodeVersion, Taint
 from conductor.model.labels import stamps
+<<<<<<< ours
 from conductor.model.labels.entries import OUT_OF_SERVICE, ROLLOUT_PENDING, STARTUP_TAINT, EntryKey, Kind
 from conductor.model.labels.past_removals import PastRemovals
+=======
+from conductor.model.labels.entries import (
+    JOINING,
+    OUT_OF_SERVICE,
+    ROLLOUT_PENDING,
+    STARTUP_TAINT,
+    EntryKey,
+    Kind,
+)
+>>>>>>> theirs
 from conductor.model.labels.stamps import CORDON, CORDON_STAMP, LOCK_REASON, STAMP, Stamp
 from conductor.model.lifecycle import join
 from conductor.model.lifecycle.locks import Cordon
@@ -384,7 +395,7 @@ def _lifts_startup_taint(host: Host, node: Node) -> bool:
         return False
     if host.state is State.DELETING:
         return False  # The host no longer follows the rules, so its entries may be out of date.
-    return host.rules.lifts_startup_taint or host.has_own_entries
+    return host.rules.lifts_startup_taint or host.has_own_entries or node.value(STARTUP_TAINT) == JOINING
 
 
 def _cordon_change(host: Host, node: Node, meta: InventoryMeta) -> bool | None:
