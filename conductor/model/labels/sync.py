@@ -15,10 +15,6 @@ from conductor.model.hosts.host import Host, NodeState
 from conductor.model.inventory.meta import InventoryMeta
 from conductor.model.kubernetes.nodes import Node, NodeVersion, Taint
 from conductor.model.labels import stamps
-<<<<<<< ours
-from conductor.model.labels.entries import OUT_OF_SERVICE, ROLLOUT_PENDING, STARTUP_TAINT, EntryKey, Kind
-from conductor.model.labels.past_removals import PastRemovals
-=======
 from conductor.model.labels.entries import (
     JOINING,
     OUT_OF_SERVICE,
@@ -27,7 +23,7 @@ from conductor.model.labels.entries import (
     EntryKey,
     Kind,
 )
->>>>>>> theirs
+from conductor.model.labels.past_removals import PastRemovals
 from conductor.model.labels.stamps import CORDON, CORDON_STAMP, LOCK_REASON, STAMP, Stamp
 from conductor.model.lifecycle import join
 from conductor.model.lifecycle.locks import Cordon
