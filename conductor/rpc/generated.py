@@ -78,7 +78,7 @@ from conductor.model.rollouts.commands import (
 )
 from conductor.model.rollouts.queries import GetRollout, ListRolloutHosts, ListRollouts
 from conductor.model.rollouts.views import RolloutHostView, RolloutView
-from conductor.model.rules.commands import ConfirmRule, DeleteRule, SetRule
+from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
 from conductor.model.rules.queries import GetRule, ListRules
 from conductor.model.rules.views import RuleView
 from conductor.model.status.commands import Pause, Resume
@@ -721,6 +721,16 @@ class GeneratedMethods:
     def confirm_rule(self, context: Context, rule: str, **options: Unpack[Options]) -> Receipt | None:
         """Take a rule's entries off the hosts on which they are held."""
         return self._sender.command(ConfirmRule, locals())
+
+    def pause_rule(
+        self, context: Context, rule: str, *, reason: str = "", **options: Unpack[Options]
+    ) -> Receipt | None:
+        """Stop a rule from giving entries, taking them away and adopting Nodes. What it has given stays."""
+        return self._sender.command(PauseRule, locals())
+
+    def resume_rule(self, context: Context, rule: str, **options: Unpack[Options]) -> Receipt | None:
+        """Let a paused rule act again, on all that has changed meanwhile."""
+        return self._sender.command(ResumeRule, locals())
 
     def pause(self, context: Context, reason: str = "", **options: Unpack[Options]) -> Receipt | None:
         """Keep recording commands, but change nothing in Kubernetes or a cloud."""

@@ -37,8 +37,8 @@ class RuleReads:
 
 
 def in_trouble(connection: sa.Connection) -> tuple[RuleStatus, ...]:
-    """Return the rules that are held or in conflict on some host."""
-    return tuple(status for status in _statuses(connection).values() if status.held or status.conflicts)
+    """Return the rules that are paused, or are held or in conflict on some host."""
+    return tuple(each for each in _statuses(connection).values() if each.pause or each.held or each.conflicts)
 
 
 def unconfigured_nodes(connection: sa.Connection) -> dict[str, datetime]:
@@ -55,16 +55,18 @@ def _statuses(connection: sa.Connection) -> dict[str, RuleStatus]:
         for conflict in record.conflicts:
             for name in filter(None, (conflict.rule, conflict.other_rule)):
                 conflicts[name].append(f"{host}: {conflict.problem}")
+    pauses = {rule.name: rule.pause for rule in objects.load(connection, Rule) if rule.pause}
     return {
         name: RuleStatus(
             name=name,
+            pause=pauses.get(name),
             hosts=matching[name],
             held=len(held[name]),
             conflicts=len(conflicts[name]),
             held_hosts=tuple(held[name][:HOSTS_SHOWN]),
             conflict_details=tuple(conflicts[name][:HOSTS_SHOWN]),
         )
-        for name in sorted({*matching, *conflicts})
+        for name in sorted({*matching, *conflicts, *pauses})
     }
 
 

@@ -71,6 +71,8 @@ COMMANDS = {
     "rule confirm": "rules:Confirm",
     "rule delete": "rules:Delete",
     "rule list": "rules:List",
+    "rule pause": "rules:Pause",
+    "rule resume": "rules:Resume",
     "rule set": "rules:Set",
     "rule show": "rules:Show",
     "status": "status.show:ShowStatus",

@@ -1,4 +1,4 @@
-"""conductorctl rule set, delete, confirm, list and show."""
+"""conductorctl rule set, delete, confirm, pause, resume, list and show."""
 
 import argparse
 from collections.abc import Iterable
@@ -13,8 +13,9 @@ from conductor.cli.tables import STRUCTURED, Lister, ShowOne
 from conductor.model.commands.paging import Page
 from conductor.model.labels.entries import STARTUP_TAINT, EntryKey, Kind
 from conductor.model.rules import rules
-from conductor.model.rules.commands import ConfirmRule, DeleteRule, SetRule
+from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
 from conductor.model.rules.views import RuleView
+from conductor.model.text import timestamp
 
 
 class _RuleChange(ChangeCommand):
@@ -88,17 +89,49 @@ class Confirm(_RuleChange):
         return Request.of(ConfirmRule(args.name))
 
 
+class Pause(_RuleChange):
+    """Stop a rule from giving entries, taking them away and adopting Nodes. What it has given stays."""
+
+    name = "rule pause"
+    examples = ("gpu --reason 'driver upgrade'",)
+    success_message = "done"
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--reason", default="", help="what 'status' tells your colleagues")
+
+    def request(self, args: argparse.Namespace) -> Request:
+        return Request.of(PauseRule(args.name, args.reason))
+
+
+class Resume(_RuleChange):
+    """Let a paused rule act again. If that changes any host, show how, and ask."""
+
+    name = "rule resume"
+    examples = ("gpu --dry-run", "gpu")
+
+    def request(self, args: argparse.Namespace) -> Request:
+        return Request.of(ResumeRule(args.name))
+
+
 class List(Lister, ApiCommand):
     """List the rules, and on how many hosts each applies, is held or is in conflict."""
 
     name = "rule list"
-    fields = (*RuleView.__struct_fields__, "entries")
-    brief = ("name", "selector", "entries", "adopt", "hosts", "held", "conflicts")
+    fields = (*RuleView.__struct_fields__, "state", "entries")
+    brief = ("name", "state", "selector", "entries", "adopt", "hosts", "held", "conflicts")
     examples = ("", "-f json")
 
     def records(self, args: argparse.Namespace) -> Iterable[dict[str, Any]]:
         views = self.client.get("/rules", Page[RuleView]).items
-        return [{**_fields(view, args), "entries": view.spec().typed_entries()} for view in views]
+        return [
+            {
+                **_fields(view, args),
+                "state": "paused" if view.pause else "active",
+                "entries": view.spec().typed_entries(),
+            }
+            for view in views
+        ]
 
 
 class Show(ShowOne, ApiCommand):
@@ -120,4 +153,5 @@ def _fields(view: RuleView, args: argparse.Namespace) -> dict[str, Any]:
     if args.formatter in STRUCTURED:
         return asdict(view)
     taints = [EntryKey.parse(Kind.TAINT, name).as_typed(value) for name, value in view.taints.items()]
-    return {**asdict(view), "taints": taints}
+    pause = view.pause and f"by {view.pause.by} at {timestamp(view.pause.at)}: {view.pause.reason}"
+    return {**asdict(view), "taints": taints, "pause": pause and pause.removesuffix(": ")}

@@ -2,7 +2,7 @@
 
 from conductor.engine.runtime.context import Context
 from conductor.model.rules.planner import RuleSet
-from conductor.model.rules.rules import Rule, RuleSpec
+from conductor.model.rules.rules import Rule
 
 
 class CurrentRules:
@@ -10,10 +10,10 @@ class CurrentRules:
 
     def __init__(self, context: Context) -> None:
         self._rules = context.inventory.objects.of(Rule)
-        self._specs: list[RuleSpec] = []
+        self._built_from: object = []
         self._rule_set = RuleSet(())
 
     def get(self) -> RuleSet:
-        if (specs := [rule.spec for rule in self._rules.values()]) != self._specs:
-            self._specs, self._rule_set = specs, RuleSet(specs)
+        if (inputs := [(rule.spec, rule.pause) for rule in self._rules.values()]) != self._built_from:
+            self._built_from, self._rule_set = inputs, RuleSet(self._rules.values())
         return self._rule_set

@@ -1,11 +1,17 @@
-"""Setting, deleting and confirming rules."""
+"""Setting, deleting, confirming, pausing and resuming rules."""
+
+from msgspec.structs import replace
 
 from conductor.engine.inventory.former_values import lost_with_rules
 from conductor.engine.rules.staging import stage_rules
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
-from conductor.model.rules.commands import ConfirmRule, DeleteRule, SetRule
-from conductor.model.rules.rules import Rule
+from conductor.model.errors import Refused
+from conductor.model.history.actions import Action
+from conductor.model.inventory.meta import Pause
+from conductor.model.reasons import Reason
+from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
+from conductor.model.rules.rules import Rule, no_such_rule
 from conductor.model.text import counted
 
 
@@ -30,8 +36,10 @@ def delete_rule(change: Change, command: DeleteRule) -> str:
 @handler
 def confirm_rule(change: Change, command: ConfirmRule) -> str:
     name = command.rule
+    if _find(change, name).pause:
+        raise Refused(f"rule {name} is paused; run 'rule resume {name}' first", Reason.WRONG_STATE)
     held = {host.id for host in change.inventory.hosts.values() if name in host.rules.held}
-    if not held and name in change.objects(Rule):
+    if not held:
         change.notes.append("its entries are held on no host")
     else:
         hosts = stage_rules(change, confirm=[name])
@@ -39,6 +47,34 @@ def confirm_rule(change: Change, command: ConfirmRule) -> str:
         change.await_sync(host for host in hosts if host.id in held or host.id in change.hosts)
         _warn_of_lost_values(change)
     return f"confirm rule {name}, for {counted(len(held), 'host')}"
+
+
+@handler
+def pause_rule(change: Change, command: PauseRule) -> str:
+    rule = _find(change, command.rule)
+    if rule.pause:
+        return f"rule {rule.name} is already paused, by {rule.pause.by}"
+    change.put_object(replace(rule, pause=Pause(change.caller.name, change.now, command.reason)))
+    change.log(Action.RULE_PAUSE, note=": ".join(filter(None, (rule.name, command.reason))))
+    return f"pause rule {rule.name}"
+
+
+@handler
+def resume_rule(change: Change, command: ResumeRule) -> str:
+    name = command.rule
+    if not _find(change, name).pause:
+        return f"rule {name} is not paused"
+    change.await_sync(stage_rules(change, resume=[name]))
+    changed = {event.host_id for event in change.events if event.kind or event.action == Action.ADOPT}
+    if changed and not change.caution:
+        change.caution = f"rule {name} changes {counted(len(changed), 'host')} at once"
+    return f"resume rule {name}"
+
+
+def _find(change: Change, name: str) -> Rule:
+    if rule := change.objects(Rule).get(name):
+        return rule
+    raise no_such_rule(name)
 
 
 def _warn_of_lost_values(change: Change) -> None:

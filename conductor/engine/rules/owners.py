@@ -25,7 +25,7 @@ def note_uncovered(change: Change, dropped: Iterable[tuple[Host, Collection[Entr
     """Note each rule that wants a key which these hosts give up, and so takes the key over."""
     if not (rules := change.inventory.objects.of(Rule)):
         return
-    keys_of = {name: rule.spec.values() for name, rule in rules.items()}
+    keys_of = {name: rule.spec.values() for name, rule in rules.items() if not rule.pause}
     hosts_of: dict[tuple[str, EntryKey], list[str]] = {}
     for host, entry_keys in dropped:
         for name in host.rules.matching:

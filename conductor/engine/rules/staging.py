@@ -29,15 +29,23 @@ def stage_rules(
     put: Collection[RuleSpec] = (),
     delete: Collection[str] = (),
     confirm: Collection[str] = (),
+    resume: Collection[str] = (),
 ) -> list[Host]:
-    """Stage setting, deleting and confirming rules, with all that this does to hosts.
+    """Stage setting, deleting, confirming and resuming rules, with all that this does to hosts.
 
     It sees the hosts that the change has staged already, and sets the change's notes and caution. Return the
     hosts that these rules concern and that can be synced now, for `change.await_sync`.
     """
     nodes = change.nodes()
-    _stage_objects(change, put, delete, confirm)
-    rule_set = RuleSet(rule.spec for rule in change.objects(Rule).values())
+    _stage_objects(change, put, delete, confirm, resume)
+    staged = change.objects(Rule)
+    rule_set = RuleSet(staged.values())
+    change.notes += [
+        f"rule {spec.name} stays paused until 'rule resume {spec.name}'"
+        for spec in put
+        if staged[spec.name].pause
+    ]
+    put = [*(spec for spec in put if not staged[spec.name].pause), *(staged[name].spec for name in resume)]
     _adopt_matching_nodes(change, put)
 
     names = {*(spec.name for spec in put), *delete, *confirm}
@@ -46,7 +54,7 @@ def stage_rules(
     hosts = []
     for host in concerned:
         # A person sees a preview of what this change unmatches, so only what was unmatched before is held.
-        held = _unmatched_before(change, host.id).difference(confirm)
+        held = _unmatched_before(change, host.id).difference(confirm, set(resume) - set(host.rules.held))
         plan = plan_host(change.context, rule_set, host, held.__contains__)
         hosts.append(stage_plan(change, host, plan))
     change.notes += _warnings(put, hosts)
@@ -90,7 +98,11 @@ def stage_plan(change: Change, host: Host, plan: RulePlan) -> Host:
 
 
 def _stage_objects(
-    change: Change, put: Collection[RuleSpec], delete: Collection[str], confirm: Collection[str]
+    change: Change,
+    put: Collection[RuleSpec],
+    delete: Collection[str],
+    confirm: Collection[str],
+    resume: Collection[str],
 ) -> None:
     stored = change.objects(Rule)
     for name in (*delete, *confirm):
@@ -99,18 +111,17 @@ def _stage_objects(
     for name in delete:
         change.delete_object(Rule, name)
         change.log(Action.DELETE_RULE, old=stored[name].spec.describe(), note=name)
+    for name in resume:
+        change.put_object(replace(stored[name], pause=None))
+        change.log(Action.RULE_RESUME, note=name)
     for name in confirm:
         change.put_object(replace(stored[name], stripped={}))
         change.log(Action.CONFIRM_RULE, note=name)
     for spec in put:
         old = stored.get(spec.name)
         if old is None or old.spec != spec:
-            stripped = old.stripped if old else {}
-            change.put_object(
-                Rule(
-                    name=spec.name, spec=spec, set_by=change.caller.name, set_at=change.now, stripped=stripped
-                )
-            )
+            new = Rule(name=spec.name, spec=spec, set_by=change.caller.name, set_at=change.now)
+            change.put_object(replace(new, pause=old.pause, stripped=old.stripped) if old else new)
             before = old.spec.describe() if old else None
             change.log(Action.SET_RULE, old=before, new=spec.describe(), note=spec.name)
     if len(change.objects(Rule)) > limits.RULES:

@@ -18,7 +18,7 @@ COMMANDS_OF = {
             *("assign_taints", "remove_taints", "release_taints"),
             *("assign_annotations", "remove_annotations", "release_annotations"),
             *("rename_label", "rename_taint", "rename_annotation"),
-            *("set_rule", "delete_rule", "confirm_rule"),
+            *("set_rule", "delete_rule", "confirm_rule", "pause_rule", "resume_rule"),
             *("apply_inventory", "undo"),
         }
     ),

@@ -9,6 +9,13 @@ from conductor.model.text import counted, listed, timestamp
 
 def problems(status: Status) -> Iterator[tuple[str, str, str]]:
     for rule in status.rules_in_trouble:
+        if pause := rule.pause:
+            yield (
+                f"rule {rule.name}",
+                f"paused by {pause.by} at {timestamp(pause.at)}: {pause.reason}".removesuffix(": "),
+                f"run 'conductorctl rule resume {rule.name}', which shows what would change, or delete it",
+            )
+            continue
         if rule.held:
             yield (
                 f"rule {rule.name}",

@@ -1,8 +1,9 @@
-"""Commands that set, delete and confirm rules."""
+"""Commands that set, delete, confirm, pause and resume rules."""
 
 from msgspec.structs import asdict
 
 from conductor.model.commands.base import Command
+from conductor.model.kubernetes import syntax
 from conductor.model.rules import rules
 from conductor.model.rules.rules import RuleSpec
 
@@ -52,3 +53,23 @@ class ConfirmRule(RuleCommand, frozen=True):
     """Take a rule's entries off the hosts on which they are held."""
 
     routes = ("POST /rules/{rule}/confirm",)
+
+
+class PauseRule(RuleCommand, frozen=True):
+    """Stop a rule from giving entries, taking them away and adopting Nodes. What it has given stays."""
+
+    routes = ("POST /rules/{rule}/pause",)
+    since = "1.2"
+
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        syntax.check_text("the reason", self.reason)
+
+
+class ResumeRule(RuleCommand, frozen=True):
+    """Let a paused rule act again, on all that has changed meanwhile."""
+
+    routes = ("POST /rules/{rule}/resume",)
+    since = "1.2"

@@ -1,7 +1,7 @@
 """Deciding which entries the rules give one host. Commands and the reconciler share this plan."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -12,7 +12,7 @@ from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels.entries import STARTUP_TAINT, EntryKey, Kind
 from conductor.model.rules import rules
 from conductor.model.rules.host_rules import HostRules, RuleConflict
-from conductor.model.rules.rules import RuleSpec
+from conductor.model.rules.rules import Rule
 from conductor.model.text import quoted
 
 
@@ -45,11 +45,17 @@ class RulePlan(Struct, frozen=True):
 class RuleSet:
     """All rules, prepared for evaluation. Raises `Refused` if they feed on each other in a circle."""
 
-    def __init__(self, specs: Iterable[RuleSpec]) -> None:
+    def __init__(self, stored: Collection[Rule]) -> None:
+        specs = [rule.spec for rule in stored]
+        self._paused = {rule.name for rule in stored if rule.pause}
         self._rules = [
             (spec.name, spec.parsed_selector, spec.values(), spec) for spec in rules.in_order(specs)
         ]
-        self._adopting = [(name, selector) for name, selector, _, spec in self._rules if spec.adopt]
+        self._adopting = [
+            (name, selector)
+            for name, selector, _, spec in self._rules
+            if spec.adopt and name not in self._paused
+        ]
 
     def adopter(self, node: Node) -> str | None:
         """Return the name of a rule that adopts this Node, or None."""
@@ -77,6 +83,13 @@ class RuleSet:
 
         matching, held, stripped, lifting = [], [], [], []
         for name, selector, values, spec in self._rules:
+            if name in self._paused:
+                matching += [name] if name in host.rules.matching else []
+                held += [name] if name in host.rules.held else []
+                for entry_key in owned:
+                    if host.rule_of(entry_key) == name:
+                        keys.decide(entry_key, Claim(name, host.value(entry_key) or ""))
+                continue
             if node is None:
                 matches = name in host.rules.matching and name not in host.rules.held
             else:

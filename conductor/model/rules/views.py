@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from conductor.model.inventory.meta import Pause
 from conductor.model.rules.rules import RuleSpec
 
 HOSTS_SHOWN = 100
@@ -15,6 +16,7 @@ class RuleStatus(Struct, frozen=True, kw_only=True):
     """How many hosts a rule applies to, and where it needs a person."""
 
     name: str
+    pause: Pause | None = None
     hosts: int = 0
     held: int = 0
     conflicts: int = 0
