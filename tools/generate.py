@@ -24,7 +24,7 @@ _TRANSPORT = """[DEFAULT]
 
 # The broker, which conductor-api and conductor-service need and conductor-standalone does not.
 # The options of oslo.messaging, oslo.log and oslo.policy apply too.
-#transport_url = rabbit://conductor:PASSWORD@broker.example.com:5672/conductor
+#transport_url = rabbit://conductor:PASSWORD@broker.example.com:5671/conductor?ssl=true
 """
 
 

@@ -86,7 +86,7 @@ def test_hostile_text_stays_text_and_breaks_no_layout(pages, visit, tmp_path):
     outage = Outage(name=host.name, cause=Cause.LOCKED, by=HOSTILE, reason=HOSTILE)
     pages.write(budgets.save_report, Availability(out=(outage,)))
 
-    tab = visit(pages.serve(), pages.tokens.create(HOSTILE, Role.READER))
+    tab = visit(pages.serve(), pages.tokens.create(HOSTILE, Role.ADMIN))
     expect(tab.locator("#attention")).to_contain_text("load-balancer api")
     paths = [
         "/ui",
