@@ -9,10 +9,9 @@ from types import SimpleNamespace
 from typing import Any
 
 import falcon
-import msgspec
 from falcon import Request, Response
 
-from api import wsgi
+from api import bodies, wsgi
 from api.access import Authenticator
 from api.exchange import Backend, Exchange, Route
 from api.health import HEALTHCHECK
@@ -50,7 +49,7 @@ def build(
             authorize(route.rule)
         answer = route.answer(Exchange(request, response, path, identity, backend, authorize))
         if answer is not None:
-            response.data = msgspec.json.encode(answer)
+            response.data = bodies.as_json(answer)
 
     def healthcheck(_request: Request, response: Response) -> None:
         if why := health_problem():

@@ -34,7 +34,7 @@ _TEMPORARY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 
 
 def render(template: str, /, **values: object) -> str:
-    return _environment().get_template(f"{template}.html").render(values)
+    return _visible(_environment().get_template(f"{template}.html").render(values))
 
 
 def send_html(response: falcon.Response, html: bytes) -> None:
@@ -99,7 +99,7 @@ def _ago(moment: datetime) -> str:
 
 
 def _visible(text: str) -> str:
-    """Escape control characters, which could make one value look like another."""
+    """Escape invisible characters, which could make one value look like another."""
     return "\n".join(map(printable, text.split("\n")))
 
 

@@ -15,7 +15,7 @@ from api.sysinv import advice, fields, hosts
 from conductor.model import limits
 from conductor.model.errors import Busy, ConductorError, Invalid, OutcomeUnknown, Unavailable
 from conductor.model.hosts.commands import AddHost
-from conductor.model.text import one_line, quoted
+from conductor.model.text import escape_invisible, one_line, quoted
 
 _BATCH = 50
 
@@ -54,7 +54,8 @@ def export(exchange: Exchange) -> dict[str, str]:
             if shown[name]:
                 SubElement(element, name).text = shown[name]
     indent(root)
-    return {"content": f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'}
+    text = escape_invisible(tostring(root, encoding="unicode"), lambda char: f"&#x{ord(char):X};")
+    return {"content": f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'}
 
 
 def _add_all(exchange: Exchange, commands: Sequence[AddHost]) -> Iterator[ConductorError | None]:

@@ -1,24 +1,44 @@
 """Formatting text, counts and times for messages."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime, timedelta
+
+from conductor.model.masking import mask
+
+# Python calls these printable, but they draw nothing: fillers, variation selectors and the blank of Braille.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
+_NOT_ASCII = re.compile(r"[^\0-~]")
+
+
+def is_visible(text: str) -> bool:
+    """Return whether the text has no character that is invisible, or that moves or reorders others."""
+    return text.isprintable() and (text.isascii() or not _BLANK.search(text))
+
+
+def escape_invisible(document: str, escape: Callable[[str], str]) -> str:
+    """Write the invisible characters beyond ASCII as a format's escapes. Its library escapes the rest."""
+    return _NOT_ASCII.sub(lambda found: found[0] if is_visible(found[0]) else escape(found[0]), document)
 
 
 def quoted(text: str, limit: int = 80) -> str:
-    """Return untrusted text quoted, shortened and escaped, so that it is safe in a log or a terminal."""
-    return repr(text if len(text) <= limit else f"{text[: limit - 3]}...")
+    """Return untrusted text quoted, masked, shortened and escaped, for a log or a terminal."""
+    text = mask(text)
+    return printable(repr(text if len(text) <= limit else f"{text[: limit - 3]}..."))
 
 
 def one_line(text: str, limit: int = 500) -> str:
-    """Return an external system's message as one printable line of limited length."""
-    return "".join(char if char.isprintable() else " " for char in " ".join(text[:limit].split()))
+    """Return an external system's message as one printable line of limited length, with no secrets."""
+    return "".join(char if is_visible(char) else " " for char in " ".join(mask(text)[:limit].split()))
 
 
 def printable(text: str) -> str:
-    """Return the text on one line, with each control character written as a Python escape."""
-    if text.isprintable():
+    """Return the text on one line, with each invisible character written as a Python escape."""
+    if is_visible(text):
         return text
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    return "".join(char if is_visible(char) else ascii(char)[1:-1] for char in text)
 
 
 def counted(number: int, noun: str) -> str:

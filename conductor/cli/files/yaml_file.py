@@ -15,7 +15,7 @@ from conductor.cli.files.tree import Items, Node, Pairs, Text
 from conductor.model import limits
 from conductor.model.errors import Invalid
 from conductor.model.inventory.commands import ApplyInventory, WantedHost
-from conductor.model.text import one_line, quoted
+from conductor.model.text import escape_invisible, is_visible, one_line, quoted
 
 _MAX_DEPTH = 32
 _MERGE = "<<"
@@ -43,7 +43,9 @@ def read(content: bytes | str) -> ApplyInventory:
 
 def write(hosts: Sequence[WantedHost], **lists: Sequence[object]) -> str:
     document = tree.document(hosts, lists)
-    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1)
+    text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1)
+    # The dumper has put such characters in double quotes, and has escaped those that four digits cannot hold.
+    return escape_invisible(text, lambda char: f"\\u{ord(char):04X}")
 
 
 class _Loader(Composer, yaml.CBaseLoader):
@@ -136,7 +138,7 @@ class _AliasExpander:
 
 class _Dumper(yaml.CSafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        if not text.replace("\n", "").isprintable():
+        if not is_visible(text.replace("\n", "")):
             return self.represent_scalar(_STR, text, '"')
         if "\n" in text:
             return self.represent_scalar(_STR, text, "|")

@@ -8,7 +8,7 @@ from conductor.model.history.events import Event
 from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels.entries import OUT_OF_SERVICE, EntryKey
-from conductor.model.text import listed, one_line, quoted
+from conductor.model.text import listed, printable, quoted
 
 REVERSIBLE = frozenset({Action.ASSIGN, Action.REMOVE, Action.RELEASE, Action.ADOPT})
 
@@ -67,7 +67,7 @@ def way_back_for_rules(events: Iterable[Event]) -> str | None:
             return None
         case [event]:
             command = f"set {event.note} {event.old}" if event.old else f"delete {event.note}"
-            return f"to go back, run: conductorctl rule {one_line(command, 2_000)}"
+            return f"to go back, run: conductorctl rule {printable(command[:2_000])}"
         case changes:
             return (
                 f"to have the rules {listed([event.note for event in changes])} as they were, apply the "

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from conductor.cli import files
 from conductor.model.inventory.commands import WantedHost
+from conductor.model.text import one_line, printable, quoted
 from tests.unit.files.reading import hosts
 
 WORDS = st.sampled_from(["no", "y", "010", "09", "1.10", "1e3", "null", "hostname", "Hostname", "a", "A"])
@@ -47,3 +48,16 @@ def test_exported_yaml_is_text_to_other_programs_too():
     assert yaml.safe_load(written) == {"hosts": [msgspec.to_builtins(host)]}
     assert "b: '1e3'\n    c: 'y'\n" in written
     assert "d: |\n      one\n      two\n" in written
+
+
+@pytest.mark.parametrize("form", ["yaml", "json"])
+@pytest.mark.parametrize(
+    "character", "\u202e\u2066\u200b\u200d\u00ad\ufeff\u3164\ufe0f\U000e0041\U000e0100\x1b\x9b"
+)
+@pytest.mark.parametrize("text", ["a{}b", "one\n{}two\n", "\\{}"])
+def test_an_invisible_character_is_escaped_and_reads_back(form, character, text):
+    host = WantedHost(name="w1", annotations={"a": text.format(character), "b": "Zürich 東京"})
+    written = files.format_named(form).write([host])
+    assert character not in written and (form == "json" or "Zürich 東京" in written)
+    assert hosts(form, written) == [msgspec.to_builtins(host)]
+    assert character not in printable(character) + quoted(character) + one_line(f"a{character}b")
