@@ -9,13 +9,14 @@ from oslo_config import cfg
 
 from api import bodies
 from api.access import Identity
-from conductor.model import decoding
+from conductor.model import decoding, repeats
 from conductor.model.commands.base import Command
 from conductor.model.commands.receipts import Receipt
 from conductor.model.errors import Forbidden, Invalid, TooLarge
 from conductor.model.history.events import Caller
 from conductor.model.lifecycle.commands import PrepareJoin
 from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat
+from conductor.model.rollouts.views import ADMIN, Viewer
 from conductor.store.command_service import CommandOptions, CommandService
 from conductor.store.reads import Reads
 
@@ -56,9 +57,24 @@ class Exchange(Struct, frozen=True):
             return False
         return True
 
+    def parameters(self) -> dict[str, str]:
+        """Return the query string's parameters. Raise Invalid if a repeated one would lose a value."""
+        return {
+            name: repeats.merged(name, value) if isinstance(value, list) else value
+            for name, value in self.request.params.items()
+        }
+
+    def viewer(self) -> Viewer:
+        """Return the caller as a reader of rollouts. All who see the same get equal values."""
+        if self.allows("admin"):
+            return ADMIN
+        if self.allows("start_rollout"):
+            return Viewer(name=self.identity.name, scope=self.identity.scope)
+        return Viewer()
+
     def query(self, into: type[T]) -> T:
         """Decode the query string into a record."""
-        return decoding.from_fields({**self.request.params}, into, from_text=True)
+        return decoding.from_fields(self.parameters(), into, from_text=True)
 
     def data(self) -> bytes:
         """Return the raw body, or raise TooLarge."""
@@ -70,9 +86,12 @@ class Exchange(Struct, frozen=True):
     def body(self, into: type[T], empty: str = "{}") -> T:
         """Decode the JSON body into a record. A missing body is read as `empty`."""
         try:
-            return decoding.from_json(self.data().decode("utf-8-sig") or empty, into)
+            text = self.data().decode("utf-8-sig") or empty
         except UnicodeDecodeError:
             raise Invalid("the body is not valid JSON: it is not UTF-8") from None
+        body = decoding.from_json(text, into)
+        decoding.refuse_repeated_keys(text)
+        return body
 
     def command_options(self, *, dry_run: bool = False) -> CommandOptions:
         return CommandOptions(

@@ -53,13 +53,13 @@ def command_route(kind: type[Command], route: str) -> Route:
     def answer(exchange: Exchange) -> Receipt:
         if in_query and exchange.body(dict[str, Any]):
             raise Invalid("DELETE takes no body; give its fields in the query string")
-        query: dict[str, Any] = {**exchange.request.params}
+        query = exchange.parameters()
         field_names = [name for name in query if in_query and name not in CommandParameters.__struct_fields__]
         fields = (
             {name: query.pop(name) for name in field_names} if in_query else exchange.body(dict[str, Any])
         )
         parameters = decoding.from_fields(query, CommandParameters, from_text=True)
-        fields = _with_path(fields, exchange)
+        fields = with_path(fields, exchange)
         return _submit(exchange, decoding.from_fields(fields, kind, from_text=in_query), parameters)
 
     return Route(
@@ -99,7 +99,7 @@ def join_config(exchange: Exchange) -> JoinConfig | Receipt:
     return exchange.backend.join_config(prepare, body.format, exchange.command_options())
 
 
-def _with_path(fields: dict[str, Any], exchange: Exchange) -> dict[str, Any]:
+def with_path(fields: dict[str, Any], exchange: Exchange) -> dict[str, Any]:
     """Return the fields with the path's parameters added. Raise Invalid if they disagree."""
     given: dict[str, Any] = {**exchange.path}
     if "key" in given:

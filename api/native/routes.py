@@ -5,7 +5,7 @@ from typing import Any
 
 from api.exchange import Exchange, Route
 from api.native import commands, inventory, openapi
-from api.native.commands import PREFIX, command_route, path_parameters
+from api.native.commands import PREFIX, command_route, path_parameters, with_path
 from conductor.model import decoding
 from conductor.model.cloud.commands import ListCloudResources
 from conductor.model.cloud.listing import CloudListing
@@ -28,8 +28,9 @@ def _query_route(kind: type[Query], route: str) -> Route:
     method, path = route.split()
 
     def answer(exchange: Exchange) -> object:
-        fields = {**exchange.request.params, **exchange.path}
-        return queries.answer(exchange.backend.reads, decoding.from_fields(fields, kind, from_text=True))
+        fields = with_path(exchange.parameters(), exchange)
+        query = decoding.from_fields(fields, kind, from_text=True)
+        return queries.answer(exchange.backend.reads, query, exchange.viewer())
 
     return Route(
         method=method,

@@ -28,9 +28,9 @@ class Position(Struct, frozen=True):
 
 def read(exchange: Exchange, into: type[Q]) -> Q:
     """Decode the query string, ignoring the fields of a form that were left blank."""
-    values = {}
+    values, given = {}, exchange.parameters()
     for field in structs.fields(into):
-        if text := (exchange.request.get_param(field.name) or "").strip():
+        if text := given.get(field.name, "").strip():
             try:
                 values[field.name] = getattr(
                     decoding.from_fields({field.name: text}, into, from_text=True), field.name

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from api.exchange import Exchange
 from api.sysinv import fields, paging
-from conductor.model import decoding
+from conductor.model import decoding, repeats
 from conductor.model.commands.base import Command
 from conductor.model.errors import Invalid, Refused
 from conductor.model.hosts.commands import AddHost, UpdateHost
@@ -74,7 +74,7 @@ def add(exchange: Exchange) -> Json:
     command = add_command(exchange.body(Json))
     outcome = exchange.execute(command).outcome
     assert outcome  # An applied command always has an outcome.
-    # The outcome names a host that has no hostname by its id.
+    # A host that has no hostname is named by its uuid, or by its id in an older stored outcome.
     return fields.ihost(exchange.backend.reads.bare_host(outcome.hosts[0], id_first=not command.hostname))
 
 
@@ -88,10 +88,12 @@ def add_command(given: Mapping[str, Any]) -> AddHost:
 
 def patch(exchange: Exchange) -> Json:
     """Run an action such as a lock, or update the host. Each falls under its own policy rule."""
-    changes = {
-        each.path.removeprefix("/").removesuffix("/locn"): None if each.op == "remove" else each.value
+    operations = [
+        (each.path.removeprefix("/").removesuffix("/locn"), None if each.op == "remove" else each.value)
         for each in exchange.body(list[_Operation], empty="[]")
-    }
+    ]
+    repeats.unique_pairs((name, value) for name, value in operations if value is not None)
+    changes = dict(operations)
     action = changes.pop("action", None)
     if action not in (None, "none"):
         if changes:

@@ -44,6 +44,7 @@ def assign(exchange: Exchange) -> Json:
         raise Invalid(
             f"label {quoted(bare[0])} has no value; write it as KEY=VALUE, or KEY= for an empty one"
         )
+    exchange.parameters()  # Refuse two values for `overwrite`, of which falcon would take the last.
     command = AssignLabels(
         host=host.uuid,
         labels={key: value or "" for key, value in labels.items()},

@@ -4,6 +4,8 @@ import argparse
 from enum import IntEnum
 from typing import Any, ClassVar, NoReturn, Protocol
 
+from conductor.command_line import ArgumentParser
+
 
 class Exit(IntEnum):
     DONE = 0
@@ -16,7 +18,7 @@ class BadUsage(Exception):
     """The command line is wrong, whatever the state of the inventory."""
 
 
-class Parser(argparse.ArgumentParser):
+class Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise BadUsage(message)
 

@@ -8,6 +8,7 @@ from importlib import metadata
 from oslo_config import cfg
 from oslo_log import log
 
+from conductor.command_line import ArgumentParser
 from conductor.conf import (
     addresses,
     api,
@@ -31,6 +32,7 @@ from conductor.conf import (
     validation,
 )
 from conductor.model.errors import Invalid
+from conductor.store import private_file
 
 LOG = logging.getLogger(__name__)
 
@@ -56,6 +58,8 @@ _GROUPS: dict[str, Sequence[cfg.Opt]] = {
     "rules": rules.OPTS,
     "openstack": cloud.OPENSTACK_OPTS,
 }
+
+_REPEATABLE = ("config-file", "config-dir")
 
 # At debug level these libraries print whole requests, with their tokens and passwords.
 _QUIET = [
@@ -85,6 +89,7 @@ def defaults() -> cfg.ConfigOpts:
 
 def load(program: str, argv: Sequence[str] | None = None, flags: Sequence[cfg.Opt] = ()) -> cfg.ConfigOpts:
     """Load a service's configuration. Exit on a bad value, and warn of each unknown option."""
+    private_file.create_all_privately()
     try:
         conf = read(program, argv, flags)
     except Invalid as error:
@@ -107,6 +112,7 @@ def read(program: str, argv: Sequence[str] | None, flags: Sequence[cfg.Opt] = ()
     conf.set_default("logging_default_format_string", "%(asctime)s.%(msecs)03d %(levelname)s %(message)s")
     try:
         conf(argv, project=PROJECT, prog=program, version=metadata.version(PROJECT))
+        _refuse_repeated_options(program, argv, [*conf, *(flag.name for flag in flags)])
         validation.check_values(conf, _GROUPS)
         log.setup(conf, program)
     except (cfg.Error, UnicodeError, OSError) as error:
@@ -117,6 +123,14 @@ def read(program: str, argv: Sequence[str] | None, flags: Sequence[cfg.Opt] = ()
     logs.keep_to_one_line(conf)
     logging.captureWarnings(True)
     return conf
+
+
+def _refuse_repeated_options(program: str, argv: Sequence[str] | None, names: Sequence[str]) -> None:
+    """Read the command line again with our parser, since oslo.config's keeps only the last value."""
+    parser = ArgumentParser(program, usage="%(prog)s [options]", add_help=False)
+    for name in {each.replace("_", "-") for each in names} - {*_GROUPS, *_REPEATABLE}:
+        parser.add_argument(f"--{name}", nargs="?")
+    parser.parse_known_args(argv)
 
 
 def unknown_options(conf: cfg.ConfigOpts) -> list[str]:

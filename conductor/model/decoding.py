@@ -1,10 +1,12 @@
 """Turning callers' input into records, with errors that name the field."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
 
+from conductor.model import repeats
 from conductor.model.errors import Invalid
 from conductor.model.text import one_line
 
@@ -18,6 +20,14 @@ def from_json(data: bytes | str, into: type[T]) -> T:
         raise Invalid(one_line(str(error))) from None
     except (msgspec.DecodeError, UnicodeError) as error:
         raise Invalid(f"the body is not valid JSON: {one_line(str(error))}") from None
+    except RecursionError:
+        raise Invalid("the body is nested too deeply") from None
+
+
+def refuse_repeated_keys(text: str) -> None:
+    """Raise `Invalid` if an object in valid JSON has two values for a key. msgspec keeps the last."""
+    try:
+        json.loads(text, object_pairs_hook=repeats.unique_pairs, parse_int=str)
     except RecursionError:
         raise Invalid("the body is nested too deeply") from None
 

@@ -138,7 +138,7 @@ class Update(_HostDetailsCommand):
     """Change a host's details, or its names while it has never had a Node."""
 
     name = "host update"
-    examples = ("worker-9 --detail location=hall-2 --drop-detail mgmt_mac", "17 --hostname worker-17")
+    examples = ("worker-9 --detail location=hall-2 --drop-detail mgmt_mac", "wroker-17 --hostname worker-17")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         arguments.add_host(parser)
@@ -155,6 +155,8 @@ class Update(_HostDetailsCommand):
         if args.no_bmc and args.bmc is not None:
             raise BadUsage("give either --bmc or --no-bmc")
         dropped = [*args.drop_detail, *(addresses.NO_BMC if args.no_bmc else ())]
+        if both := self.details(args).keys() & dropped:
+            raise BadUsage(f"the detail {listed(both)} is both set and dropped")
         details = self.details(args) | dict.fromkeys(dropped)
         if args.instance is not None:
             InstanceId.parse(args.instance)  # An unset shell variable must not unbind it.
@@ -213,13 +215,16 @@ class Adopt(ChangeCommand):
 
 
 class Forget(ChangeCommand):
-    """Drop hosts from the inventory, and leave their Nodes with their labels."""
+    """Drop hosts from the inventory, and leave their Nodes with their labels.
+
+    It asks first if a host has entries, details, a BMC, an instance or a lock. 'undo' brings a host back.
+    """
 
     name = "host forget"
     examples = ("worker-1 worker-2", "--missing")
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("hosts", metavar="HOST", nargs="*", help="a hostname, Node name, uuid or id")
+        parser.add_argument("hosts", metavar="HOST", nargs="*", help="a hostname, Node name or uuid")
         meaning = "those whose Node is gone, unless they are locked or in an operation"
         parser.add_argument("--missing", action="store_true", help=meaning)
 
