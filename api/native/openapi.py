@@ -16,7 +16,7 @@ Json = dict[str, Any]
 _SCHEMAS = "#/components/schemas/"
 _PATH_PARAMETER = re.compile(r"\{(\w+)(?::\w+)?\}")
 _PATH_PARAMETERS = {
-    "host": "A hostname, Node name, uuid or id.",
+    "host": "A hostname, Node name or uuid.",
     "key": "The key, which may contain a slash.",
     "id": "The id in a receipt.",
 }

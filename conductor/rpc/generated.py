@@ -197,7 +197,7 @@ class GeneratedMethods:
         skip_changed: bool = False,
         **options: Unpack[Options],
     ) -> Receipt | None:
-        """Reverse what one command did to labels, taints and annotations."""
+        """Reverse what one command did to labels, taints and annotations, or bring back forgotten hosts."""
         return self._sender.command(Undo, locals())
 
     def add_host(

@@ -65,7 +65,7 @@ class Fleet:
 
 
 def _of_row(host_id: int, uuid: str, hostname: str | None, node_name: str | None, sync: Sync) -> HostSummary:
-    name = hostname or node_name or str(host_id)
+    name = hostname or node_name or uuid
     condition = Condition.SERVING if sync is Sync.SYNCED else Condition.CHANGING
     return HostSummary(
         host_id, name, hostname or uuid, node_name, State.UNLOCKED, NodeState.READY, sync, condition

@@ -1,19 +1,19 @@
 """Answers the queries for the history, and finds the events that an undo reverses."""
 
-from collections.abc import Collection
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
 from conductor.model.commands.paging import Page
+from conductor.model.commands.receipts import CommandState
 from conductor.model.errors import NotFound
-from conductor.model.history.actions import NAMED_BY_NOTE, RULE_CHANGES, Action
+from conductor.model.history.actions import NAMED_BY_NOTE, Action
 from conductor.model.history.events import Event
 from conductor.model.history.queries import HistoryQuery
 from conductor.model.history.views import CommandSummary
 from conductor.model.labels.entries import EFFECTS
 from conductor.store.inventory import find_host
-from conductor.store.tables import history
+from conductor.store.tables import history, journal
 
 _NEWEST_FIRST = history.select().order_by(history.c.id.desc())
 # Converting an earlier or a later time to UTC could overflow.
@@ -49,13 +49,17 @@ def of_command(connection: sa.Connection, command_id: str) -> list[Event]:
     return [Event(**row._asdict()) for row in rows]
 
 
-def last_command(connection: sa.Connection, actor: str, actions: Collection[str]) -> str | None:
-    """Return the id of an actor's newest command that changed a rule, or did one of these to an entry."""
-    on_entry = history.c.kind.is_not(None) & history.c.action.in_(actions)
-    counts = on_entry | history.c.action.in_(RULE_CHANGES)
-    found = _newest(
-        connection, [history.c.actor == actor, history.c.command_id.is_not(None), counts], None, 1
+def last_command(connection: sa.Connection, actor: str) -> str | None:
+    """Return the id of an actor's newest applied command.
+
+    Only the journal has a command that changed nothing, and only the history has an old one.
+    """
+    applied = sa.select(journal.c.id).where(
+        journal.c.state == CommandState.APPLIED, journal.c.actor == actor, ~journal.c.dry_run
     )
+    if command_id := connection.scalar(applied.order_by(journal.c.position.desc()).limit(1)):
+        return str(command_id)
+    found = _newest(connection, [history.c.actor == actor, history.c.command_id.is_not(None)], None, 1)
     return found[0].command_id if found else None
 
 

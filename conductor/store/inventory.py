@@ -53,18 +53,22 @@ def load_hosts(
 def find_host(
     connection: sa.Connection, reference: str, *, bare: bool = False, id_first: bool = False
 ) -> Host:
-    """Return the host that a hostname, Node name, uuid or id refers to, or raise `NotFound`."""
+    """Return the host that a hostname, Node name or uuid refers to, or raise `NotFound`.
+
+    With `id_first`, which is for sysinv's routes, a number is tried as an id before that.
+    """
     syntax.check_hostname(reference)
-    readings = references.readings(reference)
-    if id_first:
-        readings.sort(key=lambda reading: reading[0] != "id")
+    readings: list[tuple[str, str | int]] = [(field, reference) for field in references.UNIQUE_FIELDS]
+    if id_first and reference.isdecimal() and len(reference) <= 18:
+        readings.insert(0, ("id", int(reference)))
     named = sa.or_(*(hosts.c[field] == value for field, value in readings))
     found = load_hosts(connection, named, bare=bare)
     for field, value in readings:
         for host in found:
             if getattr(host, field) == value:
                 return host
-    raise references.no_such_host(reference)
+    names = connection.scalars(sa.select(sa.func.coalesce(hosts.c.hostname, hosts.c.node_name, hosts.c.uuid)))
+    raise references.no_such_host(reference, names)
 
 
 def save_hosts(connection: sa.Connection, changes: Iterable[tuple[Host | None, Host | None]]) -> None:

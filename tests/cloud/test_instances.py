@@ -6,6 +6,7 @@ from conductor.model.cloud.bindings import InstanceId
 from conductor.model.cloud.commands import TeardownCloud
 from conductor.model.cloud.owner_tags import System
 from conductor.model.errors import Invalid, NotFound, Refused
+from conductor.model.history.commands import Undo
 from conductor.model.hosts.commands import ForgetHosts, UpdateHost
 from conductor.model.lifecycle.commands import DeleteHost
 from tests.cloud import nodes
@@ -112,6 +113,14 @@ def test_a_provider_id_that_differs_blocks_the_deletion(kube_rig, site, cluster,
         rig.apply(DELETE)
     assert "providerID" in " ".join(rig.do(TeardownCloud(instances=True)).outcome.notes)
     assert (servers(site), has_node(cluster)) == (["w-10", "w-1"], True)
+
+
+def test_forgetting_a_bound_host_asks_and_an_undo_binds_it_again(rig, server):
+    forgotten = rig.do(ForgetHosts(hosts=("w-1",)))
+    assert forgotten.outcome.caution == "the inventory loses the bound instance of w-1"
+    assert not rig.listing().items
+    rig.do(Undo(command_id=forgotten.id))
+    assert [each.id for each in rig.listing().items] == [server]
 
 
 def test_forgetting_missing_hosts_skips_bound_ones(rig, cluster, server):

@@ -50,8 +50,10 @@ def go_back(simulation, random):
     old, new = random.sample(LABELS, 2)
     name, other = random.sample(NAMES, 2)
     where, overwrite = random.choice(({"host": name}, {"all": True})), random.random() < 0.7
+    applied = [order.applied_as for order in simulation.commands.orders.values() if order.applied_as]
+    earlier = random.choice([None, *applied[-3:]])
     choices = (
-        Undo(last=True, skip_changed=random.random() < 0.5),
+        Undo(command_id=earlier, last=earlier is None, skip_changed=random.random() < 0.5),
         RenameLabel(**where, old=old, new=new, overwrite=overwrite),
         ReplaceHost(name, replacement=other, overwrite=overwrite),
     )

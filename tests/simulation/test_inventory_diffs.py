@@ -111,9 +111,9 @@ def test_pruning_warns_of_an_adopted_label_but_not_of_one_that_was_always_ours(r
 def test_a_row_of_totals_and_a_heading_in_another_case_are_pointed_out(rig):
     add_nodes(rig, "w1")
     apply(rig, fleet(["w1"], "disks: 2"))
-    notes = diff(rig, "hostname,Disks\nw1,2\nTotal,2\n", form="csv").notes
-    assert "the case of a key matters, so this adds label Disks beside disks" in notes
-    assert "Total is read as a host; if it is a row of totals, delete it" in notes
+    found = diff(rig, "hostname,Disks\nw1,2\nTotal,2\n", form="csv")
+    assert found.refusals[0].startswith("line 2: label Disks differs only in case from disks")
+    assert "Total is read as a host; if it is a row of totals, delete it" in found.notes
 
 
 def test_an_editors_diff_shows_what_its_scope_would_refuse(rig):

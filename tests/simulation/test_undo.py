@@ -18,7 +18,7 @@ from conductor.model.reasons import Reason
 from conductor.model.status.commands import Pause, Resume
 from conductor.store.command_service import CommandOptions
 from conductor.store.reads import Reads
-from conductor.store.tables import history
+from conductor.store.tables import history, journal
 
 
 @pytest.fixture(autouse=True)
@@ -72,9 +72,9 @@ def test_undo_brings_back_what_was_there_and_can_itself_be_undone(rig, command):
 
 
 def test_a_value_that_was_handed_back_survives_a_restart_and_is_then_left_alone(rig):
-    assign(rig, "w1", zone="ours")
+    done = assign(rig, "w1", zone="ours")
     rig.run(Pause())
-    rig.run(Undo(last=True))
+    rig.run(Undo(command_id=done.id))
     rig.restart()
     rig.run(Resume())
     assert state(rig, "w1") == ({"zone": "theirs"}, {})
@@ -114,15 +114,42 @@ def test_a_value_that_someone_else_has_set_since_a_removal_is_not_overwritten(ri
     assert "'other', which is not managed here" in rig.run(Undo(command_id=done.id)).error.detail
 
 
-def test_last_is_the_callers_own_last_change_of_an_entry(rig):
+def test_last_is_the_callers_own_last_applied_command(rig):
     mine = assign(rig, "w1", tier="gold")
-    rig.run(LockHost("w1"))
+    rig.run(LockHost("w1"), dry_run=True)
+    assert rig.run(LockHost("nobody")).error
     theirs = AssignLabels(host="w2", labels={"tier": "tin"})
     rig.command_service.submit(theirs, CommandOptions(caller=Caller("bob")))
 
     preview = rig.run(Undo(last=True), dry_run=True).outcome
     assert (preview.undone_command, preview.changes) == (mine.id, ("w1: remove label tier (was 'gold')",))
     assert state(rig, "w1")[1] == {"tier": "gold"}
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        LockHost("w1"),
+        UpdateHost("w1", details={"rack": "r1"}),
+        Pause(),
+        AssignLabels(host="w1", labels={"tier": "gold"}),
+    ],
+    ids=lambda command: command.name(),
+)
+def test_last_never_passes_over_a_command_that_it_cannot_undo(rig, last):
+    assign(rig, "w1", tier="gold")
+    done = rig.run(last)
+
+    refusal = rig.run(Undo(last=True)).error
+    assert refusal.reason == Reason.NOTHING_TO_UNDO and f"your last command, {done.id}," in refusal.detail
+    assert managed(rig, "w1") == {"tier": "gold"}
+
+
+def test_last_is_found_in_the_history_once_the_journal_has_dropped_it(rig):
+    done = assign(rig, "w1", tier="gold")
+    with rig.database.writing() as connection:
+        connection.execute(journal.delete())
+    assert rig.run(Undo(last=True)).outcome.undone_command == done.id
 
 
 def test_undo_does_not_wait_for_the_node_of_a_mistyped_host(rig):
@@ -192,6 +219,23 @@ def test_a_replacement_gets_the_entries_and_details_when_its_node_comes(rig):
 
     assert (state(rig, "w9")[0], rig.host("w9").details) == ({"tier": "gold"}, {"rack": "r1"})
     assert (state(rig, "w1"), rig.host("w1").details) == (({"zone": "theirs"}, {}), {})
+
+
+def test_what_identifies_a_machine_stays_with_it(rig):
+    keys = "bm_type bm_username mgmt_ip serialid SerialNumber asset_tag eth0-mac rootfs_device instance_id"
+    own = dict.fromkeys(keys.split(), "old") | {"bm_ip": "192.0.2.1", "mgmt_mac": "08:00:27:aa:bb:cc"}
+    place = {"location": "hall-2", "personality": "worker", "instance_type": "large"}
+    rig.run(UpdateHost("w1", details=own | place))
+    rig.run(UpdateHost("w2", details={"bm_ip": "192.0.2.2"}))
+    own_labels = {"serial": "s1", "example.com/asset-tag": "a1", "bmcAddress": "b1", "machine-id": "m1"}
+    roles = {"instance-type": "large", "serial-console": "on", "machine": "big"}
+    assign(rig, "w1", **own_labels, **roles)
+
+    outcome = rig.run(ReplaceHost("w1", replacement="w2", overwrite=True)).outcome
+
+    assert (rig.host("w1").details, rig.host("w2").details) == (own, place | {"bm_ip": "192.0.2.2"})
+    assert (managed(rig, "w1"), managed(rig, "w2")) == (own_labels, roles)
+    assert any("stays with w1" in note and "bm_ip" in note for note in outcome.notes)
 
 
 def test_the_history_is_filtered_by_time_and_actor_and_grouped_by_command(rig):

@@ -32,7 +32,7 @@ def add_change_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_host(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
-    meaning = "a hostname, Node name, uuid or id"
+    meaning = "a hostname, Node name or uuid"
     parser.add_argument("host", metavar="HOST", nargs="?" if optional else None, help=meaning)
 
 

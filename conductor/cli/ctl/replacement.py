@@ -11,6 +11,7 @@ from conductor.model.hosts.replacement import ReplaceHost
 class Replace(ChangeCommand):
     """Move a host's labels, taints, annotations and details to a host of another name.
 
+    What identifies the machine, such as its BMC, MAC, serial number and instance, stays with it.
     If there is no host of that name, its Node is adopted, or a host is added for a Node that is yet to come.
     """
 

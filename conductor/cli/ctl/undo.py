@@ -11,7 +11,7 @@ from conductor.model.history import commands
 
 
 class Undo(ChangeCommand):
-    """Reverse what one command did to labels, taints and annotations.
+    """Reverse what one command did to labels, taints and annotations, or bring back forgotten hosts.
 
     It shows what it would do, and asks. A value that was someone else's before the command overwrote it is
     put back and released. 'history --by-command' shows the ids of commands.
@@ -23,7 +23,9 @@ class Undo(ChangeCommand):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("command_id", nargs="?", type=arguments.uuid, metavar="COMMAND_ID")
-        parser.add_argument("--last", action="store_true", help="your own last command that changed an entry")
+        parser.add_argument(
+            "--last", action="store_true", help="your own last command, and never an older one"
+        )
         parser.add_argument(
             "--skip-changed",
             action="store_true",

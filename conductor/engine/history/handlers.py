@@ -1,16 +1,17 @@
-"""Undoing what a command did to labels, taints and annotations."""
+"""Undoing what a command did to labels, taints and annotations, or a forget."""
 
 from collections import defaultdict
 
+from conductor.engine.hosts import forgetting
 from conductor.engine.labels.handlers import check_entry_count, hand_back, remove_entries, set_entries
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history import undo
-from conductor.model.history.actions import RULE_CHANGES
 from conductor.model.history.commands import Undo
 from conductor.model.history.events import Event
 from conductor.model.history.undo import ABSENT, EntryChange
+from conductor.model.hosts import dropped
 from conductor.model.hosts.host import Host
 from conductor.model.labels.entries import EntryKey
 from conductor.model.lifecycle.states import BEING_REMOVED
@@ -19,69 +20,78 @@ from conductor.model.text import counted, listed, quoted, timestamp
 from conductor.store import history_reads
 
 _NAMES_SHOWN = 20
+_OLDER = "; to undo an older command, take its id from 'history --by-command'"
 
 
 @handler
 def undo_command(change: Change, command: Undo) -> str:
     change.undone_command = command.command_id or _last_command(change)
-    events = _events_of(change, change.undone_command)
+    events = _events_of(change, change.undone_command, is_last=command.last)
+    if forgotten := dropped.from_history(events):
+        change.expect(len(events))
+        hosts, changed = forgetting.bring_back(change, forgotten)
+        _check_changed(change, changed, anything_left=bool(change.events), skip=command.skip_changed)
+    else:
+        hosts = _undo_entries(change, command, events)
+    # A mistyped host never gets a Node, so waiting for one would never end.
+    without_node = {host.name for host in hosts if not (host.node_uid or change.last_seen_node(host))}
+    change.await_sync(host for host in hosts if host.name not in without_node)
+    if without_node:
+        change.notes.insert(0, f"there is no Node yet for {listed(without_node)}")
+    what = f"{counted(len(change.events), 'change')} on {counted(len(hosts), 'host')}"
+    change.ask(f"this reverses {what} that {events[0].actor} made at {timestamp(events[0].at)}")
+    return f"undo command {change.undone_command}: {what}"
+
+
+def _undo_entries(change: Change, command: Undo, events: list[Event]) -> list[Host]:
     entry_changes = undo.entry_changes(events)
     way_back = undo.way_back_for_rules(events)
+    which = (
+        f"your last command, {change.undone_command}," if command.last else f"command {command.command_id}"
+    )
     if not entry_changes and (way_back or any(event.rule for event in events)):
         raise Refused(
-            f"command {change.undone_command} changed a rule, whose entries undo leaves alone; "
+            f"{which} changed a rule, whose entries undo leaves alone; "
             f"{way_back or 'they come back when a Node matches the rule again'}",
             Reason.NOTHING_TO_UNDO,
         )
     if not entry_changes:
         raise Refused(
-            f"command {change.undone_command} changed no label, taint or annotation, which is all that undo "
-            "reverses",
+            f"{which} cannot be undone ({events[0].describe()}): undo reverses only a forget, and changes to "
+            f"labels, taints and annotations{_OLDER if command.last else ''}",
             Reason.NOTHING_TO_UNDO,
         )
     check_entry_count(change, len(entry_changes), 1)
 
     by_host = _unchanged_by_host(change, entry_changes, command.skip_changed)
     hosts = [_reverse(change, change.inventory.hosts[host_id], each) for host_id, each in by_host.items()]
-    # A mistyped host never gets a Node, so waiting for one would never end.
-    without_node = {host.name for host in hosts if not (host.node_uid or change.last_seen_node(host))}
-    change.await_sync(host for host in hosts if host.name not in without_node)
-    if without_node:
-        change.notes.append(f"there is no Node yet for {listed(without_node)}")
     if kept := {event.action for event in events if not (undo.is_reversible(event) or event.rule)}:
         change.notes.append(f"undo reverses only entries, so the rest of the command stays: {listed(kept)}")
     if way_back:
         change.notes.append(f"the command also changed a rule; {way_back}")
-    what = f"{counted(len(change.events), 'change')} on {counted(len(hosts), 'host')}"
-    change.caution = f"this reverses {what} that {events[0].actor} made at {timestamp(events[0].at)}"
-    return f"undo command {change.undone_command}: {what}"
+    return hosts
 
 
 def _last_command(change: Change) -> str:
-    """Return the id of the caller's last command that changed an entry or a rule.
-
-    A change to a rule cannot be undone, but passing over it would undo a command that was not meant.
-    """
+    """Return the id of the caller's last applied command, whether or not it can be undone."""
     actor = change.caller.name
     assert change.connection
     for event in reversed(change.inventory.events):  # These are newer than all that is in the database.
-        counts = (event.kind and event.action in undo.REVERSIBLE) or event.action in RULE_CHANGES
-        if event.actor == actor and event.command_id and counts:
+        if event.actor == actor and event.command_id:
             return event.command_id
-    if command_id := history_reads.last_command(change.connection, actor, undo.REVERSIBLE):
+    if command_id := history_reads.last_command(change.connection, actor):
         return command_id
-    raise NotFound(
-        f"the history holds no command of {actor} that changed a label, taint or annotation",
-        Reason.COMMAND_NOT_FOUND,
-    )
+    raise NotFound(f"the history holds no command of {actor}", Reason.COMMAND_NOT_FOUND)
 
 
-def _events_of(change: Change, command_id: str) -> list[Event]:
+def _events_of(change: Change, command_id: str, *, is_last: bool) -> list[Event]:
     """Return all of a command's events, oldest first."""
     if unsaved := [event for event in change.inventory.events if event.command_id == command_id]:
         return unsaved
     assert change.connection
     events = history_reads.of_command(change.connection, command_id)
+    if not events and is_last:
+        raise Refused(f"your last command, {command_id}, changed nothing{_OLDER}", Reason.NOTHING_TO_UNDO)
     if not events:
         raise NotFound(
             f"the history holds no change by a command {quoted(command_id)}; "
@@ -110,17 +120,23 @@ def _unchanged_by_host(
             changed.append(f"{each.entry_key} on {each.host} ({how})")
         else:
             unchanged[each.host_id].append(each)
+    _check_changed(change, changed, anything_left=bool(unchanged), skip=skip_changed)
+    return unchanged
+
+
+def _check_changed(change: Change, changed: list[str], *, anything_left: bool, skip: bool) -> None:
     names = listed(changed, _NAMES_SHOWN)
-    if not unchanged:
+    if not anything_left and not changed:
+        raise Refused("all that the command dropped is back already", Reason.NOTHING_TO_UNDO)
+    if not anything_left:
         raise Refused(f"all that the command changed has changed again since: {names}", Reason.CHANGED_SINCE)
-    if changed and not skip_changed:
+    if changed and not skip:
         raise Refused(
             f"changed again since: {names}; --skip-changed leaves those and undoes the rest",
             Reason.CHANGED_SINCE,
         )
     if changed:
         change.notes.append(f"skipped, as changed again since: {names}")
-    return unchanged
 
 
 def _reverse(change: Change, host: Host, entry_changes: list[EntryChange]) -> Host:

@@ -11,6 +11,7 @@ from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts.commands import AdoptHosts
 from conductor.model.hosts.host import Host
+from conductor.model.inventory.near_names import did_you_mean
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels import stamps, sync
@@ -99,23 +100,25 @@ def _host_named(change: Change, name: str, afresh: bool) -> Host:
         return host_of(change, node)
     if host and host.conflict:
         return host
-    raise NotFound(
-        f"there is no Node {node_name or name}; 'host add' makes a host whose Node is yet to come",
-        Reason.NODE_NOT_FOUND,
-    )
+    near = "" if host else did_you_mean(name, change.nodes())
+    advice = f"{near + ' If not,' if near else ';'} 'host add' makes a host whose Node is yet to come"
+    raise NotFound(f"there is no Node {node_name or name}{advice}", Reason.NODE_NOT_FOUND)
 
 
-def host_of(change: Change, node: Node, rule: str | None = None) -> Host:
+def host_of(change: Change, node: Node, rule: str | None = None, *, hostname: str | None = None) -> Host:
     """Return the host of a Node, and stage a new one if it has none. `rule` is the rule that adopts it."""
     if host := change.inventory.lookup("node_name", node.name):
         if host.state in BEING_REMOVED and not host.conflict:
             raise states.refusal(host.name, host.state, "adopt")
         return host
-    if other := change.inventory.lookup("hostname", node.name):
-        raise Refused(
-            f"the name {node.name} is taken, by the host of Node {other.node_name}", Reason.ALREADY_EXISTS
-        )
-    host = replace(blank_host(change), hostname=node.name, node_name=node.name, state=State.UNLOCKED)
+    for name in filter(None, (node.name, hostname)):
+        if other := change.inventory.find(name):
+            raise Refused(
+                f"the name {name} is taken, by the host of Node {other.node_name}", Reason.ALREADY_EXISTS
+            )
+    host = replace(
+        blank_host(change), hostname=hostname or node.name, node_name=node.name, state=State.UNLOCKED
+    )
     change.log(Action.ADOPT, host, rule=rule)
     host = sync.observe(host, node, change.inventory.meta, change.context.roles)
     if host.conflict:

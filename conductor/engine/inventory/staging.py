@@ -13,7 +13,7 @@ from conductor.model.budgets.commands import DeleteBudget
 from conductor.model.errors import Invalid, Refused
 from conductor.model.hosts.commands import AddHost
 from conductor.model.hosts.host import Host
-from conductor.model.inventory import files, objects, warnings
+from conductor.model.inventory import files, objects, spellings, warnings
 from conductor.model.inventory.commands import ApplyInventory
 from conductor.model.inventory.diffs import HostWithoutNode, InventoryDiff, ObjectDiff
 from conductor.model.inventory.files import HostChange
@@ -40,6 +40,7 @@ class FileStaging:
         """Stage the planned hosts and the file's rules and budgets, and return what that comes to."""
         change, command = self._change, self._command
         without_node = self._check_nodes()
+        other_cases = self._check_spellings(planned)
         former = former_values(change, planned)
         own_diffs = {
             (each.host or each.wanted).name: files.host_diff(
@@ -60,7 +61,7 @@ class FileStaging:
             *warnings.without_nodes(without_node),
             *warnings.overwrites(hosts),
             *lost_values,
-            *warnings.keys_in_another_case(planned),
+            *other_cases,
             *warnings.spreadsheet_traces(command, hosts),
             *rules.followers(change, planned, rule_diffs),
             *change.notes,
@@ -87,6 +88,15 @@ class FileStaging:
                 if wanted.name in found:
                     self._errors.add_for(wanted, warnings.no_node(found[wanted.name]))
         return list(found.values())
+
+    def _check_spellings(self, planned: list[HostChange]) -> list[str]:
+        change = self._change
+        if not (self._command.rules or any(plan.assign for plan in planned)):
+            return []
+        known = spellings.in_use(change.inventory.hosts.values(), change.context.nodes.items.values())
+        stored_rules = change.objects(Rule).values()
+        known |= {key._replace(effect="") for rule in stored_rules for key in rule.spec.values()}
+        return spellings.check_file(self._command, planned, known, self._errors)
 
     def _stage_host(self, plan: HostChange) -> Node | None:
         """Stage one host, and return its Node."""

@@ -10,6 +10,7 @@ from conductor.model import limits
 from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
+from conductor.model.inventory import spellings
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels.commands import Assign, EntryCommand, Release, Remove
@@ -27,6 +28,8 @@ MANY_HOSTS = 10  # A disruptive change to more hosts than this asks for confirma
 def assign(change: Change, command: Assign) -> str:
     values = command.values()
     hosts = _select_hosts(change, command, len(values))
+    known = spellings.in_use(hosts, list(filter(None, map(change.context.node_of, hosts))))
+    change.notes += spellings.notes((new, old.key) for new, old in spellings.clashes(values, known).items())
     for host in hosts:
         set_entries(change, host, values, overwrite=command.overwrite)
     if not change.events:

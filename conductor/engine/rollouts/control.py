@@ -7,6 +7,7 @@ from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
+from conductor.model.inventory.near_names import did_you_mean
 from conductor.model.reasons import Reason
 from conductor.model.rollouts.commands import (
     AbortRollout,
@@ -131,7 +132,8 @@ def find_record(change: Change, rollout: Rollout, reference: str) -> RolloutHost
         (each for each in _records(change, rollout.name) if each.host == reference), None
     ):
         return record
-    raise NotFound(f"rollout {rollout.name} has no host {reference}", Reason.HOST_NOT_FOUND)
+    near = "" if host else did_you_mean(reference, (each.host for each in _records(change, rollout.name)))
+    raise NotFound(f"rollout {rollout.name} has no host {reference}{near}", Reason.HOST_NOT_FOUND)
 
 
 def delete_records(change: Change, name: str) -> None:

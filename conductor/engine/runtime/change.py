@@ -102,7 +102,7 @@ class Change:
     def host(self, reference: str) -> Host:
         if host := self.inventory.find(reference):
             return host
-        raise references.no_such_host(reference)
+        raise references.no_such_host(reference, (host.name for host in self.inventory.hosts.values()))
 
     def read(self, request: Request[T]) -> T:
         """Return the answer to a request, or raise its `Failure`. Other commands go on meanwhile."""
@@ -176,7 +176,7 @@ class Change:
         self,
         action: Action | Trigger,
         host: Host | None = None,
-        entry_key: EntryKey | None = None,
+        key: EntryKey | str | None = None,
         *,
         old: str | None = None,
         new: str | None = None,
@@ -193,8 +193,8 @@ class Change:
                 action=str(action),
                 host_id=host.id if host else None,
                 host=host.name if host else None,
-                kind=entry_key.kind if entry_key else None,
-                key=entry_key.name if entry_key else None,
+                kind=key.kind if isinstance(key, EntryKey) else None,
+                key=key.name if isinstance(key, EntryKey) else key,
                 old=old,
                 new=new,
                 note=note,

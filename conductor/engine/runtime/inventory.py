@@ -23,7 +23,7 @@ class Inventory:
         self.events: list[Event] = []
         self.host_changed: WorkQueue[int] = WorkQueue()
         self.meta_changed: WorkQueue[None] = WorkQueue()
-        self._ids: dict[tuple[str, str | int], int] = {}
+        self._ids: dict[tuple[str, str], int] = {}
         self._stored: dict[int, Host | None] = {}  # This has the saved version of each changed host.
         self._writes: list[Callable[[sa.Connection], None]] = []
         self.ledger = Ledger(cloud.load_resources(connection), self.write_on_commit)
@@ -33,10 +33,10 @@ class Inventory:
         self._stored.clear()
 
     def find(self, reference: str) -> Host | None:
-        return next(filter(None, (self.lookup(*reading) for reading in references.readings(reference))), None)
+        return next(filter(None, (self.lookup(field, reference) for field in references.UNIQUE_FIELDS)), None)
 
-    def lookup(self, field: str, value: str | int) -> Host | None:
-        host_id = int(value) if field == "id" else self._ids.get((field, value))
+    def lookup(self, field: str, value: str) -> Host | None:
+        host_id = self._ids.get((field, value))
         return None if host_id is None else self.hosts.get(host_id)
 
     def put(self, host: Host) -> None:
@@ -106,5 +106,5 @@ class Inventory:
             del self._ids[name]
 
 
-def _names(host: Host) -> list[tuple[str, str | int]]:
+def _names(host: Host) -> list[tuple[str, str]]:
     return [(field, value) for field in references.UNIQUE_FIELDS if (value := getattr(host, field))]

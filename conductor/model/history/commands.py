@@ -6,7 +6,7 @@ from conductor.model.kubernetes import syntax
 
 
 class Undo(Command, frozen=True, kw_only=True):
-    """Reverse what one command did to labels, taints and annotations."""
+    """Reverse what one command did to labels, taints and annotations, or bring back forgotten hosts."""
 
     routes = ("POST /history/undo",)
     positional = ("command_id",)
@@ -14,7 +14,7 @@ class Undo(Command, frozen=True, kw_only=True):
     quick = True
 
     command_id: str | None = None
-    last: bool = False  # If true, the command is the caller's own last one that changed an entry.
+    last: bool = False  # If true, the command is the caller's own last one, even if it cannot be undone.
     skip_changed: bool = False  # If true, what has changed again since is left as it is, and not refused.
 
     def __post_init__(self) -> None:

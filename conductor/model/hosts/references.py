@@ -1,22 +1,26 @@
 """The ways to refer to a host."""
 
+import re
+from collections.abc import Iterable
+
 from conductor.model.errors import NotFound
+from conductor.model.inventory.near_names import did_you_mean
 from conductor.model.reasons import Reason
 from conductor.model.text import quoted
 
-UNIQUE_FIELDS = ("uuid", "hostname", "node_name")
+UNIQUE_FIELDS = ("uuid", "hostname", "node_name")  # A reference is tried as each, in this order.
+
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-def readings(reference: str) -> list[tuple[str, str | int]]:
-    """Return each field and value that a reference to a host may mean, in order of precedence."""
-    is_number = reference.isascii() and reference.isdigit() and len(reference) <= 18
-    return [
-        *((field, reference) for field in UNIQUE_FIELDS),
-        *([("id", int(reference))] if is_number else []),
-    ]
+def is_uuid(name: str) -> bool:
+    return bool(_UUID.fullmatch(name))
 
 
-def no_such_host(reference: str) -> NotFound:
-    return NotFound(
-        f"there is no host {quoted(reference)}; 'host adopt' or 'host add' makes one", Reason.HOST_NOT_FOUND
+def no_such_host(reference: str, names: Iterable[str]) -> NotFound:
+    usual = (
+        "'host list' shows their names" if reference.isdecimal() else "'host adopt' or 'host add' makes one"
     )
+    near = did_you_mean(reference, names)
+    advice = f"{near} If not, {usual}" if near else f"; {usual}"
+    return NotFound(f"there is no host {quoted(reference)}{advice}", Reason.HOST_NOT_FOUND)

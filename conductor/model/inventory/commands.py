@@ -27,7 +27,7 @@ class WantedHost(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, 
     removes every entry of that kind.
     """
 
-    name: str  # This is a hostname, a Node name or a uuid. It is never an id, since `7` can be a hostname.
+    name: str  # This is a hostname, a Node name or a uuid.
     node_name: str | None = None
     bmc: str | None = (
         None  # This is its Redfish BMC's address. An empty one removes it, and pruning does not.

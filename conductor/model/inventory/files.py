@@ -1,7 +1,6 @@
 """Comparing an inventory file with the hosts, and exporting one. `diff` and `apply` share this plan."""
 
 import functools
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec import Struct
@@ -22,7 +21,6 @@ from conductor.model.lifecycle.states import BEING_REMOVED
 from conductor.model.power import addresses
 from conductor.model.reasons import Reason
 
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # The cache lets all hosts share one copy of each key.
 _entry_key = functools.lru_cache(maxsize=4_096)(EntryKey.parse)
 
@@ -123,10 +121,6 @@ def not_in_file(command: DiffInventory, hosts: Iterable[Host]) -> tuple[str, ...
     return tuple(sorted(host.name for host in unnamed if belongs_in_a_file(HostView.of(host))))
 
 
-def is_uuid(name: str) -> bool:
-    return bool(_UUID.fullmatch(name))
-
-
 def export(hosts: Iterable[HostView]) -> list[WantedHost]:
     """Return the hosts as an inventory file has them, sorted by name.
 
@@ -143,7 +137,7 @@ def belongs_in_a_file(host: HostView) -> bool:
 
 def _wanted(host: HostView) -> WantedHost:
     name = host.hostname or host.node_name or host.uuid
-    implied = None if is_uuid(name) else syntax.default_node_name(name)
+    implied = None if references.is_uuid(name) else syntax.default_node_name(name)
     return WantedHost(
         name=name,
         node_name=None if host.node_name == implied else host.node_name,
@@ -193,7 +187,7 @@ class _HostResolver:
         return host
 
     def _names_of_new_host(self, wanted: WantedHost) -> list[str]:
-        if is_uuid(wanted.name) and not wanted.node_name:
+        if references.is_uuid(wanted.name) and not wanted.node_name:
             raise Refused(
                 f"no host has the uuid {wanted.name}; name the host, or leave it out", Reason.HOST_NOT_FOUND
             )

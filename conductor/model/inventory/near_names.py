@@ -1,4 +1,4 @@
-"""Finding the Node that a mistyped host name was meant to be."""
+"""Finding the host or Node that a mistyped name was meant to be."""
 
 import re
 import string
@@ -27,6 +27,16 @@ class NearNames:
         if self._names and not found and len(name) <= _LONGEST_EDITED:
             found = self._names.intersection(_edits(name.lower()))
         return tuple(sorted(found)[:_SUGGESTIONS])
+
+
+def did_you_mean(name: str, names: Iterable[str]) -> str:
+    """Return the end of a message that suggests near names, or nothing. 12 is near to worker-012."""
+    if name.isdecimal():
+        ending = re.compile(rf"[^.]*(?<![0-9])0*{name.lstrip('0') or 0}(\..*)?")
+        near = tuple(sorted(filter(ending.fullmatch, names))[:_SUGGESTIONS])
+    else:
+        near = NearNames(names).of(name)
+    return f"; did you mean {' or '.join(near)}?" if near else ""
 
 
 def _look(name: str) -> str:

@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from conductor.model import limits
 from conductor.model.errors import Refused
-from conductor.model.inventory import files, warnings
+from conductor.model.hosts.references import is_uuid
+from conductor.model.inventory import files, spellings, warnings
 from conductor.model.inventory.commands import ApplyInventory
 from conductor.model.inventory.line_errors import LineErrors
 from conductor.model.rules.rules import in_order
@@ -22,11 +23,12 @@ def validate(command: ApplyInventory) -> list[str]:
         if size + limits.RESERVED_ANNOTATION_BYTES > limits.ANNOTATION_BYTES:
             errors.add_for(host, f"{host.name} has over {limits.ANNOTATION_BYTES:,} bytes of annotations")
     # Only the server can tell which host a uuid means.
-    named = replace(command, hosts=tuple(host for host in command.hosts if not files.is_uuid(host.name)))
+    named = replace(command, hosts=tuple(host for host in command.hosts if not is_uuid(host.name)))
     changes = files.plan(named, (), errors)
     try:
         in_order(each.spec() for each in command.rules or ())
     except Refused as circle:
         errors.add(None, circle)
     errors.check()
-    return list(warnings.spreadsheet_traces(command, [files.host_diff(each) for each in changes]))
+    traces = warnings.spreadsheet_traces(command, [files.host_diff(each) for each in changes])
+    return [*spellings.check_file(command, changes, set(), errors), *traces]

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from conductor.model.inventory import spreadsheets
 from conductor.model.inventory.commands import ApplyInventory
 from conductor.model.inventory.diffs import Difference, HostDiff, HostWithoutNode, ObjectDiff
-from conductor.model.inventory.files import HostChange
 from conductor.model.labels.entries import Kind
 from conductor.model.text import counted, listed, quoted
 
@@ -49,20 +48,6 @@ def lost_values(diffs: Iterable[HostDiff]) -> Iterator[str]:
             f"{key} {had} before it was ours ({where}), and pruning leaves it with none; to have that value, "
             f"run {ways} instead, or after undoing the prune"
         )
-
-
-def keys_in_another_case(planned: Iterable[HostChange]) -> Iterator[str]:
-    """Yield a note if a new key differs from one that its host has only in case, as a heading easily does."""
-    pairs = set()
-    for plan in planned:
-        if plan.host and (new_keys := plan.assign.keys() - plan.host.entries.keys()):
-            kept = plan.host.entries.keys() - {*plan.remove, *plan.host.removals}
-            by_lower_case = {str(entry_key).lower(): entry_key.name for entry_key in kept}
-            pairs |= {
-                f"{key} beside {old}" for key in new_keys if (old := by_lower_case.get(str(key).lower()))
-            }
-    if pairs:
-        yield f"the case of a key matters, so this adds {listed(pairs)}"
 
 
 def deletions(rules: Iterable[ObjectDiff]) -> Iterator[str]:

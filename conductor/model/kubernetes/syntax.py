@@ -41,7 +41,7 @@ def check_node_name(name: str) -> None:
 
 
 def check_hostname(name: str) -> None:
-    """Raise `Invalid` unless the text can refer to a host, as a hostname, Node name, id or uuid."""
+    """Raise `Invalid` unless the text can refer to a host, as a hostname, Node name or uuid."""
     if not _HOSTNAME.fullmatch(name):
         raise Invalid(
             f"{quoted(name)} cannot name a host: it must be 1 to 255 letters, digits, '-', '_' or '.', "

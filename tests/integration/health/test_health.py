@@ -1,7 +1,6 @@
 """Health checks on a real API server, with sushy-tools' emulator as the BMC."""
 
 import json
-import shutil
 
 import pytest
 
@@ -104,7 +103,6 @@ def test_a_check_is_managed_from_each_client_and_is_in_the_backup(transport_url,
     system.stop()
     restored = deploy(start=False, options=OPTIONS)
     restored.manage("restore", backup)
-    shutil.copy(system.token_file, restored.token_file)
     restored.start()
     (check,) = json.loads(restored.ctl("health", "list", "-f", "json").stdout)
     assert (check["when"], check["pause"]["reason"]) == (when, "switch upgrade")

@@ -61,7 +61,7 @@ def test_rows_keep_their_ids_and_come_in_only_once(deploy, cluster, sysinv):
     assert "is active" in system.manage("import-sysinv", sysinv.url, check=False).stderr
 
     assert http.remove("w1", "sriov")["reached"] == "synced"
-    system.ctl("host", "forget", "W7")
+    system.ctl("host", "forget", "W7", "--yes")
     system.stop()
     sysinv("UPDATE label SET label_value = 'mended' WHERE label_key = 'note'")
     assert "imported 0 hosts and 1 label;" in system.manage("import-sysinv", sysinv.url).stdout

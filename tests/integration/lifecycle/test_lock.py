@@ -132,7 +132,7 @@ def test_forgetting_a_powered_off_host_says_that_its_taint_stays(fleet):
     fleet.lock(name, powered_off=True)
     fleet.reaches(name, "locked")
 
-    assert f"keeps the taint {OUT_OF_SERVICE['key']}" in fleet.ctl("host", "forget", name)
+    assert f"keeps the taint {OUT_OF_SERVICE['key']}" in fleet.ctl("host", "forget", name, "--yes")
     assert fleet.cluster.taints(name) == [OUT_OF_SERVICE]
 
 

@@ -63,11 +63,13 @@ def test_a_bmc_password_is_accepted_and_kept_nowhere(service, system, caplog):
     assert len(system.host_list()) == 2
 
 
-def test_digits_are_an_id_first_here_and_a_name_first_in_the_native_api(http, system):
+def test_digits_are_an_id_first_here_and_only_a_name_in_the_native_api(http, system):
     system.host_add(hostname="first")
     assert system.host_add(hostname="1")["id"] == 2
     assert system.find("1")["hostname"] == "first"
     assert http.host("1")["id"] == 2
+    assert system.find("2")["hostname"] == "1"
+    assert http.send("GET", "hosts/2").status == 404
 
 
 @pytest.mark.parametrize(

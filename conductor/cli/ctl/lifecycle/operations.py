@@ -44,7 +44,7 @@ class _Operation(ChangeCommand):
 
 class _OnSeveralHosts(_Operation):
     def add_hosts(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("hosts", metavar="HOST", nargs="*", help="a hostname, Node name, uuid or id")
+        parser.add_argument("hosts", metavar="HOST", nargs="*", help="a hostname, Node name or uuid")
         parser.add_argument("-l", "--selector", help="in place of HOST: match the Nodes' labels")
 
     def request(self, args: argparse.Namespace) -> Request:

@@ -67,7 +67,7 @@ class Skip(_Control):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("hosts", metavar="HOST", nargs="+", help="a hostname, Node name, uuid or id")
+        parser.add_argument("hosts", metavar="HOST", nargs="+", help="a hostname, Node name or uuid")
 
     def request(self, args: argparse.Namespace) -> Request:
         return Request.of(commands.SkipRolloutHosts(args.name, tuple(args.hosts)))

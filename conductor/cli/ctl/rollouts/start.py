@@ -39,7 +39,7 @@ class Start(ChangeCommand):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("name", metavar="NAME", help="a name for the rollout")
-        parser.add_argument("hosts", metavar="HOST", nargs="*", help="a hostname, Node name, uuid or id")
+        parser.add_argument("hosts", metavar="HOST", nargs="*", help="a hostname, Node name or uuid")
         arguments.add_selector_flags(parser, "HOST")
         _add_actions(parser)
         _add_pace(parser)
