@@ -94,7 +94,7 @@ def test_an_old_backup_brings_back_no_removed_label_and_deletes_nothing(deploy, 
     old.http.post("resume", {})
     for name in ("relabelled", "reborn", "forgotten"):
         old.ctl("label", "remove", name, "tier")
-    old.ctl("host", "forget", "forgotten")
+    old.ctl("host", "forget", "forgotten", "--yes")
     old.stop()
     for name in ("reborn", "wiped"):
         if cluster.node(name):
