@@ -41,6 +41,11 @@ OPTS = [
         help="Taints, each KEY[=VALUE]:EFFECT, that every join configuration has for start-up only. They are "
         "not managed, so they are not put back when their owner lifts them.",
     ),
+    cfg.StrOpt(
+        "cri_socket",
+        help="The container runtime's socket in every join configuration, such as "
+        "unix:///run/containerd/containerd.sock. kubeadm needs it only on a machine with several runtimes.",
+    ),
     cfg.FloatOpt(
         "token_lifetime",
         default=3_600,

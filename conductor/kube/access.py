@@ -1,12 +1,18 @@
-"""Identifies the cluster, and checks that we have the permissions in etc/kubernetes/rbac.yaml."""
+"""Identifies the cluster, and compares our permissions with those that etc/kubernetes grants."""
 
 from collections.abc import Iterator
+from http import HTTPStatus
 from typing import NamedTuple
 
 from conductor.kube import machines, wire
 from conductor.kube.transport import METADATA, Transport
 from conductor.kube.wire import Wire
 from conductor.model.labels.entries import OUR_DOMAIN
+from conductor.model.requests import Failure
+
+SECRETS = "/api/v1/namespaces/kube-system/secrets"
+
+_TOKEN_POLICY = "kube-conductor-join-tokens"
 
 
 class Permission(NamedTuple):
@@ -29,7 +35,6 @@ PERMISSIONS = (
     Permission("waiting for volumes", "get", "persistentvolumeclaims"),
     Permission("waiting for volumes", "get", "persistentvolumes"),
     Permission("waiting for kubelets", "get", "leases", "coordination.k8s.io", namespace="kube-node-lease"),
-    Permission("join tokens", "get list create patch delete", "secrets", namespace="kube-system"),
     Permission("join tokens", "get", "configmaps", namespace="kube-public", name="cluster-info"),
     Permission("Machines", "get list watch create patch delete", "machines", OUR_DOMAIN),
     Permission(
@@ -37,6 +42,16 @@ PERMISSIONS = (
     ),
     Permission("Machines", "create", "events", namespace="default"),
 )
+JOIN_TOKENS = Permission("join tokens", "create update delete", "secrets", namespace="kube-system")
+# No admission policy can keep these verbs from showing a Secret.
+_READING_VERBS = ("get", "list", "watch", "patch", "deletecollection")
+
+
+class SecretAccess(NamedTuple):
+    """What we may do with the Secrets in kube-system."""
+
+    unconfined: list[str]  # The verbs that reach other Secrets than our join tokens.
+    missing: list[str]  # The verbs that join tokens need, and that we do not have.
 
 
 class _AccessReviewStatus(Wire):
@@ -60,6 +75,37 @@ def missing(transport: Transport) -> Iterator[str]:
             which = f" {permission.name}" if permission.name else ""
             where = f" in namespace {permission.namespace}" if permission.namespace else ""
             yield f"{', '.join(verbs)} {what}{which}{where} (for {permission.purpose})"
+
+
+def secret_access(transport: Transport) -> SecretAccess:
+    needed = JOIN_TOKENS.verbs.split()
+    granted = [verb for verb in (*_READING_VERBS, *needed) if may_touch_secrets(transport, verb)]
+    confined = needed if "create" in granted and _policy_is_in_force(transport) else []
+    return SecretAccess(
+        unconfined=[verb for verb in granted if verb not in confined],
+        missing=[verb for verb in needed if verb not in granted],
+    )
+
+
+def may_touch_secrets(transport: Transport, verb: str) -> bool:
+    return _allowed(transport, JOIN_TOKENS, verb)
+
+
+def is_outside_policy(failure: Failure) -> bool:
+    """Return whether the admission policy in join-tokens.yaml has refused a request."""
+    return failure.status == HTTPStatus.UNPROCESSABLE_ENTITY and f"'{_TOKEN_POLICY}'" in str(failure)
+
+
+def _policy_is_in_force(transport: Transport) -> bool:
+    """Return whether the policy refuses the dry run of creating a Secret that is no join token."""
+    secret = {"metadata": {"generateName": "kube-conductor-check-"}}
+    try:
+        transport.send("POST", SECRETS, secret, query={"dryRun": "All"})
+    except Failure as failure:
+        if not is_outside_policy(failure):
+            raise
+        return True
+    return False
 
 
 def _allowed(transport: Transport, permission: Permission, verb: str) -> bool:

@@ -103,12 +103,14 @@ class Cluster:
         """Read the join token of the host with uuid `owner`, waiting briefly for it to become usable."""
         return join.read(self._transport, token_id, owner)
 
-    def uninstall(self, meta: InventoryMeta, *, dry_run: bool = False) -> Iterator[str]:
+    def uninstall(
+        self, meta: InventoryMeta, hosts: Iterable[Host], *, dry_run: bool = False
+    ) -> Iterator[str]:
         """Remove the inventory's tokens, Machines and stamps as the result is iterated, yielding a line each.
 
         Raises `Refused` if the inventory is bound to another cluster.
         """
-        return uninstall.run(self._transport, meta, dry_run)
+        return uninstall.run(self._transport, meta, hosts, dry_run)
 
     def left_by_uninstall(self, meta: InventoryMeta, hosts: Iterable[Host]) -> list[str]:
         """Return a line for each cordon and taint of ours, which an uninstall leaves on its Node."""
@@ -125,3 +127,6 @@ class Cluster:
     def missing_permissions(self) -> list[str]:
         """Return the permissions that we need and do not have, one line for each kind of object."""
         return list(access.missing(self._transport))
+
+    def secret_access(self) -> access.SecretAccess:
+        return access.secret_access(self._transport)

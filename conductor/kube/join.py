@@ -11,13 +11,13 @@ import yaml
 from msgspec import Struct
 
 from conductor.kube import tokens, wire
+from conductor.kube.refusals import ObjectNotFound
 from conductor.kube.transport import Transport
 from conductor.kube.wire import Wire
 from conductor.model.lifecycle.join_config import V1BETA4_SINCE
 from conductor.model.requests import Failure
 from conductor.model.text import one_line, quoted
 
-_CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
 _PUBLISH = "publish it with 'kubeadm init phase bootstrap-token'"
 _SIGNING_TIME = 5.0
 
@@ -33,15 +33,6 @@ class JoinSecret(Struct, frozen=True, kw_only=True):
 
     def __repr__(self) -> str:
         return f"JoinSecret(endpoint={self.endpoint!r}, expires_at={self.expires_at.isoformat()})"
-
-
-class _Secret(Wire):
-    metadata: wire.Metadata
-    data: dict[str, bytes] | None = None
-
-
-class _ConfigMap(Wire):
-    data: dict[str, str] | None = None
 
 
 class _Version(Wire):
@@ -69,9 +60,12 @@ def _release(transport: Transport) -> tuple[int, int]:
 
 
 def _token(transport: Transport, token_id: str, owner: str) -> tuple[str, datetime]:
-    secret = transport.find(tokens.path(token_id), _Secret)
-    if secret is None:
-        raise Failure(f"join token {token_id} is no longer in the cluster; ask again for a new one", 404)
+    try:
+        secret = wire.decode(tokens.read(transport, token_id), tokens.Secret)
+    except ObjectNotFound:
+        raise Failure(
+            f"join token {token_id} is no longer in the cluster; ask again for a new one", 404
+        ) from None
     if (secret.metadata.labels or {}).get(tokens.OWNER) != owner:
         raise Failure(f"join token {token_id} was not made for this host; ask again for a new one", 409)
     data = secret.data or {}
@@ -92,13 +86,13 @@ def _signed_kubeconfig(transport: Transport, token_id: str) -> str:
     """
     deadline = time.monotonic() + _SIGNING_TIME
     while True:
-        found = transport.find(_CLUSTER_INFO, _ConfigMap)
-        if not (found and found.data and "kubeconfig" in found.data):
+        published = tokens.cluster_info(transport)
+        if "kubeconfig" not in published:
             raise Failure(
                 f"kubeadm joins need a kubeconfig in ConfigMap kube-public/cluster-info; {_PUBLISH}"
             )
-        if f"jws-kubeconfig-{token_id}" in found.data:
-            return found.data["kubeconfig"]
+        if tokens.SIGNATURE + token_id in published:
+            return published["kubeconfig"]
         if time.monotonic() > deadline:
             raise Failure(
                 f"kube-public/cluster-info has not been signed with join token {token_id}; "

@@ -1,47 +1,100 @@
-"""Manages bootstrap tokens, which are Secrets in kube-system. Nothing here reads a token's secret back."""
+"""Manages bootstrap tokens, which are Secrets in kube-system, with the rights in join-tokens.yaml.
+
+Those rights include no get, list or patch, since an admission policy cannot confine these to our own tokens.
+"""
 
 import secrets
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
+from http import HTTPStatus
+from typing import Any
 
-from conductor.kube import wire
-from conductor.kube.transport import METADATA, METADATA_LIST, Transport
+from conductor.kube import access, wire
+from conductor.kube.refusals import ObjectNotFound
+from conductor.kube.transport import METADATA, Transport
+from conductor.kube.wire import Wire
 from conductor.model.labels.entries import OUR_DOMAIN
 from conductor.model.lifecycle.join import (
+    NO_RIGHT_TO_TOKENS,
     TOKEN_ALPHABET,
     CreateToken,
     DeleteToken,
     ExtendToken,
     GetToken,
     Token,
+    TokensForbidden,
 )
 from conductor.model.requests import Failure
 
 INVENTORY = f"{OUR_DOMAIN}/inventory"
 OWNER = f"{OUR_DOMAIN}/host"
+SIGNATURE = "jws-kubeconfig-"
 
-_SECRETS = "/api/v1/namespaces/kube-system/secrets"
+_CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
 _PREFIX = "bootstrap-token-"
 
 
+class Secret(Wire):
+    metadata: wire.Metadata
+    data: dict[str, bytes] | None = None
+
+
+class _ConfigMap(Wire):
+    data: dict[str, str] | None = None
+
+
 def path(token_id: str) -> str:
-    return f"{_SECRETS}/{_PREFIX}{token_id}"
+    return f"{access.SECRETS}/{_PREFIX}{token_id}"
+
+
+def read(transport: Transport, token_id: str) -> bytes:
+    """Return a token's Secret, by the dry run of a deletion, which unlike a get passes through admission.
+
+    An orphaning deletion is not immediate, so the API server answers with the object.
+    """
+    # The API server takes the options from the body, or from the query if a proxy has dropped the body.
+    query = {"dryRun": "All", "propagationPolicy": "Orphan"}
+    with _naming_the_missing_right(transport, "delete"):
+        return transport.send("DELETE", path(token_id), {**query, "dryRun": ["All"]}, query=query)
+
+
+def cluster_info(transport: Transport) -> dict[str, str]:
+    """Return the cluster's public kubeconfig, and a signature for each token that kubeadm can use."""
+    found = transport.find(_CLUSTER_INFO, _ConfigMap)
+    return (found and found.data) or {}
 
 
 def get(transport: Transport, request: GetToken) -> Token | None:
-    found = transport.find(path(request.id), wire.Object, accept=METADATA)
-    return None if found is None else _token(found.metadata)
+    try:
+        metadata = wire.decode(read(transport, request.id), wire.Object).metadata
+    except ObjectNotFound:
+        return None
+    except TokensForbidden:
+        # We show a token only once it has a signature, which goes when the token does.
+        if SIGNATURE + request.id in cluster_info(transport):
+            raise Failure(
+                f"join token {request.id} works until it expires or someone deletes it: {NO_RIGHT_TO_TOKENS}",
+                HTTPStatus.FORBIDDEN,
+            ) from None
+        return None
+    except Failure as failure:
+        if not access.is_outside_policy(failure):
+            raise
+        return Token(request.id, uid="", version=0)
+    labels = metadata.labels or {}
+    return Token(request.id, metadata.uid, metadata.version, labels.get(OWNER), labels.get(INVENTORY))
 
 
-def of_inventory(transport: Transport, inventory: str) -> Iterator[Token]:
-    for item in transport.items(
-        _SECRETS,
-        accept=METADATA_LIST,
-        labelSelector=f"{INVENTORY}={inventory}",
-        fieldSelector="type=bootstrap.kubernetes.io/token",
-    ):
-        yield _token(wire.decode(item, wire.Object).metadata)
+def of_inventory(transport: Transport, inventory: str, known_ids: Iterable[str]) -> Iterator[Token]:
+    """Yield an inventory's tokens. Their signatures also show those that a restored backup does not know."""
+    ids = set(known_ids)
+    if access.may_touch_secrets(transport, "delete"):
+        ids |= {key.removeprefix(SIGNATURE) for key in cluster_info(transport) if key.startswith(SIGNATURE)}
+    for token_id in sorted(ids):
+        if (token := get(transport, GetToken(token_id))) and token.inventory == inventory:
+            yield token
 
 
 def create(transport: Transport, request: CreateToken) -> None:
@@ -62,26 +115,61 @@ def create(transport: Transport, request: CreateToken) -> None:
             "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
         },
     }
-    try:
-        transport.send("POST", _SECRETS, manifest, accept=METADATA)
-    except Failure as failure:
-        # An admission policy may quote the object that it refuses.
-        message = str(failure).replace(secret, "***").replace(b64encode(secret.encode()).decode(), "***")
-        raise Failure(message, failure.status, failure.retry_after) from None
+    with _naming_the_missing_right(transport, "create"), _masking(secret.encode()):
+        transport.send("POST", access.SECRETS, manifest, accept=METADATA)
 
 
 def extend(transport: Transport, request: ExtendToken) -> None:
-    token, changes = request.token, {"stringData": {"expiration": _expiration(request.expires_at)}}
-    transport.patch(path(token.id), token.uid, token.version, changes, accept=METADATA)
+    token = request.token
+    data = read(transport, token.id)
+    secret, manifest = wire.decode(data, Secret), wire.decode(data, dict[str, Any])
+    manifest["stringData"] = {"expiration": _expiration(request.expires_at)}
+    manifest["metadata"] |= {
+        "uid": token.uid,
+        "resourceVersion": str(token.version),
+        # Undo what the dry run has added.
+        "deletionTimestamp": None,
+        "deletionGracePeriodSeconds": None,
+        "finalizers": [name for name in secret.metadata.finalizers or () if name != "orphan"],
+    }
+    with _naming_the_missing_right(transport, "update"), _masking((secret.data or {}).get("token-secret")):
+        transport.send("PUT", path(token.id), manifest, accept=METADATA)
 
 
 def delete(transport: Transport, request: DeleteToken) -> None:
-    transport.delete(path(request.token.id), request.token.uid)
+    token = request.token
+    try:
+        transport.send("DELETE", path(token.id), {"preconditions": {"uid": token.uid}})
+    except ObjectNotFound:
+        pass
+    except Failure as failure:
+        if failure.status != HTTPStatus.CONFLICT:
+            raise
+        if (found := get(transport, GetToken(token.id))) and found.uid == token.uid:
+            raise
 
 
-def _token(metadata: wire.Metadata) -> Token:
-    owner = (metadata.labels or {}).get(OWNER)
-    return Token(metadata.name.removeprefix(_PREFIX), metadata.uid, metadata.version, owner)
+@contextmanager
+def _naming_the_missing_right(transport: Transport, verb: str) -> Iterator[None]:
+    """Raise `TokensForbidden` for a 403 that comes from RBAC, and not from a quota or a webhook."""
+    try:
+        yield
+    except Failure as failure:
+        if failure.status == HTTPStatus.FORBIDDEN and not access.may_touch_secrets(transport, verb):
+            raise TokensForbidden from None
+        raise
+
+
+@contextmanager
+def _masking(secret: bytes | None) -> Iterator[None]:
+    """Keep a token's secret out of errors, since an admission policy may quote the object that it refuses."""
+    try:
+        yield
+    except Failure as failure:
+        if not secret:
+            raise
+        message = str(failure).encode().replace(secret, b"***").replace(b64encode(secret), b"***")
+        raise Failure(message.decode(), failure.status, failure.retry_after) from None
 
 
 def _expiration(moment: datetime) -> str:

@@ -11,7 +11,7 @@ from conductor.model.inventory.meta import InventoryMeta
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels.entries import STARTUP_TAINT, Kind
 from conductor.model.labels.sync import GetNode, cordoned_by_us, plan_unstamp
-from conductor.model.lifecycle.join import DeleteToken
+from conductor.model.lifecycle.join import DeleteToken, revoked
 from conductor.model.lifecycle.states import CORDONED
 from conductor.model.machines import DeleteMachine, GetMachine, IsMachineKindServed, Machine, ours, released
 from conductor.model.requests import Failure, NotServed
@@ -19,13 +19,13 @@ from conductor.model.requests import Failure, NotServed
 _ATTEMPTS = 10
 
 
-def run(transport: Transport, meta: InventoryMeta, dry_run: bool) -> Iterator[str]:
+def run(transport: Transport, meta: InventoryMeta, hosts: Iterable[Host], dry_run: bool) -> Iterator[str]:
     if meta.cluster_uid not in (None, found := access.cluster_uid(transport)):
         raise Refused(
             f"this inventory is bound to cluster {meta.cluster_uid}, and the kubeconfig leads to {found}; "
             "use the right kubeconfig, or rebind the inventory first"
         )
-    for what, remove in _removals(transport, meta):
+    for what, remove in _removals(transport, meta, hosts):
         if not dry_run:
             remove()
         yield f"{'would remove' if dry_run else 'removed'} {what}"
@@ -45,10 +45,13 @@ def left_behind(transport: Transport, meta: InventoryMeta, hosts: Iterable[Host]
                 yield f"Node {node.name} keeps the {taint.describe(value)}; '{remove}' removes it"
 
 
-def _removals(transport: Transport, meta: InventoryMeta) -> Iterator[tuple[str, Callable[[], None]]]:
+def _removals(
+    transport: Transport, meta: InventoryMeta, hosts: Iterable[Host]
+) -> Iterator[tuple[str, Callable[[], None]]]:
     """Yield a description of each thing to remove, with the function that removes it."""
+    known_ids = [token_id for host in hosts for token_id in revoked(host).spent_tokens]
     # Each list is read to its end first, because a page's cursor expires after a few minutes.
-    for token in list(tokens.of_inventory(transport, meta.id)):
+    for token in list(tokens.of_inventory(transport, meta.id, known_ids)):
         yield f"join token {token.id}", partial(tokens.delete, transport, DeleteToken(token))
     for machine in _machines(transport):
         if ours(machine, meta):

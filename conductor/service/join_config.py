@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from conductor.kube.cluster import Cluster
 from conductor.model.errors import Refused, Unavailable
 from conductor.model.kubernetes.nodes import Taint
-from conductor.model.labels.entries import OUT_OF_SERVICE, EntryKey, Kind, split_taint
+from conductor.model.labels.entries import JOINING, OUT_OF_SERVICE, STARTUP_TAINT, EntryKey, Kind, split_taint
+from conductor.model.lifecycle import join
 from conductor.model.lifecycle.commands import PrepareJoin
-from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat, left_out_warnings, render
+from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat, render
 from conductor.model.reasons import Reason
 from conductor.model.requests import Failure
 from conductor.store.command_service import CommandOptions, CommandService
@@ -28,11 +29,13 @@ class JoinConfigService:
         database: Database,
         cluster: Cluster,
         startup_taints: Iterable[str] = (),
+        cri_socket: str | None = None,
     ) -> None:
         """`startup_taints` are for every host, and are written as for kubectl."""
         self._startup_taints = {
             EntryKey.parse(Kind.TAINT, name): value for name, value in map(split_taint, startup_taints)
         }
+        self._cri_socket = cri_socket
         self._command_service = command_service
         self._database = database
         self._cluster = cluster
@@ -52,14 +55,20 @@ class JoinConfigService:
                 f"the join token of {host.name} was revoked as soon as it was made; ask again",
                 Reason.TOKEN_REVOKED,
             )
+        if join.is_without_token(host.join):
+            raise Refused(
+                f"{host.name} has no join token: {join.NO_RIGHT_TO_TOKENS}, and ask again",
+                Reason.TOKENS_FORBIDDEN,
+            )
         try:
             secret = self._cluster.join_secret(host.join.token_id, host.uuid)
         except Failure as failure:
             raise Unavailable(f"the join token of {host.name} cannot be read: {failure}") from None
 
         managed = {key: value for key, value in host.values(Kind.TAINT).items() if key != OUT_OF_SERVICE}
-        taints = {**self._startup_taints, **prepare.startup_values(), **managed}
-        notes = [*(receipt.outcome.notes if receipt.outcome else ()), *left_out_warnings(form, taints)]
+        # The start-up taint covers what the text cannot hold: a cordon, rules' taints, and later changes.
+        taints = {STARTUP_TAINT: JOINING, **self._startup_taints, **prepare.startup_values(), **managed}
+        notes = list(receipt.outcome.notes if receipt.outcome else ())
         notes += [
             f"{key} is managed on {host.name}, so it is put back although [lifecycle] startup_taints lists it"
             for key in self._startup_taints
@@ -78,4 +87,4 @@ class JoinConfigService:
         registered = [
             Taint(entry_key.key, entry_key.effect, value) for entry_key, value in sorted(taints.items())
         ]
-        return replace(config, content=render(config, registered, secret.release))
+        return replace(config, content=render(config, registered, secret.release, self._cri_socket))

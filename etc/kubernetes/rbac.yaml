@@ -1,5 +1,5 @@
 # The ServiceAccount that kube-conductor runs as, with all that it needs and no more.
-# `conductor-manage check` lists whatever is missing.
+# `conductor-manage check` lists whatever is missing. Join tokens need the optional join-tokens.yaml as well.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -59,28 +59,16 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-con
 subjects:
   - {kind: ServiceAccount, name: kube-conductor, namespace: kube-conductor}
 ---
-# Join tokens are Secrets with random names, and RBAC cannot select by prefix or type. So this Role covers
-# every Secret in kube-system, which is close to being an administrator.
+# Releases up to 0.2.0 gave this Role every Secret in kube-system. `kubectl apply` deletes nothing, so it stays
+# here to be emptied.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: kube-conductor
   namespace: kube-system
-rules:
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [get, list, create, patch, delete]
+rules: []
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: kube-conductor
-  namespace: kube-system
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-conductor}
-subjects:
-  - {kind: ServiceAccount, name: kube-conductor, namespace: kube-conductor}
----
-# The endpoint and the CA that a joining machine is given.
+# The endpoint and the CA that a joining machine is given, and the ids of live tokens. All of it is public.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

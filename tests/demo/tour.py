@@ -1,5 +1,8 @@
 """The scenes of the demo. Each one checks its claims against the cluster."""
 
+import json
+import shlex
+
 from tests.testbed import wait_for
 
 _NODES = "get nodes --label-columns rack,tier"
@@ -60,16 +63,18 @@ def reinstall(stage):
     stage.ctl("host reinstall worker-1 --yes")
     assert stage.cluster.node("worker-1") is None
     stage.ctl("host unlock worker-1", exits=3)
-    command = stage.ctl("host join-config worker-1").split()
+    printed = stage.ctl("host join-config worker-1")
+    configuration = json.loads(shlex.split(printed.splitlines()[0])[-1])
 
     stage.say("The new machine signs in with that token and registers its Node. The labels come back.")
-    joiner = stage.control_plane.client(token=command[command.index("--token") + 1])
+    joiner = stage.control_plane.client(token=configuration["discovery"]["bootstrapToken"]["token"])
     wait_for(lambda: joiner.send("GET", "/api/v1/nodes/worker-0").status == 200)
     joiner.close()
-    stage.cluster.add_node("worker-1")
+    stage.cluster.add_node("worker-1", taints=configuration["nodeRegistration"]["taints"])
     wait_for(lambda: stage.deployment.http.host("worker-1")["state"] == "unlocked")
     stage.kubectl(_NODES)
     assert stage.cluster.labels("worker-1") == {"rack": "r1", "tier": "gold"}
+    assert not stage.cluster.taints("worker-1")
 
 
 def delete(stage):

@@ -48,7 +48,13 @@ def test_a_worker_joins_runs_a_pod_and_comes_back_from_a_reinstall(workload_flee
     fleet.http.assign(NAME, {"tier": "gold"})
     fleet.create_owner("ReplicaSet", "web", spec=POD)
 
-    old_machine = install_machine(NAME, join_config(fleet))
+    line = f"{join_config(fleet).strip()} --ignore-preflight-errors=Swap"
+    with fleet.proxy.answer("PATCH", f"/nodes/{NAME}", 503):
+        old_machine = install_machine(NAME, line)
+        old_machine.wait_until(lambda: fleet.cluster.node(NAME), "did not register")
+        assert {"key": "kube-conductor.dev/unconfigured", "value": "joining", "effect": "NoSchedule"} in (
+            fleet.cluster.taints(NAME)
+        )
     run_to_the_end(fleet, "unlock")
     wait_for_container(fleet, old_machine)
     old_boot = boot_id(fleet)

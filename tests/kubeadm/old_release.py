@@ -1,10 +1,12 @@
 """Kubernetes 1.30, the last release whose kubeadm cannot read v1beta4."""
 
+import os
+import signal
 import subprocess
 import sys
 
 from tests.kubeadm.machine import Machine
-from tests.testbed import ControlPlane, isolated_environment, programs
+from tests.testbed import ControlPlane, programs
 
 CONFIGURED = "[kubelet-start] Starting the kubelet"
 _PACKAGE = "kubernetes-server=1.30"
@@ -26,23 +28,24 @@ class OldControlPlane(ControlPlane):
 
 
 class OldMachine(Machine):
-    def _join(self, *arguments):
+    def _shell(self, line):
         """Returns what kubeadm has printed by the time it starts the kubelet, or exits.
 
         In this release the phase would go on to wait minutes for the kubelet, and there is none.
         """
-        command = [programs_directory() / "kubeadm", "--rootfs", self.root, "join", "phase", "kubelet-start"]
         printed = ""
         with subprocess.Popen(
-            [*command, *arguments],
-            env=isolated_environment(self.root),
+            line,
+            shell=True,
+            start_new_session=True,
+            env=self._environment(programs_directory() / "kubeadm"),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
         ) as kubeadm:
             try:
-                while CONFIGURED not in printed and (line := kubeadm.stdout.readline()):
-                    printed += line
+                while CONFIGURED not in printed and (output := kubeadm.stdout.readline()):
+                    printed += output
             finally:
-                kubeadm.kill()
+                os.killpg(kubeadm.pid, signal.SIGKILL)
         return printed

@@ -1,12 +1,14 @@
 """A reinstalled worker rejoins with the real kubeadm, which refuses it when our steps are left out."""
 
 import pytest
+import yaml
 
 from tests.integration.support.fleet import wait_until_expired
 from tests.kubeadm.machine import Machine
 from tests.testbed import wait_for
 
 OPTIONS = {"lifecycle.token_lifetime": 8}
+TAINTS = {"gpu=a100:NoSchedule", "kube-conductor.dev/unconfigured=joining:NoSchedule"}
 
 
 @pytest.fixture
@@ -41,13 +43,26 @@ def test_a_worker_rejoins_after_lock_reinstall_and_unlock(fleet, reinstalled, ma
     wait_for(lambda: not fleet.tokens(name))
 
 
+@pytest.mark.parametrize("form", ["kubeadm", "hiera", "cloud-init"])
+def test_each_format_registers_the_taints(fleet, reinstalled, machine, form):
+    content = fleet.join_config(reinstalled, form)["content"]
+    if form == "cloud-init":
+        succeeds(machine.run_configuration(yaml.safe_load(content)["write_files"][0]["content"]))
+    elif form == "hiera":
+        line = yaml.safe_load(content)["platform::kubernetes::params::join_cmd"]
+        succeeds(machine.run_line(f"{line} --v=4"))
+    else:
+        succeeds(machine.run_line(content))
+    assert machine.registered_taints == TAINTS
+
+
 def test_a_configuration_still_works_after_its_first_expiry_and_registers_the_taints(
     fleet, reinstalled, machine
 ):
     config = fleet.join_config(reinstalled, "join-configuration")
     wait_until_expired(config["expires_at"])
     succeeds(machine.run_configuration(config["content"]))
-    assert "--register-with-taints=gpu=a100:NoSchedule" in machine.kubelet_flags
+    assert machine.registered_taints == TAINTS
 
 
 def test_without_a_conductor_the_token_expires_and_with_one_again_the_worker_rejoins(

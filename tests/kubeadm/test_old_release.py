@@ -3,6 +3,7 @@
 import yaml
 
 from tests.kubeadm.old_release import CONFIGURED, OldControlPlane, OldMachine
+from tests.kubeadm.test_join import TAINTS
 from tests.testbed import manifests
 from tests.testbed.deployment import Deployment
 
@@ -22,12 +23,13 @@ def test_a_worker_joins_with_kubeadm_1_30(tmp_path):
             for form in ("kubeadm", "join-configuration", "cloud-init")
         )
 
-        assert CONFIGURED in OldMachine(tmp_path).run_line(line)
+        machine = OldMachine(tmp_path)
+        assert CONFIGURED in machine.run_line(line) and machine.registered_taints == TAINTS
         for text in (configuration, yaml.safe_load(user_data)["write_files"][0]["content"]):
             machine = OldMachine(tmp_path)
             printed = machine.run_configuration(text)
             assert CONFIGURED in printed and "unknown field" not in printed
-            assert "--register-with-taints=gpu=a100:NoSchedule" in machine.kubelet_flags
+            assert machine.registered_taints == TAINTS
             assert machine.bootstrap_token in line
 
         refusal = OldMachine(tmp_path).run_configuration(configuration.replace("v1beta3", "v1beta4"))

@@ -117,9 +117,7 @@ def test_the_api_and_the_conductor_serve_in_their_sandboxes_and_only_one_sees_th
     start(machine, http, CONDUCTOR, API)
     assert_a_label_reaches_its_node(http, cluster)
     # Unlike a label, this cannot work without the broker.
-    assert http.post("hosts/worker-0/join-config", {"format": "kubeadm"})["content"].startswith(
-        "kubeadm join"
-    )
+    assert "kubeadm join" in http.post("hosts/worker-0/join-config", {"format": "kubeadm"})["content"]
 
     read_kubeconfig = "cat /etc/kube-conductor/credentials/kubeconfig"
     assert can(machine, CONDUCTOR, read_kubeconfig) and not can(machine, API, read_kubeconfig)

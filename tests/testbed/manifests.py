@@ -8,18 +8,30 @@ from tests.testbed.waiting import wait_for
 
 DIRECTORY = Path(__file__).parents[2] / "etc" / "kubernetes"
 MACHINES = "/apis/kube-conductor.dev/v1alpha1/machines"
+SECRETS = "/api/v1/namespaces/kube-system/secrets"
 JOB_NAMESPACE = "kube-conductor-jobs"
 JOBS = f"/apis/batch/v1/namespaces/{JOB_NAMESPACE}/jobs"
 
 _DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
-def install_rbac(control_plane):
+def install_rbac(control_plane, *, join_tokens=True):
     """Apply the shipped RBAC, and return a token for the conductor's ServiceAccount."""
     if not control_plane.api_server.running:
         control_plane.restart_api_server()
     control_plane.kubectl("apply", "--server-side", "--validate=false", "-f", DIRECTORY / "rbac.yaml")
-    return control_plane.cluster.service_account_token("kube-conductor", "kube-conductor")
+    token = control_plane.cluster.service_account_token("kube-conductor", "kube-conductor")
+    if join_tokens:
+        install_join_tokens(control_plane, token)
+    return token
+
+
+def install_join_tokens(control_plane, token):
+    """Apply the rights to join tokens, and wait until their policy confines the holder of `token`."""
+    control_plane.kubectl("apply", "--server-side", "--validate=false", "-f", DIRECTORY / "join-tokens.yaml")
+    conductor, secret = control_plane.client(token=token), {"metadata": {"name": "no-token"}}
+    wait_for(lambda: conductor.send("POST", SECRETS, secret, dryRun="All").status == 422)
+    conductor.close()
 
 
 def install_rollout_jobs(control_plane, image=None):

@@ -118,6 +118,18 @@ def _permissions(command: Offline) -> str:
     return "all are granted; the optional Machine definition is not installed"
 
 
+def _secrets(command: Offline) -> str:
+    try:
+        unconfined, missing = command.cluster.secret_access()
+    except (Failure, Invalid) as error:
+        raise Unavailable(f"our rights to them cannot be tested: {error}") from None
+    if unconfined:
+        raise Refused(f"our rights are too wide: we may {', '.join(unconfined)} any Secret in kube-system")
+    if missing:
+        return "we may read none in kube-system; 'host join-config' needs the optional join-tokens.yaml"
+    return "in kube-system, we may touch only our own join tokens"
+
+
 # Each check returns what it found, or raises. The text beside it says how to fix a failure.
 CHECKS: dict[str, tuple[Callable[[Offline], str], str]] = {
     "configuration": (_configuration, "correct the file; the sample configuration lists every option"),
@@ -134,6 +146,11 @@ CHECKS: dict[str, tuple[Callable[[Offline], str], str]] = {
     "permissions": (
         _permissions,
         "apply etc/kubernetes/rbac.yaml, and bind its roles to the kubeconfig's user",
+    ),
+    "Secrets": (
+        _secrets,
+        "run as the ServiceAccount in this release's etc/kubernetes/rbac.yaml, and apply that file; "
+        "if you use join-tokens.yaml, apply all of it, and see that its policy names the kubeconfig's user",
     ),
     "clouds": (check_clouds, "see that [openstack] and [aws] lead to valid credentials"),
     "BMCs": (

@@ -1,6 +1,7 @@
 """conductor-manage uninstall"""
 
 import argparse
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -8,6 +9,7 @@ from conductor import clock
 from conductor.cli import terminal
 from conductor.cli.manage.offline import Offline, add_confirmation_flags
 from conductor.model.history.actions import Action
+from conductor.model.hosts.host import Host
 from conductor.model.inventory.meta import InventoryMeta, Pause
 from conductor.model.text import counted
 from conductor.store import cloud, inventory
@@ -32,20 +34,18 @@ class Uninstall(Offline):
         with self.current_database().reading() as connection:
             cloud.check_empty(connection)
         if args.dry_run:
-            terminal.say(
-                *list(self.cluster.uninstall(self._load_meta(), dry_run=True)) or ["nothing to remove"]
-            )
+            terminal.say(*list(self._remove(dry_run=True)) or ["nothing to remove"])
             terminal.say(*self._left_behind())
             return
         with self.as_conductor() as lease:
-            marks = list(self.cluster.uninstall(self._load_meta(), dry_run=True))
+            marks = list(self._remove(dry_run=True))
             left = self._left_behind()
             leaves = f", and leaves {len(left):,} of our cordons and taints" if left else ""
             if not args.yes:
                 terminal.remark(*(*marks[:_SHOWN], *left[:_SHOWN]) if terminal.can_ask() else ())
                 terminal.confirm(f"this takes {counted(len(marks), 'mark')} of ours off the cluster{leaves}")
             self._pause(lease)
-            for line in self.cluster.uninstall(self._load_meta()):
+            for line in self._remove(dry_run=False):
                 terminal.say(line)
                 with self.database.writing() as connection:
                     lease.hold(connection)
@@ -53,10 +53,15 @@ class Uninstall(Offline):
             *left, "the cluster carries no mark of this inventory's now, and the inventory is paused"
         )
 
+    def _remove(self, *, dry_run: bool) -> Iterator[str]:
+        return self.cluster.uninstall(self._load_meta(), self._load_hosts(), dry_run=dry_run)
+
     def _left_behind(self) -> list[str]:
+        return self.cluster.left_by_uninstall(self._load_meta(), self._load_hosts())
+
+    def _load_hosts(self) -> list[Host]:
         with self.database.reading() as connection:
-            hosts = inventory.load_hosts(connection)
-        return self.cluster.left_by_uninstall(self._load_meta(), hosts)
+            return inventory.load_hosts(connection)
 
     def _load_meta(self) -> InventoryMeta:
         with self.database.reading() as connection:

@@ -182,6 +182,8 @@ def _why_not_joined(host: Host) -> str:
         return "a control-plane host joins with 'kubeadm join --control-plane'"
     if host.join_lapsed:
         return f"its token has lapsed; 'host join-config {host.name}' makes a new one"
+    if host.join and join.is_without_token(host.join):
+        return f"{join.NO_RIGHT_TO_TOKENS}, or join the machine with a token of your own"
     if host.join and host.join.checked:
         return f"its token is ready; run what 'host join-config {host.name}' prints on the machine"
     return host.token_trouble or "its token is being made"

@@ -1,7 +1,7 @@
 """Creating a join token when a host has to join, extending it meanwhile, and deleting it afterwards."""
 
 import functools
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.jobs import Jobs
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host, Join
+from conductor.model.labels.entries import JOINING, STARTUP_TAINT
 from conductor.model.lifecycle import join
 from conductor.model.lifecycle.states import State
 
@@ -28,6 +29,10 @@ class JoinTokenReconciler:
             return
         self._update_join(context.inventory.hosts[host_id])
         host = context.inventory.hosts[host_id]
+        node = context.node_of(host)
+        if not (host.revision or host.conflict) and node and node.value(STARTUP_TAINT) == JOINING:
+            with Change(context) as change:
+                host = change.renew(host)  # The Node of a host without a revision is never patched.
         # A running job is not cancelled when the host changes, so that we learn what became of its Secret.
         if host.spent_tokens or self._is_due(host):
             self._jobs.run(
@@ -97,13 +102,18 @@ class JoinTokenReconciler:
                 host.id, join=replace(wanted, token_id=join.new_token_id(context.random))
             )
             return
+        expiry: datetime | None
         expiry = join.next_expiry(wanted, self._lifetime, context.now())
         if token:
             await context.send(join.ExtendToken(token, expiry))
         else:
-            await context.send(
-                join.CreateToken(wanted.token_id, context.inventory.meta.id, host.uuid, host.name, expiry)
+            create = join.CreateToken(
+                wanted.token_id, context.inventory.meta.id, host.uuid, host.name, expiry
             )
+            try:
+                await context.send(create)
+            except join.TokensForbidden:
+                expiry = None  # The join goes on without one. The next unlock or join-config tries again.
         # Nobody has the token yet, so a Node that is there now is the old kubelet's, and must go first.
         if host.wiped and await context.read_node(host.node_name):
             return
@@ -111,7 +121,10 @@ class JoinTokenReconciler:
             with Change(context) as change:
                 host = context.inventory.hosts[host.id]
                 change.put(host, join=replace(wanted, expires_at=expiry, checked=True), wiped=False)
-                if wanted.expires_at is None:
+                if expiry is None:
+                    if wanted.expires_at:
+                        change.log(Action.TOKEN_LAPSED, host, note=join.NO_RIGHT_TO_TOKENS)
+                elif wanted.expires_at is None:
                     change.log(Action.TOKEN_MADE, host, note=f"id {wanted.token_id}")
                 elif token is None:
                     why = "its Secret had gone, so what join-config printed earlier no longer works"

@@ -9,9 +9,17 @@ from msgspec.structs import replace
 
 from conductor.model.hosts.host import Host, Join
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.requests import Request
+from conductor.model.requests import Failure, Request
 
 TOKEN_ALPHABET = string.ascii_lowercase + string.digits
+NO_RIGHT_TO_TOKENS = "the conductor may not manage join tokens; apply etc/kubernetes/join-tokens.yaml"
+
+
+class TokensForbidden(Failure):
+    """RBAC gives us no right to join tokens."""
+
+    def __init__(self) -> None:
+        super().__init__(NO_RIGHT_TO_TOKENS, 403)
 
 
 class Token(Struct, frozen=True):
@@ -20,7 +28,8 @@ class Token(Struct, frozen=True):
     id: str
     uid: str
     version: int
-    owner: str | None  # This is the uuid of the host that we created it for.
+    owner: str | None = None  # The uuid of the host that we created it for.
+    inventory: str | None = None
 
 
 class GetToken(Request[Token | None], frozen=True):
@@ -71,8 +80,15 @@ def awaiting(host: Host, node: Node | None, until: datetime, random: Random) -> 
 
 def revoked(host: Host) -> Host:
     """Return the host with no pending join, and with its token listed for deletion."""
-    spent = (*host.spent_tokens, host.join.token_id) if host.join else host.spent_tokens
+    spent = host.spent_tokens
+    if host.join and not is_without_token(host.join):
+        spent += (host.join.token_id,)
     return replace(host, join=None, join_lapsed=False, spent_tokens=spent)
+
+
+def is_without_token(join: Join) -> bool:
+    """Return whether we had no right to make the token, so that the machine must bring its own."""
+    return join.checked and join.expires_at is None
 
 
 def is_old_node(host: Host, node: Node | None) -> bool:
@@ -93,8 +109,8 @@ def next_expiry(join: Join, lifetime: timedelta, now: datetime) -> datetime:
 
 def renew_at(join: Join, lifetime: timedelta, now: datetime) -> datetime:
     """Return when the token next needs attention: half-way through its life, or at the join's limit."""
-    if join.expires_at is None or not join.checked:
+    if not join.checked:
         return now
-    if join.expires_at >= join.until.replace(microsecond=0):
+    if join.expires_at is None or join.expires_at >= join.until.replace(microsecond=0):
         return join.until
     return join.expires_at - lifetime / 2

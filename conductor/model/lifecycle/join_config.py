@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
@@ -11,8 +11,6 @@ import yaml
 from msgspec import Struct, to_builtins
 
 from conductor.model.kubernetes.nodes import Taint
-from conductor.model.labels.entries import EntryKey
-from conductor.model.text import listed
 
 _CONFIG_PATH = "/run/kubeadm/join.yaml"
 V1BETA4_SINCE = (1, 31)
@@ -42,18 +40,26 @@ class JoinConfig(Struct, frozen=True, kw_only=True):
         return f"JoinConfig(host={self.host!r}, expires_at={self.expires_at.isoformat()})"
 
 
-def render(config: JoinConfig, taints: Sequence[Taint], release: tuple[int, int] = V1BETA4_SINCE) -> str:
+def render(
+    config: JoinConfig,
+    taints: Sequence[Taint],
+    release: tuple[int, int] = V1BETA4_SINCE,
+    cri_socket: str | None = None,
+) -> str:
     """Return the text in `config.format`, for the kubeadm of the given major and minor release."""
     expiry = f"# The token expires at {config.expires_at:%Y-%m-%dT%H:%M:%SZ}.\n"
+    configuration = _configuration(config, taints, release)
+    if cri_socket:
+        configuration["nodeRegistration"]["criSocket"] = cri_socket
     match config.format:
         case JoinFormat.KUBEADM:
-            return f"{_command(config)}\n"
+            return f"{_command(configuration)}\n"
         case JoinFormat.HIERA:
-            return f"{expiry}platform::kubernetes::params::join_cmd: {json.dumps(_command(config))}\n"
+            return f"{expiry}platform::kubernetes::params::join_cmd: {json.dumps(_command(configuration))}\n"
         case JoinFormat.JOIN_CONFIGURATION:
-            return expiry + _yaml(_configuration(config, taints, release))
+            return expiry + _yaml(configuration)
         case JoinFormat.CLOUD_INIT:
-            content = _yaml(_configuration(config, taints, release))
+            content = _yaml(configuration)
             steps = {
                 "write_files": [{"path": _CONFIG_PATH, "permissions": "0600", "content": content}],
                 "runcmd": [["kubeadm", "join", "--config", _CONFIG_PATH]],
@@ -61,22 +67,13 @@ def render(config: JoinConfig, taints: Sequence[Taint], release: tuple[int, int]
             return f"#cloud-config\n{expiry}{_yaml(steps)}"
 
 
-def left_out_warnings(form: JoinFormat, taints: Mapping[EntryKey, str]) -> list[str]:
-    """Return a warning if a format cannot carry the taints, since kubeadm has no flag for them."""
-    if not taints or form not in (JoinFormat.KUBEADM, JoinFormat.HIERA):
-        return []
-    names = listed([entry_key.as_typed(value) for entry_key, value in taints.items()])
-    return [
-        f"a 'kubeadm join' line cannot carry taints, so the Node registers without {names}, and pods "
-        "may land on it; the formats join-configuration and cloud-init carry them"
-    ]
+def _command(configuration: dict[str, Any]) -> str:
+    """Return one command that joins. kubeadm has no flag for taints, so it is given the configuration.
 
-
-def _command(config: JoinConfig) -> str:
-    pins = [word for pin in config.ca_cert_hashes for word in ("--discovery-token-ca-cert-hash", pin)]
-    return shlex.join(
-        ["kubeadm", "join", config.endpoint, "--token", config.token, *pins, "--node-name", config.node_name]
-    )
+    sudo may go before it, and the flags that kubeadm allows beside --config after it.
+    """
+    script = 'config=$1; shift; printf %s "$config" | kubeadm join --config /dev/stdin "$@"'
+    return shlex.join(["sh", "-c", script, "sh", json.dumps(configuration, separators=(",", ":"))])
 
 
 def _configuration(config: JoinConfig, taints: Sequence[Taint], release: tuple[int, int]) -> dict[str, Any]:

@@ -152,7 +152,7 @@ def test_a_host_is_locked_reinstalled_rejoined_and_deleted(standalone, cluster):
     assert not cluster.node("w1")
     assert ctl("host", "unlock", "w1", check=False).returncode == 3
     token = data(standalone, "host", "join-config", "w1")["token"]
-    assert re.fullmatch(rf"kubeadm join \S+ --token {token} .*\n", ctl("host", "join-config", "w1").stdout)
+    assert re.fullmatch(rf".* kubeadm join .*{token}.*\n", ctl("host", "join-config", "w1").stdout)
     user_data = yaml.safe_load(ctl("host", "join-config", "w1", "-f", "cloud-init").stdout)
     assert token in user_data["write_files"][0]["content"]
     assert token not in ctl("host", "join-config", "w1", "--dry-run").stdout

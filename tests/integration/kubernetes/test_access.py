@@ -6,7 +6,7 @@ import sys
 import pytest
 import yaml
 
-from conductor.kube.access import PERMISSIONS
+from conductor.kube.access import JOIN_TOKENS, PERMISSIONS
 from conductor.model.errors import Invalid, Refused
 from conductor.model.inventory.meta import InventoryMeta
 from conductor.model.labels.stamps import CORDON, STAMP
@@ -86,10 +86,13 @@ class TestPermissions:
     def test_the_shipped_rbac_lacks_nothing(self, kubeconfig):
         assert connect(kubeconfig).missing_permissions() == []
 
-    def test_the_shipped_rbac_grants_nothing_more(self):
+    @pytest.mark.parametrize(
+        ("file", "needs"), [("rbac.yaml", PERMISSIONS), ("join-tokens.yaml", [JOIN_TOKENS])]
+    )
+    def test_the_shipped_rbac_grants_nothing_more(self, file, needs):
         granted = {
             (role["metadata"].get("namespace", ""), group, resource, name, verb)
-            for role in yaml.safe_load_all((manifests.DIRECTORY / "rbac.yaml").read_text())
+            for role in yaml.safe_load_all((manifests.DIRECTORY / file).read_text())
             for rule in role.get("rules", ())
             for group in rule["apiGroups"]
             for resource in rule["resources"]
@@ -98,7 +101,7 @@ class TestPermissions:
         }
         assert granted == {
             (need.namespace, need.group, need.resource, need.name, verb)
-            for need in PERMISSIONS
+            for need in needs
             for verb in need.verbs.split()
         }
 
@@ -120,31 +123,32 @@ class TestUninstall:
                 inventory, labels={"a": "1"}, annotations={STAMP: stamp, CORDON: inventory, "n": "1"}
             )
             kube.perform(CreateToken(token_id, inventory, "owner", inventory, SOON))
+            kube.join_secret(token_id, "owner")
             kube.perform(CreateMachine(inventory, stamp, MachineView()))
-        theirs, writes = cluster.node("theirs"), len(proxy.writes())
+        theirs, writes = cluster.node("theirs"), len(proxy.writes("/secrets|/machines|/nodes"))
         marks = ["join token aaaaaa", "Machine ours", "the stamp of Node ours"]
 
-        assert list(kube.uninstall(self.META, dry_run=True)) == [f"would remove {mark}" for mark in marks]
-        assert len(proxy.writes()) == writes
+        assert list(kube.uninstall(self.META, [], dry_run=True)) == [f"would remove {mark}" for mark in marks]
+        assert len(proxy.writes("/secrets|/machines|/nodes")) == writes
 
         proxy.answer("PATCH", "/nodes/", 409, times=1)
         proxy.answer("PATCH", "/machines/", 409, times=1)
-        assert list(kube.uninstall(self.META)) == [f"removed {mark}" for mark in marks]
+        assert list(kube.uninstall(self.META, [])) == [f"removed {mark}" for mark in marks]
         assert (cluster.labels("ours"), cluster.annotations("ours")) == ({"a": "1"}, {"n": "1"})
         assert not machine_crd.machine("ours") and not kube.perform(GetToken("aaaaaa"))
         assert machine_crd.machine("theirs") and kube.perform(GetToken("bbbbbb"))
         assert cluster.node("theirs") == theirs
-        assert list(kube.uninstall(self.META)) == []
+        assert list(kube.uninstall(self.META, [])) == []
 
     def test_it_needs_no_machine_definition(self, cluster, kubeconfig):
         cluster.add_node("w1", annotations={STAMP: "ours:first:3"})
-        assert list(connect(kubeconfig).uninstall(self.META)) == ["removed the stamp of Node w1"]
+        assert list(connect(kubeconfig).uninstall(self.META, [])) == ["removed the stamp of Node w1"]
 
     def test_it_refuses_another_cluster(self, kubeconfig):
         with pytest.raises(Refused, match="bound to cluster another"):
             list(
                 connect(kubeconfig).uninstall(
-                    InventoryMeta(id="ours", incarnation="first", cluster_uid="another")
+                    InventoryMeta(id="ours", incarnation="first", cluster_uid="another"), []
                 )
             )
 

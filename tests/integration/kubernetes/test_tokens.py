@@ -82,6 +82,10 @@ def test_a_refusal_that_quotes_the_secret_is_censored(kube, proxy):
     proxy.rewrite("POST", "/secrets", quote)
     assert str(failure_of(kube, CREATE)).endswith("denied: *** ***")
 
+    secret = kube.join_secret("abc123", "owner").token.partition(".")[2]
+    proxy.answer("PUT", "/secrets/", 403, body={"message": f"{secret} {b64encode(secret.encode()).decode()}"})
+    assert str(failure_of(kube, ExtendToken(kube.perform(GetToken("abc123")), SOON))).endswith(": *** ***")
+
 
 def test_only_a_live_one_is_handed_out_and_only_to_its_owner(kube, proxy):
     with pytest.raises(Failure, match="no longer in the cluster"):

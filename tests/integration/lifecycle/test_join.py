@@ -1,5 +1,6 @@
 """Join tokens and join-config. tests/kubeadm gives them to the real kubeadm."""
 
+import json
 import shlex
 
 import pytest
@@ -10,6 +11,7 @@ from tests.integration.support.site import STAMP
 from tests.testbed import wait_for
 
 OPTIONS = {"lifecycle.token_lifetime": 6, "lifecycle.join_limit": 3_600}
+JOINING = {"key": "kube-conductor.dev/unconfigured", "value": "joining", "effect": "NoSchedule"}
 
 
 @pytest.fixture
@@ -27,11 +29,15 @@ def authenticates(fleet, token):
 def test_the_default_is_a_kubeadm_line_with_a_token_that_works(fleet, newcomer):
     ran = fleet.system.ctl("host", "join-config", newcomer)
     (token,) = fleet.tokens(newcomer)
-    *start, pin, flag, name = shlex.split(ran.stdout)
-    # The endpoint comes from cluster-info, so it is not the proxy's.
-    endpoint = f"127.0.0.1:{fleet.control_plane.port}"
-    assert start == ["kubeadm", "join", endpoint, "--token", token, "--discovery-token-ca-cert-hash"]
-    assert pin.startswith("sha256:") and (flag, name) == ("--node-name", newcomer)
+    assert "kubeadm join" in ran.stdout
+    configuration = json.loads(shlex.split(ran.stdout)[-1])
+    assert configuration["discovery"]["bootstrapToken"] == {
+        # The endpoint comes from cluster-info, so it is not the proxy's.
+        "apiServerEndpoint": f"127.0.0.1:{fleet.control_plane.port}",
+        "token": token,
+        "caCertHashes": [fleet.control_plane.certificates.ca_pin],
+    }
+    assert configuration["nodeRegistration"] == {"name": newcomer, "taints": [JOINING]}
     assert "the token expires at 20" in ran.stderr
     assert authenticates(fleet, token)
 
@@ -47,8 +53,9 @@ def test_every_format_carries_the_same_token_and_the_hosts_taints(fleet, newcome
     assert configuration["discovery"]["bootstrapToken"]["token"] == line["token"]
     assert configuration["nodeRegistration"] == {
         "name": newcomer,
-        "taints": [{"key": "gpu", "value": "a100", "effect": "NoSchedule"}],
+        "taints": [{"key": "gpu", "value": "a100", "effect": "NoSchedule"}, JOINING],
     }
+    assert json.loads(shlex.split(line["content"])[-1]) == configuration
     assert yaml.safe_load(documents["cloud-init"]["write_files"][0]["content"]) == configuration
     assert documents["hiera"] == {"platform::kubernetes::params::join_cmd": line["content"].strip()}
 

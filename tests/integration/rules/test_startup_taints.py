@@ -39,13 +39,12 @@ def test_a_start_up_taint_in_a_join_configuration_is_not_put_back(workload_fleet
     fleet, name = workload_fleet, workload_fleet.new_name()
     fleet.http.post("hosts", {"hostname": name})
     fleet.http.post(f"hosts/{name}/taints", {"taints": {"dedicated:NoSchedule": "db"}}, wait=0)
-    assert "registers without dedicated=db:NoSchedule" in fleet.ctl("host", "join-config", name)
 
     flag = ("--startup-taint", "node.cilium.io/agent-not-ready=true:NoExecute")
     printed = fleet.system.ctl("host", "join-config", name, "-f", "join-configuration", *flag)
     taints = yaml.safe_load(printed.stdout)["nodeRegistration"]["taints"]
     dedicated = {"key": "dedicated", "value": "db", "effect": "NoSchedule"}
-    assert taints == [dedicated, UNCONFIGURED, CILIUM] and "registers without" not in printed.stderr
+    assert taints == [dedicated, UNCONFIGURED, CILIUM]
 
     fleet.kubelets.start(name, taints=taints)
     wait_for(lambda: UNCONFIGURED not in fleet.cluster.taints(name))

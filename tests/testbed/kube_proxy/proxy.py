@@ -48,7 +48,7 @@ class KubeProxy(Listener):
         return list(filter(matcher(verb, path), list(self.requests)))
 
     def writes(self, path=""):
-        return [request for request in self.seen("*", path) if request.method != "GET"]
+        return [request for request in self.seen("*", path) if request.verb not in ("GET", "WATCH")]
 
     def hold(self, verb, path="", *, at="request", times=1):
         """Hold the next `times` matching requests (None for all), or with `at="response"` their replies."""

@@ -1,7 +1,8 @@
 """A join token's life, and the forms in which it is handed out."""
 
+import os
 import re
-import shlex
+import subprocess
 from datetime import timedelta
 from random import Random
 
@@ -82,12 +83,21 @@ def rendered(form, **fields):
 
 
 class TestConfig:
-    def test_the_command_has_every_pin_and_survives_a_shell(self):
-        assert shlex.split(rendered(JoinFormat.KUBEADM, endpoint="a; b:1")) == [
-            *("kubeadm", "join", "a; b:1", "--token", CONFIG.token),
-            *("--discovery-token-ca-cert-hash", "sha256:aa", "--discovery-token-ca-cert-hash", "sha256:bb"),
-            *("--node-name", "w1"),
-        ]
+    def test_the_command_hands_kubeadm_the_configuration_and_any_flags_that_follow(self, tmp_path):
+        (tmp_path / "kubeadm").write_text('#!/bin/sh\necho "$@" >&2; cat')
+        (tmp_path / "kubeadm").chmod(0o755)
+        endpoint = "a'; b $c %s \\n `d`:1"
+        line = rendered(JoinFormat.KUBEADM, endpoint=endpoint)
+        ran = subprocess.run(
+            f"env {line.strip()} --v=4",  # env stands in for sudo.
+            shell=True,
+            env={"PATH": f"{tmp_path}:{os.defpath}"},
+            capture_output=True,
+            text=True,
+        )
+        assert line.count("\n") == 1 and ran.stderr == "join --config /dev/stdin --v=4\n"
+        configuration = rendered(JoinFormat.JOIN_CONFIGURATION, endpoint=endpoint)
+        assert yaml.safe_load(ran.stdout) == yaml.safe_load(configuration)
 
     def test_hiera_holds_the_command_under_sysinvs_key(self):
         command = rendered(JoinFormat.KUBEADM).strip()
@@ -120,6 +130,12 @@ class TestConfig:
     @pytest.mark.parametrize("name", ["y", "n", "no", "null", "1e3", "0o7"])
     def test_a_name_that_reads_as_another_type_is_quoted(self, name):
         assert re.search(rf"name: ['\"]{name}['\"]", rendered(JoinFormat.JOIN_CONFIGURATION, node_name=name))
+
+    @pytest.mark.parametrize("form", JoinFormat)
+    def test_every_format_names_the_runtimes_socket_if_one_is_given(self, form):
+        assert "criSocket" not in rendered(form)
+        text = render(replace(CONFIG, format=form), TAINTS, cri_socket="unix:///run/crio.sock")
+        assert re.search(r"criSocket\W+unix:///run/crio.sock", text)
 
     def test_logging_one_shows_no_secret(self):
         config = replace(CONFIG, content=rendered(JoinFormat.KUBEADM))
