@@ -15,6 +15,7 @@ from conductor.cli.command import Exit, add_format
 from conductor.cli.manage.cloud import check_clouds
 from conductor.cli.manage.offline import Offline
 from conductor.cli.manage.power import check_bmcs
+from conductor.conf.api import check_access
 from conductor.model.errors import ConductorError, Invalid, Refused, Unavailable
 from conductor.model.machines import IsMachineKindServed
 from conductor.model.requests import Failure
@@ -37,8 +38,7 @@ def _configuration(command: Offline) -> str:
     settings = command.conf
     if mistakes := conf.unknown_options(settings):
         raise Invalid("; ".join(mistakes))
-    if settings.api.tls_key_file and not settings.api.tls_cert_file:
-        raise Invalid("[api] tls_key_file is set without tls_cert_file; set both")
+    check_access(settings)
     if certificate := settings.api.tls_cert_file:
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
