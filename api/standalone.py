@@ -73,7 +73,9 @@ def _serve(conf: cfg.ConfigOpts, program: Program) -> None:
         conf,
         command_service,
         Reads(database),
-        JoinConfigService(command_service, database, cluster, conf.lifecycle.startup_taints).config,
+        JoinConfigService(
+            command_service, database, cluster, conf.lifecycle.startup_taints, conf.lifecycle.cri_socket
+        ).config,
     )
     http_service = HttpService(
         program, database, backend, lambda: None if active.is_set() else "the conductor is not active"
