@@ -83,7 +83,7 @@ def test_an_import_changes_nothing_that_the_inventory_has_already(standalone, cl
     assert "'w1' cannot keep id 1" in report
     assert "'W7' is in the inventory already" in report
     hosts = {host["name"]: host for host in standalone.start().http.list("hosts")}
-    assert {name: host["id"] for name, host in hosts.items()} == {"w7": 1, "8": 8, "w1": 9}
+    assert {host["hostname"]: host["id"] for host in hosts.values()} == {"w7": 1, None: 8, "w1": 9}
     assert hosts["w7"]["labels"] == {"sriov": "ours"}
 
 
