@@ -256,8 +256,8 @@ def _title(file: str) -> str:
 
 
 def _with_file(fault: str, file: str) -> str:
-    """Put the file's name before a fault that names a line. The faults of a directory name their files."""
-    return f"{_title(file)}, {fault}" if fault.startswith("line ") else fault
+    """Put the file's name before a fault that names a place. The faults of a directory name their files."""
+    return f"{_title(file)}, {fault}" if fault.startswith(("line ", "at ")) else fault
 
 
 def _report(error: Exception, args: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Collecting the contents of a file as it is read, so that each error can name its line."""
+"""Collecting the contents of a file as it is read, so that each error can name its place."""
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 from conductor.model.errors import Invalid
 from conductor.model.inventory.commands import ApplyInventory, WantedHost, check_extent
-from conductor.model.inventory.line_errors import LineErrors
+from conductor.model.inventory.line_errors import LineErrors, Place
 from conductor.model.kubernetes import syntax
 from conductor.model.labels.entries import EntryKey, Kind, check_entry
 from conductor.model.text import quoted
 
 
 class FileEntry(NamedTuple):
-    """A label, taint or annotation as the file has it, with its line number."""
+    """A label, taint or annotation as the file has it, with its place."""
 
-    line: int
+    place: Place
     name: str
     value: str
 
@@ -27,16 +27,16 @@ class Draft:
         self.faults = LineErrors()
         self._hosts: list[WantedHost] = []
         self._lists: dict[str, list[Any]] = {}
-        self._lines: dict[tuple[str, str], int] = {}
+        self._places: dict[tuple[str, str], Place] = {}
         self._entry_count = 0
         self._check_entry = functools.cache(_check_entry)
 
-    def passes(self, line: int, check: Callable[..., object], *arguments: object) -> bool:
-        """Run a check and return whether it passed. A failure is recorded against the line."""
+    def passes(self, place: Place, check: Callable[..., object], *arguments: object) -> bool:
+        """Run a check and return whether it passed. A failure is recorded against the place."""
         try:
             check(*arguments)
         except Invalid as error:
-            self.faults.add(line, error)
+            self.faults.add(place, error)
             return False
         return True
 
@@ -46,21 +46,21 @@ class Draft:
         for each in given:
             self._entry_count += 1
             check_extent(0, self._entry_count)
-            self.passes(each.line, self._check_entry, kind, each.name, each.value)
+            self.passes(each.place, self._check_entry, kind, each.name, each.value)
             if (first := found.setdefault(each.name, each)) is not each:
-                self.add_duplicate(each.line, f"{kind} {quoted(each.name)}", first.line)
+                self.add_duplicate(each.place, f"{kind} {quoted(each.name)}", first.place)
         return {name: each.value for name, each in found.items()}
 
     def add_host(
         self,
-        line: int,
+        place: Place,
         name: str,
         kinds: Mapping[Kind, dict[str, str]],
         node_name: str | None = None,
         bmc: str | None = None,
     ) -> None:
-        self.passes(line, syntax.check_hostname, name)
-        self._claim_name(line, "host", name)
+        self.passes(place, syntax.check_hostname, name)
+        self._claim_name(place, "host", name)
         self._hosts.append(
             WantedHost(
                 name=name,
@@ -69,7 +69,7 @@ class Draft:
                 labels=kinds.get(Kind.LABEL),
                 taints=kinds.get(Kind.TAINT),
                 annotations=kinds.get(Kind.ANNOTATION),
-                line=line,
+                line=_line(place),
             )
         )
         check_extent(len(self._hosts), 0)
@@ -78,15 +78,20 @@ class Draft:
         """Record that the file has a list of rules or of budgets. Even an empty one matters to --prune."""
         self._lists[f"{noun}s"] = []
 
-    def add_item(self, line: int, noun: str, build: Callable[..., object], fields: Mapping[str, Any]) -> None:
+    def add_item(
+        self, place: Place, noun: str, build: Callable[..., object], fields: Mapping[str, Any]
+    ) -> None:
         """Build a rule or a budget, which checks its own fields, and add it to its list."""
-        self._claim_name(line, noun, fields["name"])
-        self.passes(line, lambda: self._lists[f"{noun}s"].append(build(**fields, line=line)))
+        self._claim_name(place, noun, fields["name"])
+        self.passes(place, lambda: self._lists[f"{noun}s"].append(build(**fields, line=_line(place))))
 
-    def add_duplicate(self, line: int, what: str, first_line: int) -> None:
+    def add_duplicate(self, place: Place, what: str, first: Place) -> None:
         """Record an error for something that the file gives twice."""
-        where = "on this line" if first_line == line else f"on line {first_line}"
-        self.faults.add(line, f"{what} is given already, {where}; keep one of them")
+        if isinstance(first, str):
+            where = "" if first == place else f", at {first}"
+        else:
+            where = ", on this line" if first == place else f", on line {first}"
+        self.faults.add(place, f"{what} is given already{where}; keep one of them")
 
     def finish(self, label_keys: tuple[str, ...] | None = None) -> ApplyInventory:
         """Return the command that applies the file, or raise the errors that were recorded."""
@@ -94,10 +99,14 @@ class Draft:
         lists: dict[str, Any] = {field: tuple(items) for field, items in self._lists.items()}
         return ApplyInventory(hosts=tuple(self._hosts), label_keys=label_keys, **lists)
 
-    def _claim_name(self, line: int, noun: str, name: str) -> None:
-        if first_line := self._lines.get((noun, name)):
-            self.add_duplicate(line, f"{noun} {quoted(name)}", first_line)
-        self._lines.setdefault((noun, name), line)
+    def _claim_name(self, place: Place, noun: str, name: str) -> None:
+        if first := self._places.get((noun, name)):
+            self.add_duplicate(place, f"{noun} {quoted(name)}", first)
+        self._places.setdefault((noun, name), place)
+
+
+def _line(place: Place) -> int | None:
+    return place if isinstance(place, int) else None
 
 
 def _check_entry(kind: Kind, name: str, value: str) -> None:

@@ -1,5 +1,6 @@
-"""An inventory as JSON. Numbers stay as they were typed, and each value keeps its line."""
+"""An inventory as JSON. Numbers stay as they were typed, and each value keeps its path."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -12,42 +13,26 @@ from conductor.model.errors import Invalid
 from conductor.model.inventory.commands import ApplyInventory, WantedHost
 from conductor.model.text import quoted
 
-# The decoder gives no positions, so this finds where each key and value starts. It checks no syntax.
-_KEY_OR_VALUE = re.compile(
-    r"""
-    "(?:[^"\\]++|\\.)*+"? (?P<key>\s*+:)?  # a string, which is a key if a colon follows
-    | [\[{]                                # the start of a list or an object
-    | [\w.+-]+                             # a number, true, false or null
-    """,
-    re.VERBOSE,
-)
+_PLAIN_KEY = re.compile(r"[-\w./:$]{1,80}", re.ASCII)
+_DEEPEST = 5  # Nothing below hosts[0].taints[0].key is read.
 
 
 def read(content: bytes | str) -> ApplyInventory:
     try:
-        root = json.loads(content, cls=_Decoder)
+        root = json.loads(
+            content, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=tuple
+        )
     except UnicodeError as error:
         raise files.wrong_encoding(error) from None
     except json.JSONDecodeError as error:
         raise Invalid(f"line {error.lineno}: this is not valid JSON: {_explain(error)}") from None
     except RecursionError:
         raise Invalid("the file is nested too deeply") from None
-    return tree.read(root, Draft())
+    return tree.read(_node(root, "", 0, itertools.count(1)), Draft())
 
 
 def write(hosts: Sequence[WantedHost], **lists: Sequence[object]) -> str:
     return json.dumps(tree.document(hosts, lists), indent=2) + "\n"
-
-
-class _Decoder(json.JSONDecoder):
-    """Decodes to a tree of `Node`. `json.loads` has turned the bytes into text by then."""
-
-    def __init__(self) -> None:
-        super().__init__(parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=tuple)
-
-    def decode(self, s: str, *_: object, **__: object) -> Node:
-        lines = _lines_of_values(s)
-        return _node(super().decode(s), iter(lines))
 
 
 def _explain(error: json.JSONDecodeError) -> str:
@@ -62,29 +47,23 @@ def _explain(error: json.JSONDecodeError) -> str:
     return f"{error.msg.removesuffix(' at')} at column {error.colno}{found}"
 
 
-def _lines_of_values(text: str) -> list[int]:
-    """Return the line on which each value starts, in the file's order. Too many values are refused."""
-    lines: list[int] = []
-    line, position = 1, 0
-    for token in _KEY_OR_VALUE.finditer(text):
-        if not token["key"]:
-            line += text.count("\n", position, token.start())
-            position = token.start()
-            lines.append(line)
-            tree.check_count(len(lines))
-    return lines
-
-
-def _node(value: object, lines: Iterator[int]) -> Node:
-    line = next(lines)
+def _node(value: object, path: str, depth: int, count: Iterator[int]) -> Node:
+    tree.check_count(next(count))
+    place = path.removeprefix(".") or "the top"
     match value:
         case str():
-            return Text(line, value)
+            return Text(place, value)
         case bool():
-            return Text(line, json.dumps(value))
+            return Text(place, json.dumps(value))
         case list():
-            return Items(line, [_node(item, lines) for item in value])
+            items = enumerate(value if depth < _DEEPEST else ())
+            return Items(place, [_node(item, f"{path}[{at}]", depth + 1, count) for at, item in items])
         case tuple():
-            members = [(key, _node(item, lines)) for key, item in value]
-            return Pairs(line, [(Text(node.line, key), node) for key, node in members])
-    return Node(line)
+            pairs = value if depth < _DEEPEST else ()
+            members = ((key, _node(item, path + _step(key), depth + 1, count)) for key, item in pairs)
+            return Pairs(place, [(Text(node.place, key), node) for key, node in members])
+    return Node(place)
+
+
+def _step(key: str) -> str:
+    return f".{key}" if _PLAIN_KEY.fullmatch(key) else f"[{quoted(key)}]"

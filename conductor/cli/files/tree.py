@@ -9,6 +9,7 @@ from conductor.cli.files import other_tools
 from conductor.cli.files.draft import Draft, FileEntry
 from conductor.model.errors import Invalid
 from conductor.model.inventory.commands import ApplyInventory, WantedBudget, WantedHost, WantedRule
+from conductor.model.inventory.line_errors import Place
 from conductor.model.kubernetes import syntax
 from conductor.model.labels.entries import Kind
 from conductor.model.power.addresses import BmcAddress
@@ -21,9 +22,9 @@ _KINDS = {f"{kind}s": kind for kind in Kind}
 
 
 class Node(Struct, gc=False):
-    """A part of a document, and its line. A bare Node is JSON's null."""
+    """A part of a document, and its place. A bare Node is JSON's null."""
 
-    line: int
+    place: Place
 
 
 class Text(Node):
@@ -69,18 +70,18 @@ class _Reader:
 
     def document(self, root: Node) -> None:
         if not isinstance(root, Pairs):
-            self._fault(root.line, other_tools.not_a_mapping())
+            self._fault(root.place, other_tools.not_a_mapping())
             return
         readers = {"hosts": self._host, "rules": self._rule, "budgets": self._budget}
         keys = [key.text for key, _ in root.pairs]
         if readers.keys().isdisjoint(keys):
-            self._fault(root.line, other_tools.explain("the file needs 'hosts', 'rules' or 'budgets'", keys))
+            self._fault(root.place, other_tools.explain("the file needs 'hosts', 'rules' or 'budgets'", keys))
             return
-        ours = Pairs(root.line, [pair for pair in root.pairs if not is_ignored(pair[0].text)])
+        ours = Pairs(root.place, [pair for pair in root.pairs if not is_ignored(pair[0].text)])
         for field, node in self._fields(ours, "the file", required=(), optional=readers).items():
             if not isinstance(node, Items):
                 problem = f"'{field}' must be a list, with a 'name' in each item"
-                self._fault(node.line, other_tools.explain(problem) if field == "hosts" else problem)
+                self._fault(node.place, other_tools.explain(problem) if field == "hosts" else problem)
                 continue
             if field != "hosts":
                 self._draft.start_list(field.removesuffix("s"))
@@ -91,12 +92,12 @@ class _Reader:
         fields = self._fields(node, "a host", required=("name",), optional=("node_name", "bmc", *_KINDS))
         name, node_name, bmc = (self._text(fields.get(each), each) for each in ("name", "node_name", "bmc"))
         if node_name is not None:
-            self._draft.passes(fields["node_name"].line, syntax.check_node_name, node_name)
+            self._draft.passes(fields["node_name"].place, syntax.check_node_name, node_name)
         if bmc:
-            self._draft.passes(fields["bmc"].line, BmcAddress.parse, bmc)
+            self._draft.passes(fields["bmc"].place, BmcAddress.parse, bmc)
         kinds = self._kinds(fields)
         if name is not None:
-            self._draft.add_host(fields["name"].line, name, kinds, node_name, bmc)
+            self._draft.add_host(fields["name"].place, name, kinds, node_name, bmc)
 
     def _rule(self, node: Node) -> None:
         faults_before = len(self._draft.faults)
@@ -106,16 +107,16 @@ class _Reader:
             **{field: self._flag(fields[field], field) for field in _RULE_FLAGS if field in fields},
             **{f"{kind}s": entries for kind, entries in self._kinds(fields).items()},
         }
-        # Building the rule would only report the same faults again, on a less exact line.
+        # Building the rule would only report the same faults again, on a less exact place.
         if values["name"] is not None and len(self._draft.faults) == faults_before:
-            self._draft.add_item(fields["name"].line, "rule", WantedRule, values)
+            self._draft.add_item(fields["name"].place, "rule", WantedRule, values)
 
     def _budget(self, node: Node) -> None:
         required = ("name", "max_unavailable")
         fields = self._fields(node, "a budget", required, optional=("selector", "per"))
         texts = {field: self._text(value, field) for field, value in fields.items()}
         if texts.keys() >= set(required) and None not in texts.values():
-            self._draft.add_item(fields["name"].line, "budget", WantedBudget, texts)
+            self._draft.add_item(fields["name"].place, "budget", WantedBudget, texts)
 
     def _kinds(self, fields: Mapping[str, Node]) -> dict[Kind, dict[str, str]]:
         return {
@@ -129,12 +130,12 @@ class _Reader:
             case Pairs(pairs=pairs):
                 for key, value in pairs:
                     if (text := self._text(value, key.text)) is not None:
-                        yield FileEntry(key.line, key.text, text)
+                        yield FileEntry(key.place, key.text, text)
             case Items(items=taints) if kind is Kind.TAINT:
                 yield from filter(None, map(self._taint, taints))
             case _:
                 self._fault(
-                    node.line,
+                    node.place,
                     f"'{kind}s' must be a mapping of keys to values; write {{}} for none, "
                     "or leave it out to say nothing about them",
                 )
@@ -144,37 +145,37 @@ class _Reader:
         if isinstance(node, Text):
             pair, _, effect = node.text.partition(":")
             key, _, value = pair.partition("=")
-            return FileEntry(node.line, f"{key}:{effect}", value)
+            return FileEntry(node.place, f"{key}:{effect}", value)
         fields = self._fields(node, "a taint", required=("key",), optional=("value", "effect"))
         texts = {field: self._text(value, field) for field, value in fields.items()}
         if "key" not in texts or None in texts.values():
             return None
-        return FileEntry(node.line, f"{texts['key']}:{texts.get('effect', '')}", texts.get("value") or "")
+        return FileEntry(node.place, f"{texts['key']}:{texts.get('effect', '')}", texts.get("value") or "")
 
     def _fields(
         self, node: Node, what: str, required: Sequence[str], optional: Collection[str] = ()
     ) -> dict[str, Node]:
         if not isinstance(node, Pairs):
-            self._fault(node.line, f"{what} must be a mapping with '{required[0]}'")
+            self._fault(node.place, f"{what} must be a mapping with '{required[0]}'")
             return {}
         known = (*required, *optional)
         found: dict[str, tuple[Text, Node]] = {}
         for key, value in node.pairs:
             if key.text not in known:
-                self._fault(key.line, f"{what} has no field {quoted(key.text)}, only {', '.join(known)}")
+                self._fault(key.place, f"{what} has no field {quoted(key.text)}, only {', '.join(known)}")
             elif key.text in found:
-                self._draft.add_duplicate(key.line, quoted(key.text), found[key.text][0].line)
+                self._draft.add_duplicate(key.place, quoted(key.text), found[key.text][0].place)
             else:
                 found[key.text] = key, value
         for field in required:
             if field not in found:
-                self._fault(node.line, f"{what} needs '{field}'")
+                self._fault(node.place, f"{what} needs '{field}'")
         return {field: value for field, (_, value) in found.items()}
 
     def _flag(self, node: Node, name: str) -> bool:
         word = node.text.lower() if isinstance(node, Text) else ""
         if word not in FLAG_WORDS:
-            self._fault(node.line, f"'{name}' must be true or false")
+            self._fault(node.place, f"'{name}' must be true or false")
         return FLAG_WORDS.get(word, False)
 
     def _text(self, node: Node | None, name: str) -> str | None:
@@ -182,7 +183,7 @@ class _Reader:
             case Text(text=text):
                 return text
             case Items() | Pairs():
-                self._fault(node.line, f"{quoted(name)} must be text; put its value in quotes")
+                self._fault(node.place, f"{quoted(name)} must be text; put its value in quotes")
             case Node():
-                self._fault(node.line, f'{quoted(name)} is null; write "" for empty, or leave it out')
+                self._fault(node.place, f'{quoted(name)} is null; write "" for empty, or leave it out')
         return None

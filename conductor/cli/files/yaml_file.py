@@ -122,9 +122,9 @@ class _AliasExpander:
             if isinstance(key, Text):
                 (merges if key.text == _MERGE else own).append((key, value))
             else:
-                self._draft.faults.add(key.line, "a key must be text; put it in quotes")
+                self._draft.faults.add(key.place, "a key must be text; put it in quotes")
         for key, _ in merges[1:]:
-            self._draft.add_duplicate(key.line, f"'{_MERGE}'", merges[0][0].line)
+            self._draft.add_duplicate(key.place, f"'{_MERGE}'", merges[0][0].place)
         for key, value in merges[:1]:
             taken = {name.text for name, _ in own}
             for source in value.items if isinstance(value, Items) else [value]:
@@ -132,7 +132,7 @@ class _AliasExpander:
                     own += [pair for pair in source.pairs if pair[0].text not in taken]
                     taken.update(name.text for name, _ in source.pairs)
                 else:
-                    self._draft.faults.add(key.line, f"'{_MERGE}' takes a mapping, or a list of them")
+                    self._draft.faults.add(key.place, f"'{_MERGE}' takes a mapping, or a list of them")
         return Pairs(line, own)
 
 

@@ -6,6 +6,8 @@ from typing import Protocol
 from conductor.model.errors import ConductorError, Invalid
 from conductor.model.text import one_line
 
+Place = int | str  # A line, or a path such as hosts[0].name for JSON, whose decoder gives no lines.
+
 _SHOWN = 1_000
 _ONE_ERROR = re.compile(r"(line (?P<line>[0-9]+): )?(?P<cause>.+)")
 
@@ -33,8 +35,10 @@ class LineErrors:
     def __len__(self) -> int:
         return len(self._found)
 
-    def add(self, line: int | None, cause: object, file: str | None = None) -> None:
-        self._found[file, line, str(cause)] = None
+    def add(self, where: Place | None, cause: object, file: str | None = None) -> None:
+        if isinstance(where, str):
+            where, cause = None, f"at {where}: {cause}"
+        self._found[file, where, str(cause)] = None
 
     def add_for(self, item: Located, cause: object) -> None:
         self.add(item.line, cause, item.file)

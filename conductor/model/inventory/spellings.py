@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from conductor.model.hosts.host import Host
-from conductor.model.inventory.commands import ApplyInventory
+from conductor.model.inventory.commands import ApplyInventory, WantedHost, WantedRule
 from conductor.model.inventory.files import HostChange
-from conductor.model.inventory.line_errors import LineErrors, Located
+from conductor.model.inventory.line_errors import LineErrors
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels.entries import EntryKey, Kind
 from conductor.model.text import listed
@@ -42,7 +42,7 @@ def check_file(
 
     A key is allowed if a host that gets it also names or prunes the other, or if both are new.
     """
-    first_use: dict[EntryKey, Located] = {}
+    first_use: dict[EntryKey, WantedHost | WantedRule] = {}
     for plan in planned:
         first_use |= {each: plan.wanted for each in plan.assign if each not in first_use}
     for rule in command.rules or ():
@@ -55,8 +55,8 @@ def check_file(
         elif not any(_has(plan.remove, old) for plan in plans):
             errors.add_for(
                 first_use[new],
-                f"{new.kind} {new.key} differs only in case from {old.key}, which the cluster's hosts have, "
-                f"and would be a second {new.kind}; write {old.key}, or if you mean both, "
+                f"{new.kind} {new.key} differs only in case from {old.key}, which is in use; write {old.key} "
+                f"for {first_use[new].name} and any others, or if you mean a second {new.kind}, "
                 f"first set it on one host with '{new.kind} assign'",
             )
     fresh: dict[tuple[Kind, str], str] = {}

@@ -78,7 +78,7 @@ def test_what_any_server_would_refuse_is_found_without_one(ctl, write, host, fau
     write("hosts.json", json.dumps({"hosts": [{"name": "w1"}, host]}))
     ran = ctl("inventory", "validate", "hosts.json")
     assert ran.code == 1
-    assert ran.err.startswith(f"conductorctl: hosts.json, line 1: {fault}")
+    assert ran.err.startswith(f"conductorctl: {fault}")
 
 
 def test_the_printed_schema_is_the_published_one(ctl):

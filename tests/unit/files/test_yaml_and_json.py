@@ -97,13 +97,17 @@ hosts: []
     )
 
 
-@pytest.mark.parametrize("text", ['{"a": [1, 2]}', "\\", '":', "a\nb", ""])
-def test_json_inside_a_string_does_not_shift_the_lines(text):
-    remarks = json.dumps({text: [text, -1.5e30, True, None, {}, []]})
-    assert_faults("json", f'{{"x-remarks"\n : {remarks},\n"hosts":\n7}}', "line 4: 'hosts' must be a list")
+def test_a_json_path_reaches_the_deepest_field_and_escapes_an_odd_key():
+    host = {"name": "w1", "taints": [{"key": "a", "value": [1]}], "a\nb": 1}
+    assert_faults(
+        "json",
+        json.dumps({"hosts": [host]}),
+        "at hosts[0]['a\\nb']: a host has no field",
+        "at hosts[0].taints[0].value: 'value' must be text",
+    )
 
 
-def test_every_json_fault_is_reported_with_its_line():
+def test_every_json_fault_is_reported_with_its_path():
     assert_faults(
         "json",
         """{"hosts": [
@@ -115,11 +119,11 @@ def test_every_json_fault_is_reported_with_its_line():
    "name": "w2",
    "annotations": {"note": "\\ud83d"}}
 ]}""",
-        "line 4: label 'rack' is given already, on line 3",
-        "line 5: 'tier' is null",
-        "line 6: host 'w1' is given already, on line 2",
-        "line 7: 'name' is given already, on line 6",
-        "line 8: the value of 'note' has half of a surrogate pair",
+        "at hosts[0].labels.rack: label 'rack' is given already; keep one",
+        "at hosts[0].labels.tier: 'tier' is null",
+        "at hosts[1].name: 'name' is given already; keep one",
+        "at hosts[1].annotations.note: the value of 'note' has half of a surrogate pair",
+        "at hosts[1].name: host 'w1' is given already, at hosts[0].name",
     )
 
 
@@ -134,7 +138,7 @@ def test_every_json_fault_is_reported_with_its_line():
         ("yaml", "hosts: {w1: {}}", "line 1: 'hosts' must be a list"),
         ("json", '{"hosts": [\n{"name": "w1"},\n]}', "line "),
         ("json", "", "line 1: this is not valid JSON"),
-        ("json", "{}", "line 1: the file needs 'hosts'"),
+        ("json", "{}", "at the top: the file needs 'hosts'"),
     ],
 )
 def test_what_is_no_inventory_is_refused_with_the_cause(form, text, fault):
@@ -148,10 +152,11 @@ def test_a_flood_of_faults_is_counted():
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("form", ["yaml", "json"])
-def test_utf_16_as_powershell_saves_it_is_read_and_keeps_its_lines(form, encoding):
+def test_utf_16_as_powershell_saves_it_is_read_and_keeps_its_places(form, encoding):
     text = '\ufeff{"hosts": [\r\n{"name": "w1", "annotations": {"note": "Zoë"}}]}\r\n'
     assert hosts(form, text.encode(encoding)) == [{"name": "w1", "annotations": {"note": "Zoë"}}]
-    assert_faults(form, text.replace("w1", "w 1").encode(encoding), "line 2: 'w 1' cannot name a host")
+    place = {"yaml": "line 2", "json": "at hosts[0].name"}[form]
+    assert_faults(form, text.replace("w1", "w 1").encode(encoding), f"{place}: 'w 1' cannot name a host")
 
 
 @pytest.mark.parametrize("form", ["yaml", "json"])
