@@ -69,18 +69,17 @@ class _Sheet:
         self.draft = Draft()
         self.header = header
         self._hostname_column, self.keys = _columns(self.draft, header.line, header.cells)
-        self._last_name = ""
 
     def is_other_header(self, row: _Row) -> bool:
         """Return whether the row is the header of a table with other columns."""
         name = row.cells.get(self._hostname_column, "")
-        if row.is_comment or self._is_exported_host(row) or self._repeats_header(row):
+        if row.is_comment or self._repeats_header(row):
             return False
         columns_moved = name in self.header.cells.values() and any(map(_says_hostname, row.cells.values()))
         return _says_hostname(name) or columns_moved
 
     def add(self, row: _Row) -> None:
-        if self._repeats_header(row) and not self._is_exported_host(row):
+        if self._repeats_header(row):
             return
         if row.is_comment:
             self._check_comment(row)
@@ -95,8 +94,7 @@ class _Sheet:
                 )
         labels = self.draft.entries(Kind.LABEL, given)
         if name := row.cells.get(self._hostname_column):
-            self._last_name = name.removeprefix(_HOST_PREFIX)
-            self.draft.add_host(row.line, self._last_name, {Kind.LABEL: labels})
+            self.draft.add_host(row.line, name.removeprefix(_HOST_PREFIX), {Kind.LABEL: labels})
         else:
             self.draft.faults.add(row.line, "this row has no hostname; give it one, or delete the row")
 
@@ -117,14 +115,6 @@ class _Sheet:
         if len(header) > 1 and _says_hostname(row.cells.get(column, "")):
             return row.cells | {column: header[column]} == header
         return row.cells == header
-
-    def _is_exported_host(self, row: _Row) -> bool:
-        """Return whether the row is a host named `hostname` in an export of release 0.1.0.
-
-        Such an export has the heading in capitals, and its rows are sorted by name.
-        """
-        first_cells = self.header.cells.get(0), row.cells.get(0)
-        return first_cells == (_HOSTNAME.upper(), _HOSTNAME) and self._last_name < _HOSTNAME
 
     def _check_comment(self, row: _Row) -> None:
         """Refuse a row that may be a comment, but may as well be a host whose note starts with "# "."""

@@ -115,9 +115,8 @@ def test_a_host_and_a_value_may_be_named_hostname():
     assert_faults("csv", "hostname\nHostname\n", "line 2: this is another header")
     expected = [{"name": "a", "labels": {"per": "hostname"}}, {"name": "hostname", "labels": {"per": "rack"}}]
     assert hosts("csv", "hostname,per\na,hostname\nhost:hostname,rack\n") == expected
-    assert (
-        hosts("csv", "HOSTNAME,per\na,hostname\nhostname,rack\n") == expected
-    )  # Release 0.1.0 exports this.
+    [fault] = faults("csv", "HOSTNAME,per\na,hostname\nhostname,rack\n")
+    assert fault.startswith("line 3: ") and "write 'host:' before the name if this is a host" in fault
 
 
 @pytest.mark.parametrize("note", ["# 2 fan broken", '"# 2, fan broken"'])
