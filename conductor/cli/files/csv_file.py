@@ -139,8 +139,13 @@ def _safe_cell(text: str) -> str:
 
 def _rows(text: str) -> Iterator[_Row]:
     """Yield the header, and each later row that is not blank."""
-    # Where two files were concatenated, the second one's byte order mark is at the start of a line.
-    lines = io.StringIO(text.replace("\n\ufeff", "\n"), newline=None)
+    if "\n\ufeff" in text:
+        line = text.partition("\n\ufeff")[0].count("\n") + 2
+        raise Invalid(
+            f"line {line}: this starts with a byte-order mark, as where two files were joined; "
+            "put the files in a directory, and name that"
+        )
+    lines = io.StringIO(text, newline=None)
     line, delimiter = _find_header(list(itertools.islice(lines, _LAST_HEADER_LINE)))
     lines.seek(0)
     # The blank line at the end comes back as an empty row, unless an open quote has swallowed it.

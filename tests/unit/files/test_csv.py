@@ -29,7 +29,7 @@ AS_SAVED = {
     "empty columns": ",hostname,rack,,ssd,\n,w1,010,,<empty>,\n,w2,1.10,,,\n",
     "short row": CLEAN.replace("1.10,", "1.10"),
     "hostname last": "rack,ssd,hostname\n010,<empty>,w1\n1.10,,w2\n",
-    "two files with a bom joined": "\ufeff" + CLEAN.replace("w2", '\ufeff"Hostname",rack,ssd\nw2'),
+    "two files joined": CLEAN.replace("w2", '"Hostname",rack,ssd\nw2'),
     "# in the first heading": "# of disks,hostname,rack,ssd\n4,w1,010,<empty>\n,w2,1.10,\n",
     "# in a later heading": "hostname,# of disks,rack,ssd\nw1,4,010,<empty>\nw2,,1.10,\n",
     "comments and notes": "#Notes,hostname,rack,ssd\n# Hall 2, north wall\n#2,w1,010,<empty>\n,w2,1.10\n",
@@ -109,6 +109,14 @@ def test_no_exported_cell_runs_as_a_formula(text):
 @pytest.mark.parametrize("first", ["hostname,rack", "HOSTNAME,rack"])
 def test_a_second_table_with_other_columns_is_refused_at_its_header(first, header):
     assert_faults("csv", f"{first}\nw0,r12\n{header}\nw1,12\n", "line 3: this is another header")
+
+
+def test_a_byte_order_mark_in_the_middle_is_named():
+    assert_faults(
+        "csv",
+        "\ufeffhostname\r\nw1\r\n\ufeffhostname\r\nw2\r\n",
+        "line 3: this starts with a byte-order mark",
+    )
 
 
 def test_a_host_and_a_value_may_be_named_hostname():
