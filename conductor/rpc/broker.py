@@ -8,6 +8,7 @@ import oslo_messaging
 from oslo_config import cfg
 from oslo_messaging import opts
 
+from conductor.model import network
 from conductor.model.errors import Invalid
 from conductor.rpc import oslo_internals
 
@@ -34,8 +35,10 @@ def transport(conf: cfg.ConfigOpts, url: str | None = None) -> oslo_messaging.Tr
         conf.set_default(name, value, _GROUP)
     try:
         parsed = oslo_messaging.TransportURL.parse(conf, url)
-        if parsed.hosts:
-            return oslo_messaging.get_rpc_transport(conf, parsed)
+        if parsed.hosts and parsed.transport == "rabbit":
+            made = oslo_messaging.get_rpc_transport(conf, parsed)
+            oslo_internals.verify_certificates(made)
+            return made
     except (oslo_messaging.MessagingException, cfg.Error, ValueError):
         pass  # Their messages may quote the password.
     raise Invalid(
@@ -50,7 +53,21 @@ def configured(conf: cfg.ConfigOpts, url: str | None = None) -> oslo_messaging.T
         oslo_internals.quiet_driver_logs()
         # This library warns of each message that arrives as a consumer closes, which the broker requeues.
         logging.getLogger("amqp").setLevel(logging.ERROR)
-    return transport(conf, url)
+    made = transport(conf, url)
+    _check_encrypted(conf, oslo_messaging.TransportURL.parse(conf, url))
+    return made
+
+
+def _check_encrypted(conf: cfg.ConfigOpts, url: oslo_messaging.TransportURL) -> None:
+    """Refuse a remote broker while `ssl` is false only by default."""
+    source = conf.get_location("ssl", _GROUP)
+    if "ssl" in url.query or (source and source.location is not cfg.Locations.opt_default):
+        return
+    if remote := [each.hostname for each in url.hosts if not network.is_loopback(each.hostname or "")]:
+        raise Invalid(
+            f"the password and join tokens would cross the network in clear text to {remote[0]}; set "
+            f"[{_GROUP}] ssl = true, or ssl = false if something else protects the connection"
+        )
 
 
 def size_refusal(error: Exception) -> str | None:

@@ -9,8 +9,12 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import kombu
 import oslo_messaging
+from oslo_messaging._drivers import impl_rabbit
 from oslo_messaging.rpc.server import RPCServer
+
+from conductor.rpc import tls
 
 RABBIT_LOGGERS = ("oslo.messaging._drivers.impl_rabbit", "oslo_messaging._drivers.impl_rabbit")
 AMQP_LOGGER = "oslo_messaging._drivers.amqpdriver"
@@ -79,6 +83,26 @@ class BoundedServer(RPCServer):  # type: ignore[misc]
                 send(None, (type(instead), instead, None))
             else:
                 send(instead, None)
+
+
+class _VerifyingConnection(impl_rabbit.Connection):  # type: ignore[misc]
+    def _transform_transport_url(self, *arguments: Any, **keywords: Any) -> str:
+        url: str = super()._transform_transport_url(*arguments, **keywords)
+        return tls.SCHEME + url.removeprefix("amqp")
+
+
+def verify_certificates(transport: oslo_messaging.Transport) -> None:
+    """Make every connection of a transport, which has none yet, use `tls.VerifyingTransport`."""
+    transport._driver._connection_pool.connection_cls = _VerifyingConnection
+
+
+def new_connection(
+    transport: oslo_messaging.Transport, heartbeat: int
+) -> tuple[kombu.Connection, bool, bool]:
+    """Return an unopened connection with a transport's settings, and if its queues are durable and quorum."""
+    with transport._driver._get_connection(retry=0) as context:
+        pooled = context.connection
+        return pooled.connection.clone(heartbeat=heartbeat), pooled.durable, pooled.rabbit_quorum_queue
 
 
 def send_notification(

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
@@ -9,6 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from conductor.model import network
 from conductor.model.errors import Invalid, Refused, Unavailable
 
 LOG = logging.getLogger(__name__)
@@ -51,6 +53,8 @@ def postgresql_engine(url: sa.URL, timeout: float, idle_timeout: float, **pool: 
         "application_name": _SESSION_NAME.format(round(idle_timeout * 1000)),
         "client_encoding": "utf8",
     }
+    if _needs_tls(url):
+        arguments["sslmode"] = "verify-full"
     try:
         engine = sa.create_engine(url, connect_args=arguments, hide_parameters=True, **pool)
     except ImportError:
@@ -61,6 +65,20 @@ def postgresql_engine(url: sa.URL, timeout: float, idle_timeout: float, **pool: 
     sa.event.listen(engine, "do_connect", connector.connect)
     sa.event.listen(engine, "begin", connector.begin)
     return engine
+
+
+def _needs_tls(url: sa.URL) -> bool:
+    """Return whether TLS is required. In every mode but verify-full, libpq accepts a server of any name."""
+    if mode := url.query.get("sslmode") or os.environ.get("PGSSLMODE"):
+        return mode in ("require", "verify-ca")
+    return "sslrootcert" in url.query or _is_remote(url)
+
+
+def _is_remote(url: sa.URL) -> bool:
+    """Return whether any of a URL's servers is reached neither over loopback nor by a Unix socket."""
+    _, given = url.get_dialect()().create_connect_args(url)
+    hosts = given.get("hostaddr") or given.get("host") or os.environ.get("PGHOST", "")
+    return any(host[:1] not in "/@" and not network.is_loopback(host) for host in hosts.split(","))
 
 
 class _Connector:

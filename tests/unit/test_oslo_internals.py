@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import oslo_messaging
 import pytest
 from oslo_config import cfg
-from oslo_messaging._drivers import amqpdriver, impl_rabbit
+from oslo_messaging._drivers import amqpdriver, impl_rabbit, pool
 from oslo_messaging.rpc.server import RPCServer
 from packaging.requirements import Requirement
 
@@ -34,11 +34,17 @@ def test_the_next_major_release_is_not_accepted_unseen(name):
         (RPCServer._on_incoming, "self incoming"),
         (RPCServer._process_incoming, "self incoming"),
         (amqpdriver.AMQPIncomingMessage.reply, "self reply failure"),
+        (amqpdriver.AMQPDriverBase._get_connection, "self purpose retry"),
         (oslo_messaging.Transport._send_notification, "self target ctxt message version retry"),
     ],
 )
 def test_the_private_methods_take_what_we_pass(function, parameters):
     assert list(inspect.signature(function).parameters) == parameters.split()
+
+
+def test_the_driver_makes_its_connections_from_the_class_and_the_url_that_we_replace():
+    assert "self.connection_cls(" in inspect.getsource(pool.ConnectionPool.create)
+    assert "self._transform_transport_url(" in inspect.getsource(impl_rabbit.Connection.__init__)
 
 
 def test_the_driver_logs_under_the_names_that_we_quiet():

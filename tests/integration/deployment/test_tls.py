@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from conductor.rpc.client import connect
+from conductor.rpc.client import Unavailable, connect
+from conductor.store.database import Database
 from tests.testbed import PostgreSQL, wait_for
 from tests.testbed.certificates import Certificates
+from tests.testbed.ports import free_port
 
 MANUAL = Path(__file__).parents[3] / "docs/production.md"
 
@@ -67,7 +69,7 @@ def test_casts_calls_and_the_database_all_go_over_tls(as_in_the_manual, deploy, 
     wait_for(lambda: cluster.labels("w1") == {"tier": "gold"})
 
 
-@pytest.mark.parametrize("fault", ["another CA", "another name"])
+@pytest.mark.parametrize("fault", ["another CA", "another name", "another name, with no word of checking"])
 def test_a_server_with_the_wrong_certificate_is_refused_and_check_says_why(
     as_in_the_manual, deploy, ca_file, tmp_path, fault
 ):
@@ -78,10 +80,63 @@ def test_a_server_with_the_wrong_certificate_is_refused_and_check_says_why(
         # Both names lead to 127.0.0.1, and neither is in a certificate.
         keywords = as_in_the_manual(broker="2130706433", database="db.invalid")
         keywords["database_url"] += "&hostaddr=127.0.0.1"
+    if "no word" in fault:
+        del keywords["options"]["oslo_messaging_rabbit.ssl_ca_file"]
+        keywords["env"] = {"SSL_CERT_FILE": str(ca_file)}
+        keywords["database_url"] = keywords["database_url"].replace("verify-full", "require")
+    keywords["options"]["notifications.topic"] = "events"
     system = deploy(**keywords, start=False)
 
     findings = json.loads(system.manage("check", "-f", "json", check=False).stdout)
 
     failed = {each["subject"]: each["detail"] for each in findings if not each["ok"]}
-    assert failed.keys() == {"database", "broker"}
+    assert failed.keys() == {"database", "broker", "notifications"}
     assert all("certificate" in detail for detail in failed.values()), failed
+
+
+@pytest.mark.parametrize("settings", ["sslmode=verify-ca&", ""])
+def test_a_database_of_another_name_is_refused_whenever_a_ca_is_given(tls_postgres, ca_file, settings):
+    query = f"{settings}sslrootcert={ca_file}&hostaddr=127.0.0.1"
+    database = Database(f"postgresql://postgres@db.invalid:{tls_postgres.port}/postgres?{query}")
+    with pytest.raises(Unavailable, match="does not match host name"), database.reading():
+        pass
+
+
+@pytest.mark.parametrize(
+    ("host", "trusted", "cause"), [("2130706433", True, "mismatch"), ("localhost", False, "verify failed")]
+)
+def test_with_ssl_alone_no_program_logs_in_to_the_wrong_broker(
+    rabbitmq, transport_url, deploy, ca_file, monkeypatch, host, trusted, cause
+):
+    vhost, env = transport_url.rpartition("/")[2], {"SSL_CERT_FILE": str(ca_file)} if trusted else {}
+    url = f"rabbit://guest:guest@{host}:{rabbitmq.tls_port}/{vhost}?ssl=true"
+    system = deploy(transport_url=url, env=env, options={"notifications.topic": "events"}, start=False)
+    system.db_sync()
+    for member in system.members:
+        member.start()
+    system.api.ready().http.post("hosts", {"hostname": "w1"})
+    for line in ("topic conductor is not", "topic conductor-casts is not", "notifications wait", cause):
+        system.conductor.wait_for_log(line)
+    system.api.wait_for_log(cause)
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    with connect(url) as client:
+        for cast in (True, False):
+            with pytest.raises(Unavailable, match=cause):
+                client.pause(None, cast=cast)
+
+    assert f"access to vhost '{vhost}'" not in rabbitmq.server.log()
+
+
+def test_each_of_several_brokers_is_checked_against_its_own_name(
+    rabbitmq, transport_url, ca_file, monkeypatch
+):
+    monkeypatch.setenv("SSL_CERT_FILE", str(ca_file))
+    monkeypatch.setattr("random.shuffle", lambda hosts: None)  # The broker that is down comes first.
+    vhost = transport_url.rpartition("/")[2]
+    hosts = f"guest:guest@2130706433:{free_port()},guest:guest@localhost:{rabbitmq.tls_port}"
+    url = f"rabbit://{hosts}/{vhost}?ssl=true"
+    with connect(url) as client, pytest.raises(Unavailable, match="no conductor has ever listened"):
+        client.pause(None, cast=True)
+
+    wait_for(lambda: f"access to vhost '{vhost}'" in rabbitmq.server.log())
