@@ -7,7 +7,7 @@ OPTS = [
         "poll_interval",
         default=2,
         min=0,
-        help="Seconds between looks at the journal, for commands whose cast was lost. 0 turns them off.",
+        help="Seconds between looks at the journal, for commands whose wake-up was lost. 0 turns them off.",
     ),
     cfg.FloatOpt(
         "lease_ttl",

@@ -12,6 +12,7 @@ import oslo_messaging
 from msgspec import Struct
 from oslo_utils import versionutils
 
+from conductor.engine.runtime import metrics
 from conductor.model import decoding
 from conductor.model.commands.base import Command
 from conductor.model.commands.queries import Query
@@ -47,9 +48,6 @@ class _Context(Struct, frozen=True):
     user: str | None = None
     request_id: str | None = None
 
-    def caller(self) -> Caller:
-        return Caller(self.user_name or self.user_id or self.user or "rpc", self.request_id)
-
 
 class _CommandIdArguments(Struct, frozen=True, forbid_unknown_fields=True):
     command_id: str
@@ -73,6 +71,11 @@ class Request(Struct, frozen=True):
     def read(self, into: type[decoding.T]) -> decoding.T:
         return decoding.from_fields(self.arguments, into)
 
+    def command(self) -> Command:
+        if self.method not in COMMANDS:
+            raise Invalid(f"this topic has no method {quoted(self.method)}")
+        return self.read(COMMANDS[self.method])
+
     def within_deadline(self, seconds: float) -> float:
         deadline = self.command_options.deadline
         return min(seconds, (deadline - datetime.now(UTC)).total_seconds()) if deadline else seconds
@@ -87,32 +90,18 @@ class Endpoint:
 
     def dispatch(self, incoming: Any) -> Any:
         try:
-            request = _parse(incoming.message, incoming.ctxt)
+            request = parse(incoming.message, incoming.ctxt)
             return None if request.method == protocol.PING else msgspec.to_builtins(self.handle(request))
         except ConductorError as error:
-            if not incoming.msg_id:  # A cast gets no reply, so the log is the only place to report the error.
+            if not incoming.reply_q:  # A cast that was sent to the calls' topic gets no reply.
                 LOG.warning("dropped a cast of %s: %s", quoted(str(incoming.message.get("method"))), error)
+                metrics.CASTS_DROPPED.labels("rejected").inc()
             if reply := problem_reply(incoming.ctxt, error):
                 return reply
             raise oslo_messaging.ExpectedException from None
 
     def handle(self, request: Request) -> object:
         raise NotImplementedError
-
-
-class Casts(Endpoint):
-    """Handles casts. It only appends to the journal, so it never waits for the conductor."""
-
-    def __init__(self, command_service: CommandService, wake: Callable[[], None]) -> None:
-        self._command_service = command_service
-        self._wake = wake
-
-    def handle(self, request: Request) -> None:
-        if request.method == protocol.WAKE:
-            self._wake()
-        else:
-            request.check_deadline()
-            self._command_service.submit(_command(request), request.command_options)
 
 
 class Calls(Endpoint):
@@ -147,7 +136,7 @@ class Calls(Endpoint):
         return self._methods[request.method](request)
 
     def _execute(self, request: Request) -> Receipt:
-        command = _command(request)
+        command = request.command()
         with self._waiters.admit():
             return self._command_service.execute(command, request.command_options, request.wait)
 
@@ -174,12 +163,18 @@ def problem_reply(context: Mapping[str, Any], error: ConductorError) -> dict[str
     return {protocol.PROBLEM: msgspec.to_builtins(error.problem())} if accepts else None
 
 
-def _parse(raw: Mapping[str, Any], context: Mapping[str, Any]) -> Request:
+def caller_of(context: Mapping[str, Any]) -> Caller:
+    fields = decoding.from_fields(context, _Context)
+    name = fields.user_name or fields.user_id or fields.user or "rpc"
+    return CommandOptions(caller=Caller(name, fields.request_id)).caller  # The options check the text.
+
+
+def parse(raw: Mapping[str, Any], context: Mapping[str, Any]) -> Request:
     message = decoding.from_fields(dict(raw), _Message)
     _check_version(message.version)
     common = decoding.from_fields(message.args, CommonArguments)
     command_options = CommandOptions(
-        caller=decoding.from_fields(context, _Context).caller(),
+        caller=caller_of(context),
         idempotency_key=common.idempotency_key,
         dry_run=common.dry_run,
         deadline=common.deadline,
@@ -196,9 +191,3 @@ def _check_version(version: str) -> None:
         if versionutils.is_compatible(version, protocol.VERSION):
             return
     raise Invalid(f"this conductor speaks RPC version {protocol.VERSION}, not {quoted(version)}; upgrade it")
-
-
-def _command(request: Request) -> Command:
-    if request.method not in COMMANDS:
-        raise Invalid(f"this topic has no method {quoted(request.method)}")
-    return request.read(COMMANDS[request.method])

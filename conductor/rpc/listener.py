@@ -1,4 +1,4 @@
-"""Keeps a consumer running on one topic, through broker outages and crashes."""
+"""Keeps a consumer running on the calls' topic, through broker outages and crashes."""
 
 import contextlib
 import logging
@@ -99,34 +99,24 @@ class Listener:
         self._channel = RpcChannel(transport, topic)
         self._interval = conf.rpc.ping_interval
         self._outage = OutageLog(f"the broker is back for topic {topic}")
-        self._enabled = self._closed = False
-        self._changed = threading.Condition()
-
-    def set_enabled(self, enabled: bool) -> None:
-        """Start or stop consuming. This never waits for the broker."""
-        with self._changed:
-            self._enabled = enabled
-            self._changed.notify()
+        self._closed = threading.Event()
 
     def close(self) -> None:
         """Make `run` return, once the messages in progress have been handled."""
-        self._closed = True
-        self.set_enabled(False)
+        self._closed.set()
 
     def run(self) -> None:
-        while not self._closed:
-            with self._changed:
-                self._changed.wait_for(lambda: self._enabled or self._closed)
-            if not self._closed and self._ping():
+        while not self._closed.is_set():
+            if self._ping():
                 self._consume()
             else:
-                self._sleep_while_enabled(_RETRY)
+                self._closed.wait(_RETRY)
 
     def _consume(self) -> None:
         consumer = self._new_consumer()
         opening, due = self._in_background(consumer.open), time.monotonic() + _TIME_TO_OPEN
         # We count pings and not seconds, so that a slow machine is not mistaken for a silent consumer.
-        while self._sleep_while_enabled(self._interval):
+        while not self._closed.wait(self._interval):
             if consumer.missed_pings >= _MISSED_PINGS:
                 LOG.warning(
                     "topic %s has been silent for %d pings; listening anew", self._topic, _MISSED_PINGS
@@ -143,7 +133,7 @@ class Listener:
                 closing.join(0.02)
                 if closing.is_alive():
                     self._channel.ping(1, _SERVER)
-        if self._closed:
+        if self._closed.is_set():
             closing.join()
 
     def _ping(self) -> bool:
@@ -154,11 +144,6 @@ class Listener:
             return False
         self._outage.worked()
         return True
-
-    def _sleep_while_enabled(self, seconds: float) -> bool:
-        """Sleep for `seconds` and return True, or return False as soon as the listener is disabled."""
-        with self._changed:
-            return not self._changed.wait_for(lambda: self._closed or not self._enabled, seconds)
 
     def _in_background(self, step: Callable[[], None]) -> threading.Thread:
         """Run `step` in a new thread, because opening and closing both block while the broker is down."""

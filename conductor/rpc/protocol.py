@@ -20,6 +20,8 @@ FIRST_VERSION = "1.0"
 ACCEPTS_PROBLEM = "accepts_problem"
 PROBLEM = "problem"
 
+SENT_AT = "sent_at"  # The key, in a cast's context, of the time at which it was sent.
+
 PING = "ping"
 WAKE = "wake"
 

@@ -11,6 +11,7 @@ from oslo_context.context import RequestContext
 
 from conductor.model import decoding
 from conductor.model.commands.base import Command
+from conductor.model.commands.disruptive import DISRUPTIVE
 from conductor.model.commands.queries import Query
 from conductor.model.commands.receipts import Receipt
 from conductor.model.errors import Invalid, OutcomeUnknown, Unavailable
@@ -20,7 +21,7 @@ from conductor.rpc.protocol import CommonArguments
 
 T = TypeVar("T")
 
-_CAST_DEADLINE = 300
+_DISRUPTION_TIMEOUT = 300
 _REPLY_TIME = 1  # A reply that is sent at the deadline gets this many seconds to arrive.
 # Only these fields are sent. A context also holds a Keystone token, which the conductor does not need.
 _CONTEXT_FIELDS = ("user_name", "user_id", "user", "request_id")
@@ -54,16 +55,18 @@ class Sender:
         command = decoding.from_fields(fields, kind)
         arguments, version = command.arguments(), command.rpc_version()
         cast, wait = options.get("cast", False), options.get("wait")
-        timeout = options.get("timeout", _CAST_DEADLINE if cast else self._timeout + (wait or 0))
+        timeout = options.get("timeout", self._timeout + (wait or 0))
+        expires_in: float | None = timeout
+        if cast and "timeout" not in options:
+            expires_in = _DISRUPTION_TIMEOUT if kind.name() in DISRUPTIVE else None
         key = options.get("idempotency_key") or str(uuid.uuid4())
         arguments |= _common_arguments(
-            timeout, idempotency_key=key, dry_run=options.get("dry_run", False), wait=wait
+            expires_in, idempotency_key=key, dry_run=options.get("dry_run", False), wait=wait
         )
         try:
             if cast:
-                self._casts.cast(
-                    _caller(context), kind.name(), arguments, min(timeout, self._timeout), version
-                )
+                dated = _caller(context) | {protocol.SENT_AT: datetime.now(UTC).isoformat()}
+                self._casts.cast(dated, kind.name(), arguments, min(timeout, self._timeout), version)
                 return None
             reply = self._calls.call(_caller(context), kind.name(), arguments, timeout + _REPLY_TIME, version)
         except OutcomeUnknown as error:
@@ -115,13 +118,12 @@ def _fields(kind: type[Command | Query], parameters: Mapping[str, Any]) -> dict[
     return {name: parameters[name] for name in kind.__struct_fields__}
 
 
-def _common_arguments(timeout: float, **arguments: Any) -> dict[str, Any]:
-    if not 0 < timeout <= 86_400:
-        raise Invalid(f"the timeout must be more than 0 seconds and at most a day, not {timeout}")
-    deadline = datetime.now(UTC) + timedelta(seconds=timeout)
-    encoded: dict[str, Any] = msgspec.to_builtins(
-        decoding.from_fields({"deadline": deadline, **arguments}, CommonArguments)
-    )
+def _common_arguments(timeout: float | None, **arguments: Any) -> dict[str, Any]:
+    if timeout is not None:
+        if not 0 < timeout <= 86_400:
+            raise Invalid(f"the timeout must be more than 0 seconds and at most a day, not {timeout}")
+        arguments["deadline"] = datetime.now(UTC) + timedelta(seconds=timeout)
+    encoded: dict[str, Any] = msgspec.to_builtins(decoding.from_fields(arguments, CommonArguments))
     return encoded
 
 

@@ -12,7 +12,8 @@ from conductor.daemon.program import GRACE, ClosableNotifier, Program
 from conductor.engine.runner import Runner, connect_cluster
 from conductor.model.status.views import Broker
 from conductor.rpc import broker, protocol
-from conductor.rpc.endpoint import Calls, Casts
+from conductor.rpc.cast_consumer import CastConsumer
+from conductor.rpc.endpoint import Calls
 from conductor.rpc.listener import Listener
 from conductor.rpc.notifier import Notifier
 from conductor.rpc.wakeup import WakeupPublisher
@@ -52,18 +53,15 @@ def _serve(conf: cfg.ConfigOpts, program: Program) -> None:
         _CALL_THREADS,
     )
     calls = Listener(conf, transport, protocol.CALLS, call_endpoint, threads=_CALL_THREADS)
-    # Casts get a single thread, so that one sender's casts reach the journal in order.
-    casts = Listener(conf, transport, protocol.CASTS, Casts(command_service, runner.wake), threads=1)
+    casts = CastConsumer(conf, transport, database, runner.wake, active)
 
     def on_active(is_active: bool) -> None:
         (active.set if is_active else active.clear)()
-        casts.set_enabled(is_active)
 
     if conf.metrics.bind:
         program.spawn("metrics", Monitor(conf.metrics.bind, runner.stuck).serve_forever)
     if conf.notifications.topic:
         program.spawn("notifier", partial(Notifier(conf, database, commit_notifier).run, active))
-    calls.set_enabled(True)
     listeners = [program.spawn("calls", calls.run), program.spawn("casts", casts.run)]
     program.spawn("wakeup", wakeup_publisher.run)
     conductor_thread = program.spawn("conductor", lambda: runner.run(on_active))

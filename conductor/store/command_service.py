@@ -12,12 +12,10 @@ from oslo_config import cfg
 from conductor import clock
 from conductor.model.commands.base import Command
 from conductor.model.commands.receipts import CommandState, Receipt
-from conductor.model.errors import OutcomeUnknown, Refused, Unavailable
+from conductor.model.errors import OutcomeUnknown, Unavailable
 from conductor.model.history.events import Caller
 from conductor.model.kubernetes import syntax
-from conductor.model.reasons import Reason
-from conductor.model.text import quoted
-from conductor.store import journal, receipts
+from conductor.store import journal, live_secrets, receipts
 from conductor.store.commit_notifier import CommitNotifier
 from conductor.store.database import Database
 from conductor.store.group_commit import GroupCommit
@@ -93,7 +91,7 @@ class CommandService:
     def submit(self, command: Command, options: CommandOptions, *, detached: bool = True) -> Submission:
         """Store a command and wake the conductor. A repeated idempotency key returns the first submission.
 
-        `detached` means that the sender does not wait for the decision, as with an RPC cast.
+        `detached` means that the sender does not wait for the decision, as with `Prefer: respond-async`.
         """
         command_id, arguments = str(uuid.uuid4()), journal.encode(command)
         timeout = self._conf.api.async_deadline if detached else self._conf.api.command_timeout
@@ -115,6 +113,9 @@ class CommandService:
             )
 
         try:
+            live_secrets.refuse_in(
+                self._database, arguments, options.caller.request_id, options.idempotency_key
+            )
             # Waiting briefly lets several commands share one commit. A detached sender skips the wait, since
             # it sends its next command only after this one is stored.
             stored = self._group_commit.append(make, 0 if detached else self._watcher.batch_delay)
@@ -124,11 +125,7 @@ class CommandService:
             if options.may_be_duplicate:
                 raise OutcomeUnknown(f"{error}; another conductor may have stored the command") from error
             raise
-        if (stored.command, stored.arguments) != (command.name(), arguments):
-            raise Refused(
-                f"idempotency key {quoted(options.idempotency_key or '')} was used for another command",
-                Reason.IDEMPOTENCY_KEY_REUSED,
-            )
+        make().check_repeats(stored)
         self._wake(stored.id)
         return stored
 

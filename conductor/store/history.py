@@ -12,6 +12,7 @@ from conductor.model.commands.receipts import CommandState
 from conductor.model.history.events import Event
 from conductor.store import lease
 from conductor.store.database import execute_in_slices
+from conductor.store.journal import CASTS_IN_FLIGHT
 from conductor.store.tables import audits, history, journal
 
 _AUDITS_KEPT = 1_000
@@ -29,11 +30,21 @@ _EXPIRING = _in_oldest_slice(history.c.id) & (
     (history.c.id <= sa.bindparam("last")) | (history.c.at < sa.bindparam("before"))
 )
 _PRUNE_EVENTS = history.delete().where(_EXPIRING)
-_PRUNE_COMMANDS = journal.delete().where(
+_OLD_COMMANDS = (
     _in_oldest_slice(journal.c.position),
-    journal.c.deadline < sa.bindparam("before"),
+    journal.c.created_at < sa.bindparam("before"),
     journal.c.state != CommandState.PENDING,
 )
+# The broker may deliver the newest casts again after an outage of any length, so their ids are kept.
+_NEWEST_CASTS = journal.c.position.in_(
+    sa.select(journal.c.position)
+    .where(journal.c.message_id.is_not(None))
+    .order_by(journal.c.position.desc())
+    .limit(CASTS_IN_FLIGHT)
+    .correlate(None)
+)
+_PRUNE_COMMANDS = journal.delete().where(*_OLD_COMMANDS, ~_NEWEST_CASTS)
+_FREE_KEYS = journal.update().where(*_OLD_COMMANDS, _NEWEST_CASTS).values(idempotency_key=None)
 _PRUNE_AUDITS = audits.delete().where(audits.c.id <= sa.bindparam("last"))
 
 
@@ -55,6 +66,7 @@ def prune(
     """Delete one slice of the expired events and commands, and return whether there may be more."""
     events = connection.execute(_PRUNE_EVENTS, _limits(connection, max_events, events_before))
     commands = connection.execute(_PRUNE_COMMANDS, {"slice": _SLICE, "before": commands_before})
+    connection.execute(_FREE_KEYS, {"slice": _SLICE, "before": commands_before})
     return max(events.rowcount, commands.rowcount) > _SLICE // 2
 
 

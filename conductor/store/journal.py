@@ -1,23 +1,29 @@
 """The command journal. A command is stored before its cast is sent, so a lost cast loses nothing."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from conductor.model import decoding
 from conductor.model.access.scope import Scope
 from conductor.model.commands.base import Command
 from conductor.model.commands.receipts import CommandState, Goal, Outcome
 from conductor.model.commands.registry import COMMANDS
-from conductor.model.errors import Invalid, Problem
+from conductor.model.errors import ConductorError, Invalid, Problem, Refused
+from conductor.model.reasons import Reason
 from conductor.model.text import quoted
 from conductor.store.database import UPSERTS
 from conductor.store.tables import journal
+
+NO_DEADLINE = datetime(9999, 1, 1, tzinfo=UTC)
+# The most casts that can be stored and not yet acknowledged, and so be delivered again. It must never shrink:
+# RabbitMQ keeps the order of the messages that it puts back only if the next consumer takes them all at once.
+CASTS_IN_FLIGHT = 64
 
 _PENDING = journal.c.state == CommandState.PENDING
 _DECIDE = journal.update().where(journal.c.id == sa.bindparam("command_id"))
@@ -38,8 +44,29 @@ class Submission(Struct, frozen=True, kw_only=True):
     created_at: datetime
     deadline: datetime
     scope: Scope | None = None
+    message_id: str | None = None  # Only an RPC cast has one.
+    error: Problem | None = None  # In a pending cast, why the conductor must reject it.
+
+    def rejected(self, error: ConductorError) -> "Submission":
+        """Return a cast that cannot run, and is stored only so that the conductor records its rejection."""
+        return replace(self, arguments="null", idempotency_key=None, error=error.problem())
+
+    def check_repeats(self, first: "Submission") -> None:
+        """Raise Refused if the first use of this idempotency key was for a different command."""
+        if (first.command, first.arguments) != (self.command, self.arguments):
+            raise Refused(
+                f"idempotency key {quoted(self.idempotency_key or '')} was used for another command",
+                Reason.IDEMPOTENCY_KEY_REUSED,
+            )
+
+    def summary(self) -> str:
+        """Return the command's name, and its host if it names one. Other arguments may hold secrets."""
+        host = (msgspec.json.decode(self.arguments) or {}).get("host")
+        return f"{self.command} on {host}" if host else self.command
 
     def decode(self) -> Command:
+        if self.error:
+            raise self.error.exception()
         if self.command not in COMMANDS:
             raise Invalid(f"this conductor does not know the command {quoted(self.command)}; upgrade it")
         return decoding.from_json(self.arguments, COMMANDS[self.command])
@@ -69,6 +96,9 @@ _APPEND = {
     .returning(journal.c.id)
     for name, insert in UPSERTS.items()
 }
+_APPEND_CASTS = {
+    name: insert(journal).on_conflict_do_nothing().returning(journal.c.id) for name, insert in UPSERTS.items()
+}
 
 
 def encode(command: Command) -> str:
@@ -86,6 +116,20 @@ def append(connection: sa.Connection, submission: Submission) -> Submission:
         if earlier := first_sent(connection, submission):
             return earlier
     return submission
+
+
+def append_casts(connection: sa.Connection, casts: Sequence[Submission]) -> None:
+    """Store casts in order, except those whose id or idempotency key shows them to be repeats."""
+    if not casts:
+        return
+    rows = [{**asdict(cast), "state": CommandState.PENDING} for cast in casts]
+    stored = set(connection.scalars(_APPEND_CASTS[connection.dialect.name], rows))
+    for cast in casts:
+        if cast.id not in stored and (first := first_sent(connection, cast)):
+            try:
+                cast.check_repeats(first)
+            except Refused as error:
+                append_casts(connection, [cast.rejected(error)])
 
 
 def first_sent(connection: sa.Connection, repeat: Submission) -> Submission | None:

@@ -110,6 +110,14 @@ groups:
         annotations:
           summary: The conductor is not keeping up. Look at its CPU and its database.
 
+      - alert: KubeConductorCastsDropped
+        expr: >-
+          sum by (cause) (increase(kube_conductor_casts_dropped_total[15m])) > 0 or
+          sum by (cause) (kube_conductor_casts_dropped_total unless kube_conductor_casts_dropped_total offset 15m) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Another service's casts did not run ({{ $labels.cause }}). The conductor's log names them.
+
       - alert: KubeConductorNotificationsStuck
         expr: >-
           max(kube_conductor_notifications_unsent) > 0 and

@@ -13,7 +13,6 @@ from tests.chaos.witness import retry_until_answered
 # There are so few keys that the clients keep undoing each other's work.
 _ENTRY_KEYS = (f"label {OURS}a", f"label {OURS}b", f"annotation {OURS}a", f"taint {OURS}a:NoSchedule")
 _BY_STATUS = {404: Told.REJECTED, 409: Told.REJECTED, 429: Told.NOT_RUN, 503: Told.NOT_RUN, 504: Told.UNKNOWN}
-_CAST_DEADLINE = 30
 
 
 class Client:
@@ -98,7 +97,7 @@ class RpcClient(Client):
             verb, arguments = "assign", [{name: command.value}, command.overwrite]
         options = {"timeout": self._random.choice((2, 5, 15)), "wait": self._random.choice((0, 2))}
         if command.way == "cast":
-            options = {"timeout": _CAST_DEADLINE, "cast": True}
+            options = {"cast": True}
         method = getattr(self._conductor, f"{verb}_{kind}s")
         context = {"user_name": self.name, "request_id": request_id}
         try:

@@ -104,6 +104,28 @@ def commands_run_once(record):
         yield f"nobody sent {key}"
 
 
+def casts(record):
+    """Return the commands that the broker took as casts, each sender's in the order of sending."""
+    return [each for each in record.commands if any(answer.told is Told.CAST for answer in each.answers)]
+
+
+def casts_run_in_order(record):
+    decided = {
+        key_of(row.request_id): (position, row)
+        for position, row in enumerate(record.journal)
+        if row.state in ("applied", "rejected")
+    }
+    for sent in _grouped(casts(record), lambda cast: cast.sender).values():
+        yield from (f"cast {cast.key} was lost" for cast in sent if cast.key not in decided)
+        rows = [decided[cast.key] for cast in sent if cast.key in decided]
+        for (position, row), (next_position, later) in itertools.pairwise(rows):
+            if position > next_position:
+                yield f"cast {row.request_id} was stored after {later.request_id}"
+        for row, later in itertools.pairwise(row for _, row in rows if row.state == "applied"):
+            if row.revision > later.revision:
+                yield f"cast {row.request_id} was applied after {later.request_id}"
+
+
 def inventory_follows_history(record):
     revisions = [event.revision for event in record.history]
     if revisions != sorted(set(revisions)):
@@ -144,6 +166,7 @@ ABOUT_ENTRIES = (
     nodes_never_go_back,
     answers_are_true,
     commands_run_once,
+    casts_run_in_order,
     inventory_follows_history,
     foreign_entries_are_untouched,
     everything_settles,

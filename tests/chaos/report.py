@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from tests.chaos import disruption
-from tests.chaos.record import Told, key_of
+from tests.chaos import disruption, promises
+from tests.chaos.record import key_of
 
 
 def figures(run, record):
@@ -19,7 +19,7 @@ def figures(run, record):
     yield f"operators: {_tally(f'{each.name} {states.get(each.key)}' for each in record.operations)}"
     yield f"seen by the witness: {_tally(disruptions(record))}"
     yield f"rollouts and repairs: {_tally(_decisions(record))}"
-    yield "casts that the broker took: {:,}, of which {} were lost and {} overtaken".format(*_casts(record))
+    yield f"casts that the broker took: {len(promises.casts(record)):,}"
     yield f"settled {run.seconds_to_settle:.1f} s after the last client; then {record.idle_writes} writes"
     for way, times in run.takeovers.items():
         if times:
@@ -42,22 +42,6 @@ def disruptions(record):
 
 def _decisions(record):
     return (step.action for step in record.steps if step.action.startswith(("health", "rollout")))
-
-
-def _casts(record):
-    """Return how many casts were sent, lost and overtaken.
-
-    Neither breaks a promise: a cast that a conductor has received but not yet stored is lost if it dies.
-    """
-    positions = {key_of(row.request_id): number for number, row in reversed(list(enumerate(record.journal)))}
-    casts = [each for each in record.commands if any(answer.told is Told.CAST for answer in each.answers)]
-    stored = [cast for cast in casts if cast.key in positions]
-    overtaken, next_of = 0, {}
-    for cast in reversed(stored):
-        position = positions[cast.key]
-        overtaken += position > next_of.get(cast.sender, position)
-        next_of[cast.sender] = min(position, next_of.get(cast.sender, position))
-    return len(casts), len(casts) - len(stored), overtaken
 
 
 def _tally(names):

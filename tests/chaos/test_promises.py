@@ -39,11 +39,11 @@ def record():
     """A record in which one label comes and goes, one stays, one command is refused and one is withdrawn."""
     return Record(
         commands=[
-            command("set", A, "set", Answer("set.0", Told.UNKNOWN), Answer("set.1", Told.APPLIED, "c1", 1)),
+            command("set", A, "set", Answer("set.0", Told.CAST), Answer("set.1", Told.APPLIED, "c1", 1)),
             command("refused", A, "refused", Answer("refused.0", Told.REJECTED), overwrite=False),
             command("unset", A, None, Answer("unset.0", Told.SYNCED, "c3", 2), seen_at=12),
             command("late", A, "late", Answer("late.0", Told.NOT_RUN)),
-            command("stays", B, "stays", Answer("stays.0", Told.STORED, "c5")),
+            command("stays", B, "stays", Answer("stays.0", Told.STORED, "c5"), Answer("stays.1", Told.CAST)),
         ],
         journal=[
             JournalRow("c1", "set.0", "applied", 1, DEADLINE),
@@ -128,6 +128,12 @@ DOCTORED = {
         "stays was applied, and had no effect": drop("history", 2),
         "unset was applied, and had no effect": drop("history", 1),
         "nobody sent set": drop("commands", 0),
+    },
+    promises.casts_run_in_order: {
+        "cast stays was lost": drop("journal", 4),
+        "cast set was lost": put("journal", 0, state="withdrawn"),
+        "set.0 was stored after stays.0": lambda record: record.journal.reverse(),
+        "set.0 was applied after stays.0": put("journal", 0, revision=4),
     },
     promises.inventory_follows_history: {
         "revisions repeat": put("history", 2, revision=2),

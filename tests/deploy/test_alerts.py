@@ -51,6 +51,8 @@ CASES = [
     ("FallingBehind", {"kube_conductor_queue_depth": "4000+0"}),
     ("FallingBehind", {'kube_conductor_command_seconds_bucket{le="5"}': "0+1"}),
     ("NotificationsStuck", {"kube_conductor_notifications_unsent": "4+0"}),
+    ("CastsDropped", {'kube_conductor_casts_dropped_total{cause="expired"}': "0+1"}),
+    (None, {'kube_conductor_casts_dropped_total{cause="expired"}': "3+0"}),
 ]
 
 

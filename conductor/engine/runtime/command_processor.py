@@ -1,8 +1,9 @@
 """Applying the journal's pending commands, in order and in batches. A failure affects only its command."""
 
+import asyncio
 import logging
-from collections.abc import Callable
-from datetime import datetime
+from collections.abc import Callable, Coroutine
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 from msgspec import Struct
@@ -11,9 +12,13 @@ from conductor.engine.runtime import dispatch, metrics
 from conductor.engine.runtime.change import Change, ReadPending, ReadResults
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.results import CommandResults
+from conductor.model.commands.disruptive import DISRUPTIVE
 from conductor.model.commands.receipts import CommandState
-from conductor.model.errors import ConductorError, Unavailable
+from conductor.model.errors import ConductorError, Problem, Unavailable
+from conductor.model.history.actions import Action
 from conductor.model.history.events import Caller
+from conductor.model.requests import Failure
+from conductor.model.text import one_line
 from conductor.store import journal, postgresql
 from conductor.store.journal import Decision, Submission
 
@@ -25,6 +30,7 @@ _EVENTS_PER_BATCH = 5_000
 # These rates estimate how long a large command takes, so that PostgreSQL does not end its transaction as
 # idle. Even a conductor that is short of CPU reaches them.
 _BYTES_PER_SECOND, _ENTRIES_PER_SECOND = 100_000, 2_500
+_CAST_RETRY = 2  # Seconds between the attempts of a cast that needs a server which is away.
 
 
 class _Reads(Struct):
@@ -34,6 +40,7 @@ class _Reads(Struct):
     sender: str | None  # This is set if the sender relies on order, so that its later commands must wait too.
     answers: ReadResults = []
     in_flight: bool = False
+    retried: bool = False
 
 
 class CommandProcessor:
@@ -71,14 +78,17 @@ class CommandProcessor:
                 continue
             try:
                 decisions.append(self._decide(connection, submission, expect))
-                _count(submission, decisions[-1].state, now)
+                self._record(submission, decisions[-1].state, decisions[-1].error, now)
             except ReadPending as pending:
-                self._start_read(submission, pending)
+                self._set_aside(submission, pending.answer)
                 held_back.update([submission.actor] if submission.detached else [])
                 continue
             except Unavailable as error:
+                if self._retry_cast(submission, error):
+                    held_back.add(submission.actor)
+                    continue
                 journal.withdraw(connection, submission.id, error.problem())
-                _count(submission, CommandState.WITHDRAWN, now)
+                self._record(submission, CommandState.WITHDRAWN, error.problem(), now)
             self._reads.pop(submission.id, None)
         journal.decide(connection, decisions)
         return [submission.id for submission in batch]
@@ -116,19 +126,58 @@ class CommandProcessor:
         if not submission.dry_run:
             change.apply()
             if change.goal:
-                self._results.follow(submission.id, change.goal, submission.deadline)
+                self._results.follow(submission.id, change.goal, submission.created_at)
             LOG.info("%s (by %s, request %s)", outcome.summary, caller.name, caller.request_id)
         return Decision(submission.id, CommandState.APPLIED, outcome, goal=change.goal)
 
-    def _start_read(self, submission: Submission, pending: ReadPending) -> None:
+    def _retry_cast(self, submission: Submission, error: Unavailable) -> bool:
+        """Set a cast aside if an outage kept it from running, since its sender will not send it again."""
+        if not submission.message_id or submission.command in DISRUPTIVE:
+            return False
+        reads = self._reads.get(submission.id)
+        if self._context.now() >= submission.deadline or (reads and any(map(_is_refusal, reads.answers))):
+            return False
+        if not (reads and reads.retried):
+            LOG.warning("cast %s and later ones of %s wait: %s", submission.id, submission.actor, error)
+
+        async def forget_answers(answers: ReadResults) -> None:
+            await asyncio.sleep(_CAST_RETRY)
+            answers.clear()
+
+        self._set_aside(submission, forget_answers)
+        self._reads[submission.id].retried = True
+        return True
+
+    def _record(
+        self, submission: Submission, state: CommandState, error: Problem | None, now: datetime
+    ) -> None:
+        """Count a decision. Report a cast that did not run, since its sender gets no answer."""
+        if submission.dry_run:
+            return
+        metrics.COMMANDS.labels(submission.command, state).inc()
+        metrics.COMMAND_SECONDS.observe(max(0, (now - submission.created_at).total_seconds()))
+        if error and submission.message_id:
+            expired = self._context.now() >= submission.deadline
+            caller = Caller(submission.actor, submission.request_id)
+            note = one_line(f"{submission.summary()}, command {submission.id}: {error.detail}")
+            with Change(self._context, caller) as change:
+                change.log(Action.CAST_EXPIRED if expired else Action.CAST_REJECTED, note=note)
+            LOG.warning("%s (by %s, request %s)", change.events[0].describe(), caller.name, caller.request_id)
+            metrics.CASTS_DROPPED.labels("expired" if expired else "rejected").inc()
+
+    def _set_aside(
+        self, submission: Submission, until: Callable[[ReadResults], Coroutine[None, None, None]]
+    ) -> None:
         sender = submission.actor if submission.detached else None
-        reads = self._reads.setdefault(submission.id, _Reads(submission.deadline, sender))
+        # A cast may have no deadline, and a person may withdraw it while it waits.
+        latest = self._context.now() + timedelta(seconds=self._context.conf.api.async_deadline)
+        reads = self._reads.setdefault(submission.id, _Reads(min(submission.deadline, latest), sender))
         reads.in_flight = True
 
         def resume(_: object) -> None:
             reads.in_flight, self.due = False, True
 
-        self._context.loop.create_task(pending.answer(reads.answers)).add_done_callback(resume)
+        self._context.loop.create_task(until(reads.answers)).add_done_callback(resume)
 
     def _poll(self) -> None:
         """Check the journal at intervals, to find the commands whose cast was lost."""
@@ -137,7 +186,8 @@ class CommandProcessor:
             self._context.loop.call_later(interval, self._poll)
 
 
-def _count(submission: Submission, state: CommandState, now: datetime) -> None:
-    if not submission.dry_run:
-        metrics.COMMANDS.labels(submission.command, state).inc()
-        metrics.COMMAND_SECONDS.observe(max(0, (now - submission.created_at).total_seconds()))
+def _is_refusal(read: tuple[object, object]) -> bool:
+    """Return whether a server has refused a read, so that waiting would not help."""
+    _, answer = read
+    status = (answer.status or 0) if isinstance(answer, Failure) else 0
+    return 400 <= status < 500 and status not in (401, 408, 429)

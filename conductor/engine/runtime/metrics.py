@@ -13,6 +13,9 @@ TURN_SECONDS = Histogram(
     f"{_PREFIX}_turn_seconds", "Time that one turn of that thread takes.", buckets=_SECONDS
 )
 COMMANDS = Counter(f"{_PREFIX}_commands", "Commands decided, dry runs apart.", ["command", "outcome"])
+CASTS_DROPPED = Counter(f"{_PREFIX}_casts_dropped", "RPC casts that did not run.", ["cause"])
+for _cause in ("expired", "rejected", "malformed"):
+    CASTS_DROPPED.labels(_cause)  # An alert on an increase would miss the first one of a new series.
 COMMAND_SECONDS = Histogram(
     f"{_PREFIX}_command_seconds", "Time from storing a command to deciding it.", buckets=_SECONDS
 )

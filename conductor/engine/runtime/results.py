@@ -20,7 +20,7 @@ _PRUNE_INTERVAL = 3_600.0
 @dataclass
 class _Unfinished:
     goal: Goal
-    deadline: datetime
+    created_at: datetime
     hosts: tuple[int, ...]
     # The remaining fields are for a command that waits for its hosts to be synced.
     unsynced: set[int] = field(default_factory=set)
@@ -53,9 +53,9 @@ class CommandResults:
     def unsaved(self) -> bool:
         return bool(self._results or self._goals)
 
-    def follow(self, command_id: str, goal: Goal, deadline: datetime) -> None:
+    def follow(self, command_id: str, goal: Goal, created_at: datetime) -> None:
         hosts = _hosts_of(goal)
-        self._unfinished[command_id] = _Unfinished(goal, deadline, hosts, set(hosts))
+        self._unfinished[command_id] = _Unfinished(goal, created_at, hosts, set(hosts))
         for host_id in hosts:
             self._by_host[host_id][command_id] = None
             self._context.enqueue(host_id)
@@ -141,7 +141,7 @@ class CommandResults:
     def _prune(self) -> None:
         """Stop following the commands that have been dropped from the journal."""
         oldest = self._context.now() - timedelta(hours=self._context.conf.history.command_hours)
-        for command_id in [key for key, each in self._unfinished.items() if each.deadline < oldest]:
+        for command_id in [key for key, each in self._unfinished.items() if each.created_at < oldest]:
             self._forget(command_id)
         self._context.loop.call_later(_PRUNE_INTERVAL, self._prune)
 

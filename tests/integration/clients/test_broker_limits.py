@@ -40,7 +40,6 @@ def listening(transport_url):
     options = conf.defaults()
     transport = broker.transport(options, transport_url)
     listener = Listener(options, transport, protocol.CALLS, Verbose(), threads=1)
-    listener.set_enabled(True)
     with ThreadPoolExecutor() as threads, contextlib.closing(listener):
         threads.submit(listener.run)
         yield

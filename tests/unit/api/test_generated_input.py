@@ -1,8 +1,10 @@
 """Generated requests and messages: each gets an answer or a typed error, never a fault."""
 
+import contextlib
 import json
 import re
 import sys
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 from urllib.parse import quote, urlencode
 
@@ -17,8 +19,10 @@ from api.native.routes import document
 from api.sysinv import fields
 from api.sysinv.routes import ROUTES
 from conductor.model.commands.registry import COMMANDS
-from conductor.model.errors import ConductorError
-from conductor.rpc.endpoint import Calls, Casts
+from conductor.model.errors import ConductorError, Invalid
+from conductor.rpc.casts import Cast
+from conductor.rpc.endpoint import Calls
+from conductor.store import journal
 from tests.unit.api.service import LocalService
 
 SEEDED = settings(
@@ -132,9 +136,17 @@ QUESTIONS = [
 )
 def test_a_message_gets_plain_json_or_a_typed_error(service, message, context, is_cast):
     calls = Calls(service.command_service, service.reads, service.joining.config, threads=4)
-    endpoint = Casts(service.command_service, lambda: None) if is_cast else calls
+    if is_cast:
+        wire = message | {f"_context_{key}": value for key, value in context.items()}
+        with contextlib.suppress(Invalid):
+            cast = Cast(json.dumps({"oslo.version": "2.0", "oslo.message": json.dumps(wire)}))
+            row = cast.submission(now := datetime.now(UTC), now, timedelta(minutes=5))
+            with service.database.writing() as connection:
+                journal.append_casts(connection, [row])
+            assert service.command_service.receipt(row.id).actor == row.actor
+        return
     try:
-        json.dumps(endpoint.dispatch(SimpleNamespace(message=message, ctxt=context, msg_id=not is_cast)))
+        json.dumps(calls.dispatch(SimpleNamespace(message=message, ctxt=context, reply_q="1")))
     except oslo_messaging.ExpectedException as expected:
         assert isinstance(expected.exc_info[1], ConductorError)
 

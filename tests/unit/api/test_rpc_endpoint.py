@@ -22,7 +22,7 @@ def deliver(service, method, seconds_left, *, command_service=None):
     deadline = datetime.now(UTC) + timedelta(seconds=seconds_left)
     message = {"method": method, "args": {"deadline": deadline.isoformat(), "idempotency_key": "k"}}
     try:
-        return calls.dispatch(SimpleNamespace(message=message, ctxt={}, msg_id="1"))
+        return calls.dispatch(SimpleNamespace(message=message, ctxt={}, reply_q="1"))
     except oslo_messaging.ExpectedException as expected:
         raise expected.exc_info[1] from None
 

@@ -1,0 +1,186 @@
+"""Moves casts from the broker to the journal, in order, and acknowledges each only once it is stored.
+
+oslo.messaging's server acknowledges a message before it is handled, so this consumer uses kombu itself.
+"""
+
+import contextlib
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+import kombu
+import kombu.exceptions
+import oslo_messaging
+from amqp.exceptions import AMQPError
+from msgspec.structs import replace
+from oslo_config import cfg
+
+from conductor.daemon.program import OutageLog
+from conductor.engine.runtime import metrics
+from conductor.model.errors import ConductorError, Invalid, OutcomeUnknown, Unavailable
+from conductor.model.text import one_line
+from conductor.rpc import protocol
+from conductor.rpc.cast_queue import CastQueue
+from conductor.rpc.casts import LONG_AGO, Cast
+from conductor.rpc.channel import RpcChannel
+from conductor.store import journal, live_secrets
+from conductor.store.database import Database
+from conductor.store.journal import Submission
+
+LOG = logging.getLogger(__name__)
+
+_PING_TIMEOUT, _RETRY, _TICK, _GATHER = 10, 1, 0.25, 0.002  # In seconds.
+_MISSED_PINGS = 3
+_BROKER_ERRORS = (AMQPError, kombu.exceptions.KombuError, oslo_messaging.MessagingException, OSError)
+
+
+class CastConsumer:
+    """Consumes casts while this process's conductor is the active one, through outages of the broker."""
+
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        transport: oslo_messaging.Transport,
+        database: Database,
+        wake: Callable[[], None],
+        active: threading.Event,
+    ) -> None:
+        self._conf = conf
+        self._transport = transport
+        self._channel = RpcChannel(transport, protocol.CASTS)
+        self._new_batch = partial(_Batch, conf, database, wake)
+        self._active = active
+        self._closed = threading.Event()
+        self._outage = OutageLog(f"the broker is back for topic {protocol.CASTS}")
+
+    def close(self) -> None:
+        """Make `run` return. What has not been stored stays in the broker."""
+        self._closed.set()
+
+    def run(self) -> None:
+        while not self._closed.is_set():
+            if not self._active.wait(_TICK):
+                continue
+            try:
+                self._serve()
+            except (Unavailable, OutcomeUnknown, *_BROKER_ERRORS) as error:
+                self._outage.failed(f"topic {protocol.CASTS} is not served, because {one_line(str(error))}")
+                self._closed.wait(_RETRY)
+
+    def _serve(self) -> None:
+        self._channel.ping(_PING_TIMEOUT)  # It also declares the exchange.
+        # The broker drops a frozen conductor after two or three heartbeats, at about the end of its lease.
+        heartbeat = max(2, math.ceil(self._conf.conductor.lease_ttl / 2))
+        with contextlib.closing(CastQueue(self._transport, heartbeat)) as queue:
+            batch = self._new_batch()
+            while not queue.try_consume(batch.add):
+                if self._closed.is_set() or not self._active.is_set():
+                    return
+                queue.receive(_TICK)
+            batch.sent_after = queue.empty_at or LONG_AGO
+            self._send_ping()
+            self._outage.worked()
+            LOG.info("listening on topic %s", protocol.CASTS)
+            self._consume(queue, batch)
+
+    def _consume(self, queue: CastQueue, batch: "_Batch") -> None:
+        interval = min(self._conf.rpc.ping_interval, self._conf.api.async_deadline / 10)
+        pinged_at = active_at = time.monotonic()
+        missed_pings = 0
+        while not self._closed.is_set():
+            now = time.monotonic()
+            # Each redelivery counts against a queue's delivery limit, so casts that are not stored yet are
+            # kept through a brief loss of the lease, as a full disk causes again and again.
+            if self._active.is_set():
+                active_at = now
+            elif not batch.unstored or now > active_at + self._conf.conductor.lease_ttl:
+                return
+            if now > pinged_at + interval:
+                if missed_pings >= _MISSED_PINGS:
+                    # After a crash of the broker, a consumer may receive nothing, without any error.
+                    raise Unavailable(f"it has been silent for {_MISSED_PINGS} pings")
+                self._send_ping()
+                pinged_at, missed_pings = time.monotonic(), missed_pings + 1
+            if queue.receive(min(_TICK, interval)):
+                while queue.receive(_GATHER):
+                    pass
+            if batch.unacknowledged:
+                missed_pings = 0
+                batch.store_and_acknowledge()
+
+    def _send_ping(self) -> None:
+        context = {protocol.SENT_AT: datetime.now(UTC).isoformat()}
+        self._channel.cast(context, protocol.PING, {}, _PING_TIMEOUT)
+
+
+class _Batch:
+    """The messages that one connection has received and not yet acknowledged.
+
+    A plain oslo.messaging cast does not say when it was sent, but that was after the ping ahead of it in the
+    queue. The newest ping is left unacknowledged, so that the next conductor receives it first.
+    """
+
+    def __init__(self, conf: cfg.ConfigOpts, database: Database, wake: Callable[[], None]) -> None:
+        self.unacknowledged: list[kombu.Message] = []
+        self.unstored: list[Submission] = []
+        self.sent_after = LONG_AGO
+        self._newest_ping: kombu.Message | None = None
+        self._journal_is_full = False
+        self._conf = conf
+        self._database = database
+        self._wake = wake
+        self._outage = OutageLog("casts are being stored again")
+
+    def add(self, message: kombu.Message) -> None:
+        try:
+            cast = Cast(message.body)
+            if cast.method == protocol.WAKE:
+                self._wake()
+            elif cast.method != protocol.PING:
+                timeout = timedelta(seconds=self._conf.api.async_deadline)
+                self.unstored.append(cast.submission(datetime.now(UTC), self.sent_after, timeout))
+            elif cast.sent_at:
+                self.sent_after = max(self.sent_after, cast.sent_at)
+                message, self._newest_ping = self._newest_ping, message
+        except Exception as error:  # No message may block those behind it
+            unexpected = not isinstance(error, ConductorError)
+            LOG.warning("dropped a cast that cannot be parsed: %s", error, exc_info=unexpected)
+            metrics.CASTS_DROPPED.labels("malformed").inc()
+        if message:
+            self.unacknowledged.append(message)
+
+    def store_and_acknowledge(self) -> None:
+        """Store the casts in one transaction. Unless that fails or fills the journal, acknowledge them.
+
+        The broker sends no more until then, so a backlog stays there.
+        """
+        if self.unstored or self._journal_is_full:
+            try:
+                rows = [self._without_secrets(cast) for cast in self.unstored]
+                with self._database.writing() as connection:
+                    journal.append_casts(connection, rows)
+                    pending = journal.count_pending(connection, datetime.now(UTC))
+            except (Unavailable, OutcomeUnknown) as error:
+                self._outage.failed(f"casts wait in the broker, because {error}")
+                return
+            self._outage.worked()
+            self._wake()
+            self.unstored = []
+            # The other half is for callers, who would get Busy for as long as a backlog of casts lasted.
+            self._journal_is_full = pending > self._conf.conductor.max_pending // 2
+        if not self._journal_is_full:
+            for message in self.unacknowledged:
+                message.ack()
+            self.unacknowledged = []
+
+    def _without_secrets(self, cast: Submission) -> Submission:
+        texts = cast.arguments, cast.request_id, cast.idempotency_key, str(cast.error)
+        try:
+            live_secrets.refuse_in(self._database, *texts)
+        except Invalid as error:
+            return replace(cast.rejected(error), request_id=None)
+        return cast
