@@ -49,7 +49,9 @@ def _serve(conf: cfg.ConfigOpts, program: Program) -> None:
     call_endpoint = Calls(
         command_service,
         reads,
-        JoinConfigService(command_service, database, cluster, conf.lifecycle.startup_taints).config,
+        JoinConfigService(
+            command_service, database, cluster, conf.lifecycle.startup_taints, conf.lifecycle.cri_socket
+        ).config,
         _CALL_THREADS,
     )
     calls = Listener(conf, transport, protocol.CALLS, call_endpoint, threads=_CALL_THREADS)
