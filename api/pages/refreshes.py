@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from api.exchange import Exchange
 from api.pages import rendering
 from conductor import clock
+from conductor.model.rollouts.views import Viewer
 
 # A rendering is reused for this many times the CPU time that it took, within these limits in seconds.
 _LIFETIME_PER_COST, _SHORTEST_LIFETIME, _LONGEST_LIFETIME = 15, 0.4, 3.0
@@ -29,20 +30,21 @@ class _Rendering(Struct, frozen=True):
 
 class Refreshes:
     def __init__(self) -> None:
-        self._recent: dict[str, _Rendering] = {}
+        self._recent: dict[tuple[str, Viewer], _Rendering] = {}
         self._lock = threading.Lock()
 
     def send(self, exchange: Exchange, render: Callable[[Exchange], str]) -> None:
         """Send the page, or 304 if the browser has it. `render` must leave out the viewer's name."""
         request, response = exchange.request, exchange.response
+        key = request.relative_uri, exchange.viewer()
         with self._lock:
             now = time.monotonic()
-            self._recent = {uri: each for uri, each in self._recent.items() if each.expires > now}
-            page = self._recent.get(request.relative_uri)
+            self._recent = {old: each for old, each in self._recent.items() if each.expires > now}
+            page = self._recent.get(key)
             if page is None or any(exchange.allows(rule) != ok for rule, ok in page.rules.items()):
                 page = _render(exchange, render)
                 if len(self._recent) < _MOST_KEPT:
-                    self._recent[request.relative_uri] = page
+                    self._recent[key] = page
         response.etag = page.etag
         response.set_header("X-Read-At", rendering.utc(page.read_at))
         if page.etag in (request.if_none_match or ()):

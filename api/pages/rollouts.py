@@ -43,8 +43,9 @@ def one(exchange: Exchange) -> dict[str, object]:
         exchange.path["rollout"],
         parameters.read(exchange, Position),
     )
-    rollout = reads.rollouts.one(GetRollout(name))
-    page = reads.rollouts.hosts(ListRolloutHosts(rollout=name, marker=wanted.marker, limit=_BARS))
+    viewer = exchange.viewer()
+    rollout = reads.rollouts.one(GetRollout(name), viewer)
+    page = reads.rollouts.hosts(ListRolloutHosts(rollout=name, marker=wanted.marker, limit=_BARS), viewer)
     # The bars stop growing while nothing is known about the hosts.
     stale = reads.staleness()
     now = rollout.ended_at or (stale and stale.since) or clock.now(time)

@@ -90,9 +90,11 @@ def test_another_lock_does_not_evict_the_job(fleet):
 
 def test_a_failed_job_leaves_its_host_locked_with_its_log_until_a_retry(fleet):
     host, pod = start(fleet, "patch", expect_reboot=True)
-    end(fleet, pod, 100, reason="Error", message="E: Unable to lock the dpkg database\n")
+    log = f"+ TOKEN={fleet.system.token}\nE: Unable to lock the dpkg database\n"
+    end(fleet, pod, 100, reason="Error", message=log)
     said = fleet.ctl("rollout", "run", "up", status=1)
     assert "failed: exit status 100" in said and "| E: Unable to lock the dpkg database" in said
+    assert f"| + TOKEN={fleet.system.token[:8]}***\n" in said
     assert fleet.cordoned(host) and len(fleet.cluster.list(JOBS)) == 1
 
     fleet.ctl("rollout", "retry", "up")

@@ -1,15 +1,18 @@
 """conductorctl as a rollout's runner, with the real scheduler and controllers."""
 
 import contextlib
+import gzip
 import json
 import os
 import pty
+import re
 import signal
 import threading
 
 import pytest
 
 from tests.testbed import wait_for
+from tests.testbed.deployment import PROGRAMS
 
 OPTIONS = {"lifecycle.max_unavailable": 3}
 
@@ -77,6 +80,35 @@ def test_a_failure_stops_the_rollout_with_the_end_of_the_output_until_a_retry(fl
 
     fleet.ctl("rollout", "retry", "up")
     assert "2 of 2 hosts done" in fleet.ctl("rollout", "run", "up", "--exec", "true")
+
+
+def test_no_token_that_a_failed_command_prints_is_kept_and_a_reader_sees_no_output(fleet):
+    system, host = fleet.system, fleet.worker()
+    script = f"""
+    set -x
+    test -n "$CONDUCTOR_TOKEN"
+    {PROGRAMS}/conductorctl host join-config $CONDUCTOR_HOST | tee {fleet.directory}/join
+    echo the disk is full
+    exit 1
+    """
+    said = fleet.ctl("rollout", "start", "up", host, "--exec", script, status=1)
+    join_token = re.search(r"\b\w{6}\.\w{16}\b", (fleet.directory / "join").read_text())[0]
+    assert f"test -n {system.token[:8]}***" in said and f"{join_token[:7]}***" in said
+
+    (reader := fleet.directory / "reader").write_text(
+        system.manage("token", "create", "rita", "--role", "reader").stdout
+    )
+    shown = fleet.ctl("rollout", "show", "up", "--token-file", str(reader))
+    assert "exit status 1" in shown and "shown only to admins" in shown and "disk is full" not in shown
+    history = fleet.ctl("history", "-f", "json", "--token-file", str(reader))
+    assert "exit status 1" in history and "disk is full" not in history
+
+    system.manage("backup", backup := fleet.directory / "backup")
+    stored = b"".join(path.read_bytes() for path in system.state_dir.glob("inventory.db*"))
+    for kept in (stored, gzip.decompress(backup.read_bytes())):
+        assert b"disk is full" in kept
+        assert system.token[8:].encode() not in kept and join_token[7:].encode() not in kept
+    assert system.token[8:] not in system.logs() and join_token[7:] not in system.logs()
 
 
 def test_a_result_survives_a_restart_of_the_service(fleet):
