@@ -14,11 +14,11 @@ OPTS = [
     ),
     cfg.IntOpt(
         "hold_after_hosts",
-        default=10,
         min=0,
         max=1_000,
-        help="How many hosts may lose a rule's entries within hold_window because they have stopped matching "
-        "it. On any others the entries stay until 'rule confirm'.",
+        help="How many hosts may lose a rule's entries, or gain its taints, within hold_window because "
+        "others have removed their labels. Any more wait for 'rule confirm'. If unset, it is a fifth of the "
+        "hosts that matched (for gains, of all hosts), at least 1 and at most 10.",
     ),
     cfg.FloatOpt(
         "hold_window",

@@ -709,6 +709,7 @@ class GeneratedMethods:
         adopt: bool = False,
         overwrite: bool = False,
         lift_startup_taint: bool = False,
+        trust_nodes: bool = False,
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Add a rule, or replace the one of that name. It holds for every Node that matches, now or later."""
@@ -719,7 +720,7 @@ class GeneratedMethods:
         return self._sender.command(DeleteRule, locals())
 
     def confirm_rule(self, context: Context, rule: str, **options: Unpack[Options]) -> Receipt | None:
-        """Take a rule's entries off the hosts on which they are held."""
+        """Let a rule change the hosts on which it is held."""
         return self._sender.command(ConfirmRule, locals())
 
     def pause_rule(

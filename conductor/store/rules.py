@@ -16,8 +16,8 @@ from conductor.store import objects
 from conductor.store.database import Database
 from conductor.store.tables import hosts
 
-_NAME = sa.func.coalesce(hosts.c.hostname, hosts.c.node_name)
-_HOST_RULES = sa.select(_NAME, hosts.c.rules).where(hosts.c.rules != NO_RULES).order_by(_NAME)
+HOST_NAME = sa.func.coalesce(hosts.c.hostname, hosts.c.node_name)
+HOST_RULES = sa.select(HOST_NAME, hosts.c.rules).where(hosts.c.rules != NO_RULES).order_by(HOST_NAME)
 
 
 class RuleReads:
@@ -48,7 +48,7 @@ def unconfigured_nodes(connection: sa.Connection) -> dict[str, datetime]:
 def _statuses(connection: sa.Connection) -> dict[str, RuleStatus]:
     matching: Counter[str] = Counter()
     held, conflicts = defaultdict(list), defaultdict(list)
-    for host, record in connection.execute(_HOST_RULES):
+    for host, record in connection.execute(HOST_RULES):
         matching.update(record.matching)
         for name in record.held:
             held[name].append(host)

@@ -5,11 +5,14 @@ from msgspec.structs import replace
 
 from conductor.model.cloud.members import address_for
 from conductor.model.cloud.owner_tags import Part
-from conductor.model.errors import Refused
+from conductor.model.errors import Invalid, Refused
 from conductor.model.hosts.commands import ForgetHosts
+from conductor.model.labels.commands import AssignLabels, ReleaseLabels
 from conductor.model.lifecycle.commands import LockHost, UnlockHost
 from conductor.model.lifecycle.drain import EvictPod
 from conductor.model.lifecycle.states import State
+from conductor.model.rules.commands import SetRule
+from conductor.store.reads import Reads
 from tests.cloud import nodes
 from tests.cloud.rig import API
 
@@ -84,15 +87,70 @@ def test_the_last_member_is_removed_only_by_force(rig):
 
 
 def test_members_follow_a_selector_and_addresses_but_the_last_outstays_its_host(rig, cluster):
+    rig.adopt(labels=("front",))
     rig.do(replace(API, members="front=yes"))
     assert pool(rig) == [FIRST]
-    cluster.patch_node("worker", labels={"front": "yes"})
+    rig.do(AssignLabels(host="worker", labels={"front": "yes"}))
     nodes.set_address(cluster, "cp-1", "10.9.0.31")
     rig.relist()
     rig.until(lambda: pool(rig) == ["10.9.0.31", "10.9.0.20"])
     rig.do(ForgetHosts(hosts=("cp-1", "worker")))
     rig.run_for(20)
     assert len(pool(rig)) == 1
+
+
+def untrusted(rig):
+    return [(each.subject, each.hosts, each.keys) for each in Reads(rig.database).status().untrusted_matches]
+
+
+def test_a_worker_cannot_join_by_a_label_that_its_kubelet_can_set(rig, cluster):
+    rig.adopt(labels=("front",))
+    rig.do(replace(API, members="front=yes"))
+    cluster.patch_node("worker", labels={"front": "yes"})
+    rig.relist()
+    rig.run_for(20)
+    assert pool(rig) == [FIRST] and untrusted(rig) == [("load-balancer api", ("worker",), ("front",))]
+    rig.adopt(labels=("front",))
+    rig.until(lambda: pool(rig) == [FIRST, "10.9.0.20"])
+    assert untrusted(rig) == []
+    rig.do(ReleaseLabels(host="worker", keys=("front",)))
+    rig.until(lambda: pool(rig) == [FIRST])
+
+
+def test_a_worker_cannot_join_by_a_role_that_a_rule_or_an_option_reads_from_its_kubelet(rig, cluster):
+    rig.conf.set_override("control_plane_labels", ["role=cp"], "lifecycle")
+    rig.restart()
+    rig.do(API)
+    rig.do(SetRule("cp", selector="role=cp", labels={"node-role.kubernetes.io/control-plane": ""}))
+    cluster.patch_node("worker", labels={"role": "cp"})
+    rig.relist()
+    rig.run_for(20)
+    assert pool(rig) == [FIRST, SECOND] and len(untrusted(rig)) == 2
+
+
+def store_as_before_trust(rig, selector):
+    """Leave the balancer with this selector and its present members, as an earlier release wrote them."""
+    unchecked = "json_remove(record, '$.members[0].untrusted_keys', '$.members[1].untrusted_keys')"
+    with rig.database.writing() as connection:
+        connection.exec_driver_sql(
+            f"UPDATE ledger SET record = json_set({unchecked}, '$.spec.selector', ?)", (selector,)
+        )
+    rig.restart()
+
+
+def test_a_stored_balancer_keeps_its_members_and_takes_no_more_until_it_is_mended(rig):
+    with pytest.raises(Invalid, match="cannot select on !spare"):
+        rig.apply(replace(API, members="!spare"))
+    rig.do(API)
+    store_as_before_trust(rig, "!spare")
+    rig.run_for(20)
+    assert pool(rig) == [FIRST, SECOND]
+    assert untrusted(rig) == [("load-balancer api", ("cp-1", "cp-2", "worker"), ("spare",))]
+
+    rig.adopt(labels=("front",))
+    rig.do(replace(API, members="front=yes"))
+    rig.until(lambda: pool(rig) == [FIRST])
+    assert untrusted(rig) == []
 
 
 def test_a_drain_waits_for_a_cloud_that_is_out_of_reach_unless_it_is_forced(rig, site):

@@ -14,7 +14,12 @@ from tests.simulation.database import INVENTORY
 
 POLICY = {"Statement": [{"Effect": "Allow", "Action": "ec2:Describe*", "Resource": "*"}]}
 BALANCERS = (
-    CreateLoadBalancer(balancer="api", subnet="private", members="!nobody", floating_network="public"),
+    CreateLoadBalancer(
+        balancer="api",
+        subnet="private",
+        members="!node-restriction.kubernetes.io/nobody",
+        floating_network="public",
+    ),
     CreateLoadBalancer(balancer="api", subnet="private", members="b"),
 )
 

@@ -6,10 +6,11 @@ from conductor.model.inventory.commands import ApplyInventory
 from conductor.model.labels.commands import EntryCommand
 
 SENDER = "bob"
-HOST, HOST_LABELS = "w1", {"team": "ml"}  # This host's kubelet is the only one to set the label.
+TEAM = "node-restriction.kubernetes.io/team"
+HOST, HOST_LABELS = "w1", {TEAM: "ml"}  # Only this host's Nodes have the label.
 KEYS = ("a", "t")
 
-_EDITOR, _MAINTAINER = Scope(Role.EDITOR, KEYS, "team=ml"), Scope(Role.MAINTAINER, selector="team=ml")
+_EDITOR, _MAINTAINER = Scope(Role.EDITOR, KEYS, f"{TEAM}=ml"), Scope(Role.MAINTAINER, selector=f"{TEAM}=ml")
 
 
 def is_in(seed):

@@ -2,9 +2,9 @@
 
 from conductor.model.kubernetes.nodes import Taint
 from conductor.model.labels.entries import STARTUP_TAINT
-from conductor.model.rules.commands import ConfirmRule, DeleteRule, SetRule
+from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
 from tests.simulation.operators import ANNOTATIONS, LABELS, TAINTS, apply_file
-from tests.simulation.promises import stored
+from tests.simulation.promises import rules, stored
 from tests.simulation.rules.steps import file_of
 
 RULES = ("r1", "r2", "r3")
@@ -13,15 +13,15 @@ SELECTORS = (None, "feature", "feature", "feature=1", "!feature", "a", "b=1", "!
 
 
 def set_up(simulation, random):
-    options = {"forget_after": random.choice((2, 20)), "hold_after_hosts": random.choice((0, 1, 10))}
+    options = {"forget_after": random.choice((2, 20)), "hold_after_hosts": random.choice((0, 1, None, 10))}
     for name, value in options.items():
         simulation.conf.set_override(name, value, "rules")
 
 
 def change_rule(simulation, random):
     name = random.choice(RULES)
-    if name in simulation.consent.rules and random.random() < 0.4:
-        return random.choice((DeleteRule, ConfirmRule))(name)
+    if name in simulation.consent.rules and random.random() < 0.5:
+        return random.choice((DeleteRule, DeleteRule, ConfirmRule, PauseRule, ResumeRule))(name)
     rule = _some_rule(name, random)
     if random.random() < 0.7:
         return rule
@@ -33,7 +33,7 @@ def _some_rule(name, random):
     def some(keys, chance):
         return {key: random.choice("12") for key in keys if random.random() < chance}
 
-    selector, labels = random.choice(SELECTORS), some(LABELS, 0.5)
+    selector, labels = random.choice(SELECTORS), some(LABELS, 0.5) | some([rules.PROTECTED], 0.25)
     return SetRule(
         name,
         selector=selector,
@@ -44,6 +44,7 @@ def _some_rule(name, random):
         adopt=not labels or random.random() < 0.5,
         overwrite=random.random() < 0.3,
         lift_startup_taint=random.random() < 0.4,
+        trust_nodes=random.random() < 0.2,
     )
 
 
@@ -68,7 +69,9 @@ def scale(simulation, random):
 
 
 def confirmations(simulation):
-    """Return the commands that end every hold."""
+    """Return the commands that end every pause of a rule, or else every hold."""
+    if paused := rules.paused(simulation.database):
+        return [ResumeRule(name) for name in paused]
     hosts = stored.hosts(simulation.database).values()
     held = {name for host in hosts for name in host.rules.get("held", ())}
     return [ConfirmRule(name) for name in sorted(held)]

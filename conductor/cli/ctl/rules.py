@@ -50,6 +50,8 @@ class Set(_RuleChange):
         parser.add_argument("--overwrite", action="store_true", help="replace values that others have set")
         meaning = f"remove {STARTUP_TAINT.name} in the patch that brings the entries"
         parser.add_argument("--lift-startup-taint", action="store_true", help=meaning)
+        meaning = "trust the labels that a kubelet can set, so that any kubelet can claim the entries"
+        parser.add_argument("--trust-nodes", action="store_true", help=meaning)
 
     def request(self, args: argparse.Namespace) -> Request:
         command = SetRule(
@@ -62,6 +64,7 @@ class Set(_RuleChange):
             adopt=args.adopt,
             overwrite=args.overwrite,
             lift_startup_taint=args.lift_startup_taint,
+            trust_nodes=args.trust_nodes,
         )
         return Request.of(command)
 
@@ -77,9 +80,10 @@ class Delete(_RuleChange):
 
 
 class Confirm(_RuleChange):
-    """Take a rule's entries off the hosts on which they are held.
+    """Let a rule change the hosts on which it is held.
 
-    When many hosts suddenly stop matching a rule, its entries stay on them until you agree.
+    When many Nodes suddenly lose a label, they keep a rule's entries, or do not get its taints,
+    until you agree.
     """
 
     name = "rule confirm"

@@ -27,7 +27,9 @@ def check_rule(caller: ScopedCaller, name: str, new: Rule | None) -> None:
     # A host on which the entries are held still follows the rule, although it no longer matches.
     hosts = {**change.inventory.hosts, **change.hosts}.values()
     try:
-        caller.check_hosts([host for host in hosts if name in host.rules.held])
+        caller.check_hosts(
+            [host for host in hosts if name in host.rules.held and name in host.rules.matching]
+        )
     except Forbidden as refusal:
         advice = f"rule {name} is held there, so run 'rule confirm {name}' first"
         raise Forbidden(f"{refusal}; {advice}", refusal.reason) from None
@@ -42,8 +44,9 @@ def _check_owner(caller: ScopedCaller, rule: Rule | None) -> None:
 
 
 def _check_spec(caller: ScopedCaller, spec: RuleSpec) -> None:
-    if spec.adopt or spec.lift_startup_taint:
-        raise caller.refusal(f"have a rule with {'--adopt' if spec.adopt else '--lift-startup-taint'}")
+    for flag in ("adopt", "lift_startup_taint", "trust_nodes"):
+        if getattr(spec, flag):
+            raise caller.refusal(f"have a rule with --{flag.replace('_', '-')}")
     caller.check_keys(spec.values())
     if not caller.scope.covers_selector(spec.parsed_selector):
         why = f"it could match the hosts of others, so its selector must include {caller.scope.selector}"

@@ -7,6 +7,7 @@ from conductor.model.access.roles import Role
 from conductor.model.access.scope import Scope
 from conductor.model.errors import Forbidden
 from conductor.model.hosts.host import Host
+from conductor.model.labels import trust
 from conductor.model.labels.entries import OUT_OF_SERVICE, EntryKey
 from conductor.model.reasons import Reason
 from conductor.model.text import listed, quoted
@@ -25,10 +26,13 @@ class ScopedCaller:
         if scope.selector is None or not hosts:
             return
         self.change.nodes()  # A host must not be judged by the labels in a cache that has fallen behind.
-        if outside := [host.name for host in hosts if not scope.covers_host(host, node_of(host))]:
-            raise self.refusal(
-                f"change {listed(outside)}", f"it is limited to hosts that match {scope.selector}"
-            )
+        if not (outside := [host for host in hosts if not scope.covers_host(host, node_of(host))]):
+            return
+        why = f"it is limited to hosts that match {scope.selector}"
+        if matching := [host for host in outside if scope.matches(host, node_of(host))]:
+            keys = {key for host in matching for key in trust.untrusted_keys(scope.selector_keys, host)}
+            why += f", and a kubelet can set or remove the label {listed(keys)}; see 'status'"
+        raise self.refusal(f"change {listed([host.name for host in outside])}", why)
 
     def check_keys(self, entry_keys: Collection[EntryKey]) -> None:
         scope = self.scope

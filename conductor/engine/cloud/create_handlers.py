@@ -16,6 +16,8 @@ from conductor.model.cloud.owner_tags import OwnerTag, Scope, System, sanitize_c
 from conductor.model.commands.receipts import RowsInState
 from conductor.model.errors import Refused
 from conductor.model.history.actions import Action
+from conductor.model.kubernetes.selectors import Selector
+from conductor.model.labels import trust
 from conductor.model.reasons import Reason
 from conductor.model.text import listed
 
@@ -33,11 +35,16 @@ def create_load_balancer(change: Change, command: CreateLoadBalancer) -> str:
         )
     spec = BalancerSpec(place, command.port, command.members, command.cidrs())
     managed = _find_or_new(change, command.balancer, place.scope, spec, "lb delete")
-    if managed.id not in change.inventory.ledger.records:
+    stored = change.inventory.ledger.records.get(managed.id)
+    if stored is None or stored.spec != spec:
+        if command.members:
+            trust.check_selector(Selector.parse(command.members), str(managed))
         managed = members.with_members(managed, eligible(change.context, managed), forced=())
     change.notes.append(
         f"members: {listed([member.name for member in managed.members], 20) or 'none for now'}"
     )
+    if match := members.untrusted_match(managed):
+        change.notes.append(f"{match.problem}; {match.next_step}")
     return _create(change, managed)
 
 
@@ -77,6 +84,8 @@ def _find_or_new(change: Change, name: str, scope: Scope, spec: Spec, undo: str)
                 f"cannot create {managed}: one of that name is being deleted; wait until it is gone",
                 Reason.DELETION_IN_PROGRESS,
             )
+        if _mends_members(other.spec, spec):
+            return replace(other, spec=spec)
         if (other.scope, other.spec) != (scope, spec):
             raise Refused(
                 f"{managed} exists, with other settings ({_difference(other, managed)}); "
@@ -85,6 +94,13 @@ def _find_or_new(change: Change, name: str, scope: Scope, spec: Spec, undo: str)
             )
         return other
     return managed
+
+
+def _mends_members(old: Spec, new: Spec) -> bool:
+    """Return whether only a selector is replaced, and that one could never bring in another member."""
+    if not (isinstance(old, BalancerSpec) and isinstance(new, BalancerSpec)):
+        return False
+    return members.never_matches(old) and replace(old, selector=new.selector) == new
 
 
 def _difference(old: ManagedResource, new: ManagedResource) -> str:

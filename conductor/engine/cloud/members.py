@@ -3,7 +3,7 @@
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.work_queue import WorkQueue
 from conductor.model.cloud import members
-from conductor.model.cloud.ledger import ManagedResource, Member
+from conductor.model.cloud.ledger import ManagedResource, Member, Spec
 from conductor.model.hosts.host import Host
 
 
@@ -13,6 +13,7 @@ class PoolMembers:
         self._ledger = context.inventory.ledger
         # These are indexed by load balancer and host, so that one host's change costs the same in any fleet.
         self._eligible: dict[str, dict[int, Member]] = {}
+        self._specs: dict[str, Spec] = {}  # What each entry of `_eligible` was built for.
         self._pooled: dict[str, set[int]] = {}
         self._stale: WorkQueue[str] = WorkQueue()
         self._stale.subscribe(self._update_members)
@@ -30,9 +31,11 @@ class PoolMembers:
                 self._context.enqueue(host_id)
         if managed not in self._ledger.balancers():
             self._eligible.pop(resource_id, None)
+            self._specs.pop(resource_id, None)
             return
         self._pooled[resource_id] = {member.host_id for member in (*managed.members, *managed.leaving)}
-        if resource_id not in self._eligible:
+        if resource_id not in self._eligible or self._specs[resource_id] != managed.spec:
+            self._specs[resource_id] = managed.spec
             self._eligible[resource_id] = {each.host_id: each for each in eligible(self._context, managed)}
             self._stale.add(resource_id)
 
@@ -41,7 +44,7 @@ class PoolMembers:
         for resource_id, chosen in self._eligible.items():
             before = chosen.pop(host_id, None)
             if member := host and members.member_for(
-                self._ledger.records[resource_id], host, self._context.node_of(host)
+                self._ledger.records[resource_id], host, self._context.node_of(host), self._context.roles
             ):
                 chosen[host_id] = member
             if member != before or (host and host.drain and host_id in self._pooled[resource_id]):
@@ -61,7 +64,8 @@ class PoolMembers:
 
 def eligible(context: Context, managed: ManagedResource) -> list[Member]:
     found = (
-        members.member_for(managed, host, context.node_of(host)) for host in context.inventory.hosts.values()
+        members.member_for(managed, host, context.node_of(host), context.roles)
+        for host in context.inventory.hosts.values()
     )
     return [member for member in found if member]
 

@@ -14,6 +14,8 @@ class CurrentRules:
         self._rule_set = RuleSet(())
 
     def get(self) -> RuleSet:
-        if (inputs := [(rule.spec, rule.pause) for rule in self._rules.values()]) != self._built_from:
+        if (
+            inputs := [(rule.spec, rule.pause, rule.scope_keys) for rule in self._rules.values()]
+        ) != self._built_from:
             self._built_from, self._rule_set = inputs, RuleSet(self._rules.values())
         return self._rule_set

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from conductor.engine.inventory.former_values import lost_with_rules
 from conductor.engine.rules.staging import stage_rules
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
@@ -21,7 +20,6 @@ def set_rule(change: Change, command: SetRule) -> str:
     if not change.events:
         change.notes.append("the inventory has that already")
     change.await_sync(hosts)
-    _warn_of_lost_values(change)
     matching = sum(command.rule in host.rules.matching for host in hosts)
     return f"set rule {command.rule}, for {counted(matching, 'host')}"
 
@@ -29,7 +27,6 @@ def set_rule(change: Change, command: SetRule) -> str:
 @handler
 def delete_rule(change: Change, command: DeleteRule) -> str:
     change.await_sync(stage_rules(change, delete=[command.rule]))
-    _warn_of_lost_values(change)
     return f"delete rule {command.rule}"
 
 
@@ -45,7 +42,6 @@ def confirm_rule(change: Change, command: ConfirmRule) -> str:
         hosts = stage_rules(change, confirm=[name])
         # A host that has only just stopped matching is not held yet, but loses the entries too.
         change.await_sync(host for host in hosts if host.id in held or host.id in change.hosts)
-        _warn_of_lost_values(change)
     return f"confirm rule {name}, for {counted(len(held), 'host')}"
 
 
@@ -75,10 +71,3 @@ def _find(change: Change, name: str) -> Rule:
     if rule := change.objects(Rule).get(name):
         return rule
     raise no_such_rule(name)
-
-
-def _warn_of_lost_values(change: Change) -> None:
-    lost = lost_with_rules(change)
-    change.notes += lost
-    if change.caution:
-        change.caution = "; ".join([change.caution, *lost])

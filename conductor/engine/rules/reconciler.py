@@ -1,4 +1,4 @@
-"""Evaluating the rules when a Node or a host changes, and holding back a mass removal."""
+"""Evaluating the rules when a Node or a host changes, and holding back a mass change."""
 
 from collections import defaultdict
 from datetime import datetime, timedelta
@@ -13,7 +13,8 @@ from conductor.engine.runtime.context import SMALL_CHANGE, Context
 from conductor.model.errors import Invalid
 from conductor.model.hosts.host import Host
 from conductor.model.lifecycle.states import BEING_REMOVED
-from conductor.model.rules.planner import RulePlan
+from conductor.model.rules import holds
+from conductor.model.rules.planner import RulePlan, Shift
 from conductor.model.rules.rules import RULES, Rule
 
 
@@ -38,7 +39,7 @@ class RuleReconciler:
     def reconcile(self, host_id: int) -> None:
         context = self._context
         host = context.inventory.hosts.get(host_id)
-        if host is None or not (self._rules or host.rules.conflicts):
+        if host is None or not (self._rules or host.rules.conflicts or host.rules.excluding):
             self._evaluated_from.pop(host_id, None)
         elif not context.cache_unsynced and host.state not in BEING_REMOVED:
             if self._evaluated_from.get(host_id) != self._inputs(host):
@@ -49,13 +50,15 @@ class RuleReconciler:
     def _inputs(self, host: Host) -> object:
         """Return everything about a host and its Node that the plan depends on."""
         node = self._context.node_of(host)
-        contents = node and (node.labels, node.taints, node.annotations)
+        contents = node and (node.uid, node.labels, node.taints, node.annotations)
         return contents, host.entries, host.state, host.conflict
 
     def _evaluate(self, host: Host) -> Host:
         context = self._context
         metrics.RULE_EVALUATIONS.inc()
-        plan = staging.plan_host(context, self._current.get(), host, lambda rule: self._must_hold(rule, host))
+        plan = staging.plan_host(
+            context, self._current.get(), host, lambda shift: self._must_hold(shift, host)
+        )
         if not (plan.assign or plan.remove or plan.rules != host.rules or plan.needs_first_patch):
             return host
         urgent = host.id in context.urgent_hosts or len(context.urgent_hosts) < SMALL_CHANGE
@@ -70,22 +73,41 @@ class RuleReconciler:
 
     def _apply(self, host: Host, plan: RulePlan) -> Host:
         with Change(self._context, RULES) as change:
-            for name in plan.stripped:
-                stripped = {**self._lately_stripped(name), host.id: change.now}
-                change.put_object(replace(self._rules[name], stripped=stripped))
+            for shift in plan.shifts:
+                rule, lately = self._rules[shift.rule], {**self._lately_shifted(shift), host.id: change.now}
+                change.put_object(
+                    replace(rule, gained=lately) if shift.is_gain else replace(rule, stripped=lately)
+                )
             return staging.stage_plan(change, host, plan)
 
-    def _must_hold(self, rule: str, host: Host) -> bool:
-        """Return whether a rule's entries stay on a host that it no longer matches.
+    def _must_hold(self, shift: Shift, host: Host) -> bool:
+        """Return whether a host waits before it follows a change of its labels.
 
-        Once they are held on one host they are held on every other too, however slowly a wipe goes on.
+        Once a rule is held on one host it is held on every other too, however slowly a wipe goes on.
         """
-        others = self._lately_stripped(rule).keys() - {host.id}
-        return len(others) >= self._context.conf.rules.hold_after_hosts or self._is_holding(rule)
+        if self._is_holding(shift.rule):
+            return True
+        others = len(self._lately_shifted(shift).keys() - {host.id})
+        if (fixed := self._context.conf.rules.hold_after_hosts) is not None:
+            return bool(others >= fixed)
+        hosts = self._context.inventory.hosts.values()
+        if shift.is_gain:
+            return others >= holds.allowance(len(hosts))
+        return others > 0 and others >= holds.allowance(
+            others + sum(shift.rule in each.rules.matching for each in hosts)
+        )
 
-    def _lately_stripped(self, rule: str) -> dict[int, datetime]:
+    def _lately_shifted(self, shift: Shift) -> dict[int, datetime]:
+        """Return the hosts that have lately shifted in the same way, and whose labels have not come back."""
+        rule, hosts = self._rules[shift.rule], self._context.inventory.hosts
         since = self._context.now() - timedelta(seconds=self._context.conf.rules.hold_window)
-        return {host_id: at for host_id, at in self._rules[rule].stripped.items() if at > since}
+        return {
+            host_id: at
+            for host_id, at in (rule.gained if shift.is_gain else rule.stripped).items()
+            if at > since
+            and host_id in hosts
+            and (rule.name in hosts[host_id].rules.matching) == shift.is_gain
+        }
 
     def _note_holds(self, host: Host) -> None:
         for rule in host.rules.held:

@@ -12,11 +12,13 @@ from conductor.model import limits
 from conductor.model.errors import Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
+from conductor.model.labels import trust
 from conductor.model.labels.entries import Entry, Kind
+from conductor.model.labels.expected import expected_labels, expected_value
 from conductor.model.lifecycle.states import BEING_REMOVED
 from conductor.model.reasons import Reason
-from conductor.model.rules import planner, rules
-from conductor.model.rules.planner import RulePlan, RuleSet
+from conductor.model.rules import rules
+from conductor.model.rules.planner import RulePlan, RuleSet, Shift
 from conductor.model.rules.rules import Rule, RuleSpec
 from conductor.model.text import counted, listed
 
@@ -37,53 +39,75 @@ def stage_rules(
     hosts that these rules concern and that can be synced now, for `change.await_sync`.
     """
     nodes = change.nodes()
+    stored = change.objects(Rule)
     _stage_objects(change, put, delete, confirm, resume)
     staged = change.objects(Rule)
     rule_set = RuleSet(staged.values())
-    change.notes += [
-        f"rule {spec.name} stays paused until 'rule resume {spec.name}'"
-        for spec in put
-        if staged[spec.name].pause
-    ]
-    put = [*(spec for spec in put if not staged[spec.name].pause), *(staged[name].spec for name in resume)]
-    _adopt_matching_nodes(change, put)
+    paused = [spec.name for spec in put if staged[spec.name].pause]
+    change.notes += [f"rule {name} stays paused until 'rule resume {name}'" for name in paused]
+    acting = [*(spec for spec in put if spec.name not in paused), *(staged[name].spec for name in resume)]
+    _adopt_matching_nodes(change, acting)
 
-    names = {*(spec.name for spec in put), *delete, *confirm}
-    concerned = list(_concerned_hosts(change, put, names))
-    check_entry_count(change, len(concerned), max((len(spec.values()) for spec in put), default=1))
-    hosts = []
-    for host in concerned:
-        # A person sees a preview of what this change unmatches, so only what was unmatched before is held.
-        held = _unmatched_before(change, host.id).difference(confirm, set(resume) - set(host.rules.held))
-        plan = plan_host(change.context, rule_set, host, held.__contains__)
-        hosts.append(stage_plan(change, host, plan))
-    change.notes += _warnings(put, hosts)
+    # The person sees what these rules now match. Under any other, a Node that has only just lost a label
+    # waits for the reconciler, which counts it towards a hold.
+    reselected = (
+        each.name
+        for each in acting
+        if each.name not in stored or stored[each.name].spec.selector != each.selector
+    )
+    decided = {*reselected, *confirm, *resume}
+    concerned = list(_concerned_hosts(change, acting, {*(spec.name for spec in acting), *delete, *confirm}))
+    check_entry_count(change, len(concerned), max((len(spec.values()) for spec in acting), default=1))
+
+    def follow(host: Host) -> Host:
+        plan = plan_host(change.context, rule_set, host, lambda shift: shift.rule not in confirm, decided)
+        return stage_plan(change, host, plan)
+
+    hosts = list(map(follow, concerned))
+    for host in list(_newly_excluded_hosts(change, rule_set)):
+        follow(host)
+    change.notes += _warnings([staged[spec.name] for spec in acting], hosts)
     set_caution(change)
     return [host for host in hosts if host.node_name in nodes and not host.conflict]
 
 
-def plan_host(context: Context, rule_set: RuleSet, host: Host, must_hold: Callable[[str], bool]) -> RulePlan:
+def plan_host(
+    context: Context,
+    rule_set: RuleSet,
+    host: Host,
+    must_hold: Callable[[Shift], bool],
+    decided: Collection[str] = (),
+) -> RulePlan:
     """Return what the rules ask of a host. The Node of a host in conflict is not ours, so it is not read."""
     node = None if host.conflict else context.node_of(host)
-    return rule_set.plan(host, node, must_hold=must_hold, need_lock=keys_needing_lock(context, host))
+    return rule_set.plan(
+        host, node, must_hold=must_hold, decided=decided, need_lock=keys_needing_lock(context, host)
+    )
 
 
 def stage_plan(change: Change, host: Host, plan: RulePlan) -> Host:
     """Stage a host's plan with its history, and return the host. Raise `Invalid` if it would be too large."""
     node, revision = change.context.node_of(host), change.meta.revision
     entries = {}
-    for entry_key in plan.remove:
-        change.log(Action.REMOVE, host, entry_key, old=host.value(entry_key), rule=host.rule_of(entry_key))
-        entries[entry_key] = Entry(None, revision)
+    for entry_key, former in plan.remove.items():
+        action = Action.REMOVE if former is None else Action.RELEASE
+        change.log(
+            action, host, entry_key, old=host.value(entry_key), new=former, rule=host.rule_of(entry_key)
+        )
+        entries[entry_key] = Entry(None, revision, leaves=former)
     for entry_key, claim in plan.assign.items():
-        old = planner.present_value(host, node, entry_key)
+        old = expected_value(host, node, entry_key)
         theirs = old is not None and host.value(entry_key) is None
         change.log(
             Action.ASSIGN, host, entry_key, old=old, new=claim.value, old_unmanaged=theirs, rule=claim.rule
         )
         entries[entry_key] = Entry(claim.value, revision, rule=claim.rule)
     for name in sorted({*plan.rules.held} - {*host.rules.held}):
-        change.log(Action.RULE_HOLD, host, note="it no longer matches, but its entries stay", rule=name)
+        kept = name in plan.rules.matching
+        note = (
+            "it no longer matches, but its entries stay" if kept else "it matches now, but gives nothing yet"
+        )
+        change.log(Action.RULE_HOLD, host, note=note, rule=name)
     for conflict in plan.rules.conflicts:
         if conflict not in host.rules.conflicts:
             change.log(Action.RULE_CONFLICT, host, note=conflict.problem)
@@ -115,13 +139,20 @@ def _stage_objects(
         change.put_object(replace(stored[name], pause=None))
         change.log(Action.RULE_RESUME, note=name)
     for name in confirm:
-        change.put_object(replace(stored[name], stripped={}))
+        change.put_object(replace(stored[name], stripped={}, gained={}))
         change.log(Action.CONFIRM_RULE, note=name)
+    scope_keys = tuple(sorted(change.caller.scope.selector_keys)) if change.caller.scope else ()
     for spec in put:
         old = stored.get(spec.name)
-        if old is None or old.spec != spec:
-            new = Rule(name=spec.name, spec=spec, set_by=change.caller.name, set_at=change.now)
-            change.put_object(replace(new, pause=old.pause, stripped=old.stripped) if old else new)
+        if old is None or old.spec != spec or (scope_keys and old.scope_keys != scope_keys):
+            if spec.needs_trust:
+                trust.check_selector(spec.parsed_selector, f"rule {spec.name}, without --trust-nodes,")
+            new = Rule(
+                name=spec.name, spec=spec, set_by=change.caller.name, set_at=change.now, scope_keys=scope_keys
+            )
+            change.put_object(
+                replace(new, pause=old.pause, stripped=old.stripped, gained=old.gained) if old else new
+            )
             before = old.spec.describe() if old else None
             change.log(Action.SET_RULE, old=before, new=spec.describe(), note=spec.name)
     if len(change.objects(Rule)) > limits.RULES:
@@ -148,16 +179,6 @@ def _adopt_matching_nodes(change: Change, specs: Collection[RuleSpec]) -> None:
                 change.notes.append(f"skipped Node {name}: {refusal}")
 
 
-def _unmatched_before(change: Change, host_id: int) -> set[str]:
-    """Return the rules that apply to a host, but that its Node had stopped matching before this change."""
-    host, stored = change.inventory.hosts.get(host_id), change.inventory.objects.of(Rule)
-    if host is None or (node := change.context.node_of(host)) is None or host.conflict:
-        return set(host.rules.held if host else ())
-    labels = planner.expected_labels(host, node)
-    applied = (stored[name] for name in host.rules.matching if name in stored)
-    return {rule.name for rule in applied if not rule.spec.parsed_selector.matches(labels)}
-
-
 def _hosts(change: Change) -> list[Host]:
     return list({**change.inventory.hosts, **change.hosts}.values())
 
@@ -168,19 +189,29 @@ def _concerned_hosts(change: Change, specs: Collection[RuleSpec], names: set[str
     for host in _hosts(change):
         if host.state in BEING_REMOVED:
             continue
-        if not names.isdisjoint(host.rules.matching):
+        if not names.isdisjoint((*host.rules.matching, *host.rules.held, *host.rules.untrusted)):
             yield host
         elif selectors and (node := change.context.node_of(host)):
-            labels = planner.expected_labels(host, node)
+            labels = expected_labels(host, node)
             if any(selector.matches(labels) for selector in selectors):
                 yield host
 
 
-def _warnings(specs: Collection[RuleSpec], hosts: list[Host]) -> Iterator[str]:
+def _newly_excluded_hosts(change: Change, rule_set: RuleSet) -> Iterator[Host]:
+    """Yield the hosts that do not yet record which of their labels keep a rule's taint away."""
+    for host in _hosts(change):
+        node = None if host.conflict or host.state in BEING_REMOVED else change.context.node_of(host)
+        if node and rule_set.excluding(expected_labels(host, node)) != host.rules.excluding:
+            yield host
+
+
+def _warnings(changed: Collection[Rule], hosts: list[Host]) -> Iterator[str]:
     matched = {name for host in hosts for name in host.rules.matching}
-    for spec in specs:
-        if spec.name not in matched:
-            yield f"rule {spec.name} matches no host now"
+    for rule in changed:
+        if match := rule.untrusted_match((host.name, host.rules) for host in hosts):
+            yield f"{match.subject}: {match.problem}; {match.next_step}"
+        elif rule.name not in matched:
+            yield f"rule {rule.name} matches no host now"
     conflicts = [f"{host.name}: {each.problem}" for host in hosts for each in host.rules.conflicts]
     yield from conflicts[:_CONFLICTS_SHOWN]
     if len(conflicts) > _CONFLICTS_SHOWN:

@@ -12,7 +12,9 @@ from conductor.model.hosts.host import Host
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.selectors import Selector, check_filter
+from conductor.model.labels import trust
 from conductor.model.labels.entries import EntryKey, Kind
+from conductor.model.labels.expected import expected_labels
 from conductor.model.text import quoted
 
 _parse_selector = functools.lru_cache(maxsize=1_024)(Selector.parse)
@@ -66,19 +68,21 @@ class Scope(Struct, frozen=True, omit_defaults=True):
         return self.selector is None or selector.implies(_parse_selector(self.selector))
 
     def covers_host(self, host: Host, node: Node | None) -> bool:
-        """Return whether the host matches the selector, both now and once its Node is synced.
+        """Return whether the host matches the selector on trusted labels, both now and once it is synced.
 
         So a host leaves the scope as soon as an admin relabels it, and a label that someone changes on the
         Node does not bring it back while the repair is on its way.
         """
+        return self.matches(host, node) and not trust.untrusted_keys(self.selector_keys, host)
+
+    def matches(self, host: Host, node: Node | None) -> bool:
+        """Return whether the host would be covered if all of its labels were trusted."""
         if self.selector is None:
             return True
         selector = _parse_selector(self.selector)
         if node is None:
             return selector.matches_known(host.known_labels)
-        managed = {key.key: entry.value for key, entry in host.entries.items() if key.kind is Kind.LABEL}
-        synced = {key: value for key, value in {**node.labels, **managed}.items() if value is not None}
-        return selector.matches(node.labels) and selector.matches(synced)
+        return selector.matches(node.labels) and selector.matches(expected_labels(host, node))
 
 
 def _check_pattern(pattern: str) -> None:

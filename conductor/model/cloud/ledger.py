@@ -72,6 +72,8 @@ class Member(Struct, frozen=True):
     host_id: int
     name: str
     address: str
+    # The untrusted labels on which the host matches. None in a member that was stored without this check.
+    untrusted_keys: tuple[str, ...] | None = None
 
 
 class ManagedResource(Struct, frozen=True, kw_only=True):
@@ -89,6 +91,7 @@ class ManagedResource(Struct, frozen=True, kw_only=True):
     awaited: Mapping[Part, datetime] = {}
     members: tuple[Member, ...] = ()
     leaving: tuple[Member, ...] = ()  # These are no longer members, but may still be in the pool.
+    passed_over: tuple[Member, ...] = ()  # The hosts that would be members if their labels were trusted.
 
     # The following fields hold what was last observed in the cloud.
     parts: Mapping[Part, str] = {}

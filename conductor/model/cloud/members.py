@@ -6,26 +6,37 @@ from ipaddress import ip_address, ip_network
 
 from msgspec.structs import replace
 
-from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, Member
+from conductor.model.budgets.roles import RoleLabels
+from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, Member, Spec
 from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.selectors import Selector
+from conductor.model.labels import trust
+from conductor.model.labels.expected import expected_labels
+from conductor.model.labels.trust import UntrustedMatch
 from conductor.model.lifecycle.states import State
 
 _selector = functools.lru_cache(Selector.parse)
 
 
-def member_for(managed: ManagedResource, host: Host, node: Node | None) -> Member | None:
-    """Return the pool member that a host should be, or None if it does not belong in the pool."""
+def member_for(managed: ManagedResource, host: Host, node: Node | None, roles: RoleLabels) -> Member | None:
+    """Return the pool member that a host would be if all labels were trusted, or None."""
     spec = managed.spec
     if host.state is not State.UNLOCKED or not isinstance(spec, BalancerSpec):
         return None
     if node is None:
         # The cluster may only be unreachable, so a host whose Node is unknown keeps its membership.
         return next((member for member in managed.members if member.host_id == host.id), None)
-    fits = _selector(spec.selector).matches(node.labels) if spec.selector else host.control_plane
+    labels = expected_labels(host, node)
+    if spec.selector:
+        selector = _selector(spec.selector)
+        fits, untrusted = selector.matches(labels), trust.untrusted_keys(selector.keys, host)
+    else:
+        role_keys = [key for key, value in labels.items() if roles.is_control_plane({key: value})]
+        fits, untrusted = bool(role_keys), trust.untrusted_keys(role_keys, host)
+        untrusted = untrusted if len(untrusted) == len(role_keys) else ()  # One trusted role is enough.
     address = address_for(spec.place.cidr, node.addresses) if fits else None
-    return Member(host.id, host.name, address) if address else None
+    return Member(host.id, host.name, address, untrusted) if address else None
 
 
 def address_for(cidr: str, addresses: Iterable[str]) -> str | None:
@@ -48,15 +59,40 @@ def with_members(
 ) -> ManagedResource:
     """Return the load balancer with the eligible hosts as its members.
 
-    If none is eligible, one member stays, unless its host was forced out.
+    If none is eligible, one member stays, unless its host was forced out. A host whose labels are not trusted
+    stays only if it has been a member since before trust was checked.
     """
-    by_address = {member.address: member for member in sorted(eligible, key=lambda each: each.host_id)}
+    unchecked = {(each.host_id, each.address) for each in managed.members if each.untrusted_keys != ()}
+    by_address, passed_over = {}, []
+    for member in sorted(eligible, key=lambda each: each.host_id):
+        if member.untrusted_keys and (member.host_id, member.address) not in unchecked:
+            passed_over.append(member)
+        else:
+            by_address[member.address] = member
     members = tuple(by_address.values()) or tuple(m for m in managed.members if m.host_id not in forced)[:1]
     staying = {member.address for member in members}
     leaving = tuple(
         member for member in (*managed.leaving, *managed.members) if member.address not in staying
     )
-    return replace(managed, members=members, leaving=leaving)
+    return replace(managed, members=members, leaving=leaving, passed_over=tuple(passed_over))
+
+
+def untrusted_match(managed: ManagedResource) -> UntrustedMatch | None:
+    """Return the hosts that could not join the pool now, whether or not they are in it."""
+    found = {
+        each.name: each.untrusted_keys
+        for each in (*managed.members, *managed.passed_over)
+        if each.untrusted_keys
+    }
+    remedy = "repeat its 'lb create' with other --members" if never_matches(managed.spec) else ""
+    return UntrustedMatch.of(str(managed), found, remedy) if found and managed.wanted else None
+
+
+def never_matches(spec: Spec) -> bool:
+    """Return whether this is a load balancer whose selector can match no host on trusted labels."""
+    return bool(
+        isinstance(spec, BalancerSpec) and spec.selector and trust.impossible_key(_selector(spec.selector))
+    )
 
 
 def drain_blocker(managed: ManagedResource, host_id: int, forced: bool) -> str | None:

@@ -72,7 +72,7 @@ class HostView(Struct, frozen=True, kw_only=True):
     # This maps each entry that a rule owns, such as "label accel", to its owner, such as "rule/gpu".
     owners: Mapping[str, str] = {}
     rules: tuple[str, ...] = ()  # These rules apply to the host.
-    held_rules: tuple[str, ...] = ()  # These no longer match, but their entries stay until a person agrees.
+    held_rules: tuple[str, ...] = ()  # The rules whose change to the host waits for a person.
     rule_conflicts: tuple[str, ...] = ()
     adopted_by: str | None = None  # This rule made the host.
     forget_at: datetime | None = None  # The host is forgotten at this time, unless its Node comes back.

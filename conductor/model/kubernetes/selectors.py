@@ -39,6 +39,11 @@ class Requirement(Struct, frozen=True):
         bound = int(self.values[0])
         return int(value) > bound if self.operator == ">" else int(value) < bound
 
+    @property
+    def is_negative(self) -> bool:
+        """Whether a Node that lacks the label meets the requirement."""
+        return self.matches({})
+
     def implies(self, other: "Requirement") -> bool:
         """Return whether the other is sure to match wherever this one does. In doubt, return False."""
         if self.key != other.key:

@@ -19,7 +19,7 @@ def problems(status: Status) -> Iterator[tuple[str, str, str]]:
         if rule.held:
             yield (
                 f"rule {rule.name}",
-                f"many hosts stopped matching it, so its entries are held on {counted(rule.held, 'host')}",
+                f"many Nodes lost a label that it selects on, so it is held on {counted(rule.held, 'host')}",
                 f"bring the selected labels back, or agree with 'conductorctl rule confirm {rule.name}'",
             )
         if rule.conflicts:

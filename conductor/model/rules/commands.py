@@ -25,6 +25,7 @@ class SetRule(RuleCommand, frozen=True, kw_only=True):
     """Add a rule, or replace the one of that name. It holds for every Node that matches, now or later."""
 
     routes = ("POST /rules",)
+    fields_since = {"trust_nodes": "1.2"}
 
     selector: str | None = None
     all: bool = False
@@ -34,6 +35,7 @@ class SetRule(RuleCommand, frozen=True, kw_only=True):
     adopt: bool = False
     overwrite: bool = False
     lift_startup_taint: bool = False
+    trust_nodes: bool = False
 
     def __post_init__(self) -> None:
         self.spec()
@@ -50,7 +52,7 @@ class DeleteRule(RuleCommand, frozen=True):
 
 
 class ConfirmRule(RuleCommand, frozen=True):
-    """Take a rule's entries off the hosts on which they are held."""
+    """Let a rule change the hosts on which it is held."""
 
     routes = ("POST /rules/{rule}/confirm",)
 

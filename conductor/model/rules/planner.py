@@ -1,6 +1,5 @@
 """Deciding which entries the rules give one host. Commands and the reconciler share this plan."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
@@ -9,28 +8,28 @@ from msgspec.structs import replace
 
 from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.labels.entries import STARTUP_TAINT, EntryKey, Kind
-from conductor.model.rules import rules
+from conductor.model.kubernetes.selectors import Requirement, Selector
+from conductor.model.labels.entries import STARTUP_TAINT, EntryKey
+from conductor.model.rules import holds, rules
 from conductor.model.rules.host_rules import HostRules, RuleConflict
-from conductor.model.rules.rules import Rule
-from conductor.model.text import quoted
+from conductor.model.rules.keys import Claim, Keys
+from conductor.model.rules.rules import Rule, RuleSpec
 
 
-class Claim(NamedTuple):
-    """The value that a rule wants for a key."""
+class Shift(NamedTuple):
+    """A host's starting or ceasing to match a rule, because others have changed its Node's labels."""
 
     rule: str
-    value: str
-    overwrite: bool = False
+    is_gain: bool
 
 
 class RulePlan(Struct, frozen=True):
     """What must change on a host so that it follows the rules."""
 
     assign: dict[EntryKey, Claim]
-    remove: list[EntryKey]
+    remove: dict[EntryKey, str | None]  # With each key goes the value that it had before the rules, if any.
     rules: HostRules
-    stripped: list[str]  # These rules lose their entries here because they have stopped matching.
+    shifts: list[Shift]  # The shifts that go ahead, and count towards a hold.
     # If true, the host has never had a patch, and needs one to lift the start-up taint.
     needs_first_patch: bool = False
 
@@ -42,176 +41,200 @@ class RulePlan(Struct, frozen=True):
         return replace(self, assign={}, rules=record, needs_first_patch=False)
 
 
+class _Prepared(NamedTuple):
+    name: str
+    spec: RuleSpec
+    is_paused: bool
+    selector: Selector
+    selected_keys: tuple[str, ...]
+    values: dict[EntryKey, str]
+    keys_needing_trust: frozenset[str]
+    # The requirements that an absent label meets, if matching the rule leads to a taint.
+    negative: tuple[Requirement, ...]
+
+
 class RuleSet:
     """All rules, prepared for evaluation. Raises `Refused` if they feed on each other in a circle."""
 
     def __init__(self, stored: Collection[Rule]) -> None:
-        specs = [rule.spec for rule in stored]
-        self._paused = {rule.name for rule in stored if rule.pause}
-        self._rules = [
-            (spec.name, spec.parsed_selector, spec.values(), spec) for spec in rules.in_order(specs)
-        ]
-        self._adopting = [
-            (name, selector)
-            for name, selector, _, spec in self._rules
-            if spec.adopt and name not in self._paused
-        ]
+        by_name = {rule.name: rule for rule in stored}
+        self._rules: list[_Prepared] = []
+        lead_to_taints: set[str] = set()  # The keys of the labels on which a taint may depend.
+        for spec in reversed(rules.in_order(rule.spec for rule in stored)):
+            rule, selector = by_name[spec.name], spec.parsed_selector
+            taints = bool(spec.taints) or not lead_to_taints.isdisjoint(spec.labels)
+            lead_to_taints |= selector.keys if taints else set()
+            prepared = _Prepared(
+                name=spec.name,
+                spec=spec,
+                is_paused=rule.pause is not None,
+                selector=selector,
+                selected_keys=tuple(sorted(selector.keys)),
+                values=spec.values(),
+                keys_needing_trust=rule.keys_needing_trust,
+                negative=tuple(each for each in selector.requirements if taints and each.is_negative),
+            )
+            self._rules.insert(0, prepared)
+        self._adopting = [rule for rule in self._rules if rule.spec.adopt and not rule.is_paused]
+        self._negative = [each for rule in self._rules for each in rule.negative]
 
     def adopter(self, node: Node) -> str | None:
         """Return the name of a rule that adopts this Node, or None."""
-        return next((name for name, selector in self._adopting if selector.matches(node.labels)), None)
+        return next((rule.name for rule in self._adopting if rule.selector.matches(node.labels)), None)
+
+    def excluding(self, labels: dict[str, str]) -> tuple[str, ...]:
+        """Return what `HostRules.excluding` is for a host with these labels."""
+        return tuple(sorted(holds.excluding_keys(self._negative, labels)))
 
     def plan(
         self,
         host: Host,
         node: Node | None,
         *,
-        must_hold: Callable[[str], bool],
+        must_hold: Callable[[Shift], bool],
+        decided: Collection[str] = (),
         need_lock: Collection[str] = (),
     ) -> RulePlan:
         """Return what the rules ask of a host.
 
-        `must_hold` says whether a rule that has stopped matching keeps its entries. The labels in `need_lock`
-        may not change now. Without a Node nothing starts or stops matching, but the host still follows a
-        rule that was changed, deleted or confirmed.
+        `must_hold` says whether a shift waits. A person has seen what the rules in `decided` do now, so no
+        new hold starts for them. The labels in `need_lock` may not change now. Without a Node nothing starts
+        or stops matching, but the host still follows a rule that was changed, deleted or confirmed.
         """
-        owners = {entry.rule for entry in host.entries.values()}
-        owned = [entry_key for entry_key, entry in host.entries.items() if entry.rule]
-        keys = _Keys(host, node, need_lock)
-        for entry_key in owned:
-            keys.decide(entry_key)
+        evaluation = _Evaluation(host, node, must_hold, decided, need_lock)
+        for rule in self._rules:
+            evaluation.add(rule)
+        return evaluation.plan(self.excluding(evaluation.keys.labels) if node else host.rules.excluding)
 
-        matching, held, stripped, lifting = [], [], [], []
-        for name, selector, values, spec in self._rules:
-            if name in self._paused:
-                matching += [name] if name in host.rules.matching else []
-                held += [name] if name in host.rules.held else []
-                for entry_key in owned:
-                    if host.rule_of(entry_key) == name:
-                        keys.decide(entry_key, Claim(name, host.value(entry_key) or ""))
-                continue
-            if node is None:
-                matches = name in host.rules.matching and name not in host.rules.held
-            else:
-                matches = selector.matches(keys.labels)
-            if matches:
-                lifting += [name] if spec.lift_startup_taint else []
-            elif name not in owners or name not in host.rules.matching:
-                continue
-            elif must_hold(name):
-                held.append(name)
-            else:
-                stripped.append(name)
-                continue
-            matching.append(name)
-            for entry_key, value in values.items():
-                keys.decide(entry_key, Claim(name, value, spec.overwrite))
 
+class _Evaluation:
+    """The evaluation of the rules, in order, for one host."""
+
+    def __init__(
+        self,
+        host: Host,
+        node: Node | None,
+        must_hold: Callable[[Shift], bool],
+        decided: Collection[str],
+        need_lock: Collection[str],
+    ) -> None:
+        self.keys = Keys(host, node, need_lock)
+        self._host, self._node, self._before = host, node, host.rules
+        self._must_hold, self._decided = must_hold, decided
+        self._suspicion = holds.Suspicion(host, node, self.keys.labels)
+        self._owners = {entry_key: entry.rule for entry_key, entry in host.entries.items() if entry.rule}
+        self._matching: list[str] = []
+        self._held: list[str] = []
+        self._lifting: list[str] = []
+        self._shifts: list[Shift] = []
+        self._untrusted: dict[str, tuple[str, ...]] = {}
+        for entry_key in self._owners:
+            self.keys.decide(entry_key)
+
+    def add(self, rule: _Prepared) -> None:
+        name, before = rule.name, self._before
+        applied = name in before.matching
+        if rule.is_paused:
+            self._held += [name] if name in before.held else []
+            if applied:
+                self._carry_trust_over(rule, is_trusted=name in before.trusted)
+                self._apply(rule, self._given(rule))
+            return
+        # A held rule is one that applies although it does not match, or the other way round.
+        matches = rule.selector.matches(self.keys.labels) if self._node else applied != (name in before.held)
+        if matches != applied and self._is_held(rule, is_gain=matches):
+            if not applied or self._apply_as_before(rule):
+                self._held.append(name)
+        elif matches and self._node:
+            self._apply_if_trusted(rule)
+        elif matches and self._apply_as_before(rule):
+            self._lifting += [name] if rule.spec.lift_startup_taint and name not in self._untrusted else []
+
+    def plan(self, excluding: tuple[str, ...]) -> RulePlan:
+        host, node, keys = self._host, self._node, self.keys
         conflicts = keys.conflicts()
+        # A host that no rule concerns keeps an empty record, whichever Node it has.
+        is_concerned = self._matching or self._held or excluding or conflicts
         record = replace(
-            host.rules,
-            matching=tuple(sorted(matching)),
-            held=tuple(sorted(held)),
+            self._before,
+            matching=tuple(sorted(self._matching)),
+            held=tuple(sorted(self._held)),
             conflicts=conflicts,
-            lifts_startup_taint=not {conflict.rule for conflict in conflicts}.issuperset(lifting),
+            lifts_startup_taint=not {conflict.rule for conflict in conflicts}.issuperset(self._lifting),
+            trusted=tuple(sorted(keys.trusted_rules)),
+            untrusted=self._untrusted,
+            former=keys.former_values(),
+            excluding=excluding,
+            node_uid=(node.uid if node else self._before.node_uid) if is_concerned else None,
         )
         assign = {
             entry_key: winner
             for entry_key, winner in keys.winners.items()
             if winner and (winner.rule, winner.value) != (host.rule_of(entry_key), host.value(entry_key))
         }
-        remove = [entry_key for entry_key in owned if keys.winners[entry_key] is None]
+        remove = {key: keys.without_rules(key) for key in self._owners if keys.winners[key] is None}
         is_tainted = node is not None and node.value(STARTUP_TAINT) is not None
         needs_first_patch = record.lifts_startup_taint and is_tainted and not host.revision
-        return RulePlan(assign, remove, record, stripped, needs_first_patch)
+        return RulePlan(assign, remove, record, self._shifts, needs_first_patch)
 
-
-def expected_labels(host: Host, node: Node | None) -> dict[str, str]:
-    """Return the labels that a Node will have once it is synced.
-
-    Rules select on these. So a chain of rules arrives in one patch, and drift does not unmatch a rule.
-    """
-    labels = dict(node.labels) if node else {}
-    for entry_key, entry in host.entries.items():
-        if entry_key.kind is Kind.LABEL:
-            _set_or_drop(labels, entry_key.key, entry.on_node)
-    return labels
-
-
-def present_value(host: Host, node: Node | None, entry_key: EntryKey) -> str | None:
-    """Return the value that a key will have once the Node is synced, whoever set it."""
-    if entry := host.entries.get(entry_key):
-        return entry.on_node
-    return node.value(entry_key) if node else None
-
-
-class _Keys:
-    """Decides, for each key of one host, which of the rules that claim it gets its way."""
-
-    def __init__(self, host: Host, node: Node | None, need_lock: Collection[str]) -> None:
-        self.labels = expected_labels(host, node)
-        self.winners: dict[EntryKey, Claim | None] = {}
-        self._host, self._node, self._need_lock = host, node, need_lock
-        self._claims: dict[EntryKey, list[Claim]] = defaultdict(list)
-
-    def decide(self, entry_key: EntryKey, *new_claims: Claim) -> None:
-        """Choose the winner among a key's claims so far. A host's own entry wins over them all."""
-        host = self._host
-        if host.own_value(entry_key) is not None:
-            return
-        self._claims[entry_key] += new_claims
-        present, owner = self._present_value(entry_key), host.rule_of(entry_key)
-        # The value that is there wins, and then the rule that owns it, so a disagreement changes nothing.
-        winner = min(
-            (claim for claim in self._claims[entry_key] if self._may_set(entry_key, claim)),
-            key=lambda claim: (claim.value != present, claim.rule != owner, claim.rule),
-            default=None,
-        )
-        if self._is_frozen(entry_key) and (winner and winner.value) != present:
-            winner = Claim(owner, present) if owner and present is not None else None
-        self.winners[entry_key] = winner
-        if entry_key.kind is Kind.LABEL:
-            unmanaged = None if owner else present
-            _set_or_drop(self.labels, entry_key.key, winner.value if winner else unmanaged)
-
-    def conflicts(self) -> tuple[RuleConflict, ...]:
-        """Return a conflict for each rule that does not get its way on a key."""
-        found = []
-        for entry_key, winner in sorted(self.winners.items()):
-            claims = self._claims[entry_key]
-            if winner and not claims:
-                found.append(RuleConflict(winner.rule, f"{entry_key} can be removed only while it is locked"))
-            if winner or self._node:  # A new key that only waits for the Node is no conflict.
-                losers = [claim for claim in claims if winner is None or claim.value != winner.value]
-                found += [self._conflict(entry_key, claim, winner) for claim in losers]
-        return tuple(found)
-
-    def _conflict(self, entry_key: EntryKey, claim: Claim, winner: Claim | None) -> RuleConflict:
-        wish = f"rule {claim.rule} wants {entry_key.describe(claim.value)}"
-        if winner and winner in self._claims[entry_key]:
-            problem = f"{wish}, but rule {winner.rule} has set {quoted(winner.value)}"
-            return RuleConflict(claim.rule, problem, winner.rule)
-        if self._may_set(entry_key, claim):
-            return RuleConflict(claim.rule, f"{wish}, which may change only while the host is locked")
-        found = quoted(self._present_value(entry_key) or "")
-        return RuleConflict(claim.rule, f"{wish}, but someone else has set {found}; --overwrite replaces it")
-
-    def _present_value(self, entry_key: EntryKey) -> str | None:
-        return present_value(self._host, self._node, entry_key)
-
-    def _may_set(self, entry_key: EntryKey, claim: Claim) -> bool:
-        """Return whether a claim replaces nobody else's value. Only the Node can tell that of a new key."""
-        if self._host.rule_of(entry_key):
+    def _is_held(self, rule: _Prepared, *, is_gain: bool) -> bool:
+        """Return whether the host's starting or ceasing to match must wait. Note a shift that does not."""
+        name, suspicion, is_decided = rule.name, self._suspicion, rule.name in self._decided
+        if is_gain:
+            is_suspect = suspicion.of_gain(name, rule.negative, is_decided=is_decided)
+        else:
+            is_suspect = name in self._owners.values() and suspicion.of_loss(
+                name, rule.selector, is_decided=is_decided
+            )
+        if not is_suspect:
+            return False
+        if self._must_hold(shift := Shift(name, is_gain)):
             return True
-        is_known = self._node is not None or entry_key in self._host.entries
-        return is_known and (claim.overwrite or self._present_value(entry_key) in (None, claim.value))
+        if not is_decided:
+            self._shifts.append(shift)
+            suspicion.follow(rule.spec.labels)
+        return False
 
-    def _is_frozen(self, entry_key: EntryKey) -> bool:
-        return entry_key.kind is Kind.LABEL and entry_key.key in self._need_lock
+    def _apply_if_trusted(self, rule: _Prepared) -> None:
+        name, before = rule.name, self._before
+        untrusted = () if rule.spec.trust_nodes else self.keys.untrusted(rule.selected_keys)
+        if not untrusted:
+            self.keys.trusted_rules.add(name)
+        if lacking := tuple(key for key in untrusted if key in rule.keys_needing_trust):
+            self._untrusted[name] = lacking
+            # What a rule gave before trust was asked of it stays. What it gave on trust goes with the trust.
+            if name in before.matching and name not in before.trusted:
+                self._apply(rule, self._given_and_wanted(rule))
+            return
+        self._lifting += [name] if rule.spec.lift_startup_taint else []
+        self._apply(rule, rule.values)
 
+    def _apply_as_before(self, rule: _Prepared) -> bool:
+        """Apply a rule that is held, or whose Node is missing. Return False if it has lost its trust."""
+        untrusted = () if rule.spec.trust_nodes else self.keys.untrusted(rule.selected_keys)
+        was_trusted, may_give = (
+            rule.name in self._before.trusted,
+            rule.keys_needing_trust.isdisjoint(untrusted),
+        )
+        if was_trusted and not may_give:
+            return False
+        self._carry_trust_over(rule, is_trusted=was_trusted and not untrusted)
+        self._apply(rule, rule.values if may_give else self._given_and_wanted(rule))
+        return True
 
-def _set_or_drop(labels: dict[str, str], key: str, value: str | None) -> None:
-    if value is None:
-        labels.pop(key, None)
-    else:
-        labels[key] = value
+    def _carry_trust_over(self, rule: _Prepared, *, is_trusted: bool) -> None:
+        if is_trusted:
+            self.keys.trusted_rules.add(rule.name)
+        elif rule.keys_needing_trust and rule.name in self._before.untrusted:
+            self._untrusted[rule.name] = self._before.untrusted[rule.name]
+
+    def _apply(self, rule: _Prepared, values: dict[EntryKey, str]) -> None:
+        self._matching.append(rule.name)
+        for entry_key, value in values.items():
+            self.keys.decide(entry_key, Claim(rule.name, value, rule.spec.overwrite))
+
+    def _given(self, rule: _Prepared) -> dict[EntryKey, str]:
+        return {key: self._host.value(key) or "" for key, owner in self._owners.items() if owner == rule.name}
+
+    def _given_and_wanted(self, rule: _Prepared) -> dict[EntryKey, str]:
+        return {key: value for key, value in self._given(rule).items() if rule.values.get(key) == value}

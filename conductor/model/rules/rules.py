@@ -10,16 +10,20 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from conductor.model import limits
 from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.history.events import Caller
 from conductor.model.inventory.meta import Pause
 from conductor.model.kubernetes.selectors import Selector
+from conductor.model.labels import trust
 from conductor.model.labels.entries import STARTUP_TAINT, EntryKey, Kind, check_entry
+from conductor.model.labels.trust import UntrustedMatch
 from conductor.model.objects import StoredObject
 from conductor.model.reasons import Reason
-from conductor.model.text import quoted
+from conductor.model.rules.host_rules import HostRules
+from conductor.model.text import printable, quoted
 
 RULES = Caller("rules")  # This is the actor of all that rules do without a command.
 
@@ -39,6 +43,7 @@ class RuleSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     adopt: bool = False  # If true, a matching Node that has no host gets one.
     overwrite: bool = False  # If true, a value that someone else has set on a Node is replaced.
     lift_startup_taint: bool = False
+    trust_nodes: bool = False  # Whether labels that a kubelet can set count as trusted for this rule.
 
     def __post_init__(self) -> None:
         check_name(self.name)
@@ -62,6 +67,11 @@ class RuleSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     def parsed_selector(self) -> Selector:
         return Selector(()) if self.selector is None else _parse_selector(self.selector)
 
+    @property
+    def needs_trust(self) -> bool:
+        """Whether the rule matches only on trusted labels, since it gives a protected one."""
+        return not self.trust_nodes and any(map(trust.is_protected, self.labels))
+
     def values(self) -> dict[EntryKey, str]:
         given = {Kind.LABEL: self.labels, Kind.TAINT: self.taints, Kind.ANNOTATION: self.annotations}
         return {
@@ -83,6 +93,7 @@ class RuleSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
             "adopt": self.adopt,
             "overwrite": self.overwrite,
             "lift-startup-taint": self.lift_startup_taint,
+            "trust-nodes": self.trust_nodes,
         }
         return shlex.join([*words, *(f"--{flag}" for flag, is_set in flags.items() if is_set)])
 
@@ -96,8 +107,24 @@ class Rule(StoredObject, frozen=True, kw_only=True):
     set_by: str
     set_at: datetime
     pause: Pause | None = None  # A paused rule gives, takes and adopts nothing. What it has given stays.
-    # These hosts, by id, lately lost the rule's entries because their Nodes stopped matching.
+    scope_keys: tuple[str, ...] = ()  # The labels on which the token of the editor who set the rule selects.
+    # The hosts, by id, that lately lost or gained the rule's entries because others changed their labels.
     stripped: Mapping[int, datetime] = {}
+    gained: Mapping[int, datetime] = {}
+
+    @property
+    def keys_needing_trust(self) -> frozenset[str]:
+        """The keys of the selected labels that must be trusted on a host for the rule to give it anything."""
+        return self.spec.parsed_selector.keys if self.spec.needs_trust else frozenset(self.scope_keys)
+
+    def untrusted_match(self, records: Iterable[tuple[str, HostRules]]) -> UntrustedMatch | None:
+        """Return the hosts that the rule passes over, from pairs of a host's name and its `HostRules`."""
+        found = {
+            host: record.untrusted[self.name] for host, record in records if self.name in record.untrusted
+        }
+        command = f"conductorctl rule set {self.name} {replace(self.spec, trust_nodes=True).describe()}"
+        remedy = "" if self.scope_keys else f"let any kubelet claim its entries, with: {printable(command)}"
+        return UntrustedMatch.of(f"rule {self.name}", found, remedy) if found else None
 
 
 def check_name(name: str) -> None:

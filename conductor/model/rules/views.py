@@ -34,6 +34,7 @@ class RuleView(RuleStatus, frozen=True, kw_only=True):
     adopt: bool
     overwrite: bool
     lift_startup_taint: bool
+    trust_nodes: bool = False
     set_by: str
     set_at: datetime
 

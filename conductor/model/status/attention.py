@@ -94,6 +94,7 @@ def _of_service(status: Status) -> Iterator[Concern]:
     for row, reason in status.blocked_in_cloud.items():
         yield Concern(row, f"blocked: {reason}", "clear that; 'conductorctl cloud list' shows what is left")
     yield from (Concern(*problem) for problem in rule_attention.problems(status))
+    yield from (Concern(each.subject, each.problem, each.next_step) for each in status.untrusted_matches)
 
 
 def _of_rollout(rollout: RolloutView) -> Concern | None:

@@ -11,6 +11,7 @@ from conductor.model.budgets.budgets import Outage
 from conductor.model.health.views import HealthCheckView
 from conductor.model.hosts.host import NodeState, Sync
 from conductor.model.inventory.meta import Pause
+from conductor.model.labels.trust import UntrustedMatch
 from conductor.model.lifecycle.states import State
 from conductor.model.rollouts.views import RolloutView
 from conductor.model.rules.views import RuleStatus
@@ -48,6 +49,7 @@ class Status(Struct, frozen=True, kw_only=True):
     cordoned_by_others: tuple[Outage, ...] = ()
     health_checks: tuple[HealthCheckView, ...] = ()
     rollouts: tuple[RolloutView, ...] = ()  # These are the rollouts that have not ended.
-    rules_in_trouble: tuple[RuleStatus, ...] = ()  # These rules are held or in conflict on some host.
+    rules_in_trouble: tuple[RuleStatus, ...] = ()  # The rules that are paused, held or in conflict.
+    untrusted_matches: tuple[UntrustedMatch, ...] = ()
     # This maps each Node that has kept the start-up taint for too long to the time when it was first seen.
     unconfigured_nodes: Mapping[str, datetime] = {}

@@ -28,7 +28,7 @@ def ansible_inventory(tmp_path, text):
 def test_two_teams_share_a_cluster_through_the_api_and_the_broker(deployment, cluster, tmp_path):
     cluster.add_nodes(["ml1", "ml2"], labels={"team": "ml"})
     cluster.add_node("db1", labels={"team": "db"})
-    deployment.http.adopt("ml1", "ml2", "db1")
+    deployment.ctl("host", "adopt", "ml1", "ml2", "db1", "--labels", "team")
     editor = as_token(deployment, tmp_path, "ml", "--role editor --keys ml.example.com/* -l team=ml")
     maintainer = as_token(deployment, tmp_path, "ops", "--role maintainer -l team=ml --expires 3d")
 

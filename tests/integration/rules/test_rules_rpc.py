@@ -10,7 +10,7 @@ from tests.testbed import wait_for
 ALICE = {"user_name": "alice"}
 
 
-def test_a_client_sets_a_rule_which_a_restored_backup_still_follows(
+def test_a_client_sets_a_rule_which_a_restored_backup_follows_once_resumed(
     transport_url, deployment, deploy, cluster, tmp_path
 ):
     cluster.add_node("w1", labels={"gpu": "true"})
@@ -40,10 +40,13 @@ def test_a_client_sets_a_rule_which_a_restored_backup_still_follows(
 
     deployment.manage("backup", backup := tmp_path / "backup")
     deployment.stop()
-    system = restored(deploy, deployment, backup)
+    system = restored(deploy, backup)
     assert system.http.host("w1")["owners"] == {"label accel": "rule/gpu"}
     system.http.post("resume", {})
     cluster.add_node("w2", labels={"gpu": "true"})
+    assert "paused" in system.ctl("rule", "list").stdout
+    assert "rule resume gpu" in system.ctl("status", check=False).stdout
+    system.ctl("rule", "resume", "gpu", "--yes")
     wait_for(lambda: cluster.labels("w2").get("accel") == "a100")
     assert system.http.delete("rules/gpu")["reached"] == "synced"
     assert cluster.labels("w1") == cluster.labels("w2") == {"gpu": "true"}

@@ -3,6 +3,8 @@
 from conductor.model.access.roles import Role
 from conductor.model.access.scope import Scope
 from conductor.model.history.events import Caller
+from conductor.model.hosts.commands import AdoptHosts
+from conductor.model.labels.commands import AssignLabels
 from tests.simulation.rollouts.site import Site
 
 EDITOR = Caller("ml", scope=Scope(Role.EDITOR, ("ml.example.com/*",), "team=ml"))
@@ -15,6 +17,10 @@ class Teams(Site):
         super().__init__(**options)
         self.add("ml1", "ml2", labels={"team": "ml", "zone": "a"})
         self.add("db1", labels={"team": "db", "zone": "a"})
+        self.must(AdoptHosts(all=True, labels=("team",)))
+
+    def move(self, name, team):
+        self.must(AssignLabels(host=name, labels={"team": team}, overwrite=True))
 
     def forbidden(self, command, caller):
         """Check that a command and its dry run are refused for their scope, and return the cause."""

@@ -155,7 +155,7 @@ def test_it_undoes_only_what_it_could_do_now(teams):
     teams.must(AssignLabels(host="ml1", labels={KEY: "a"}), caller=EDITOR)
     teams.must(Undo(last=True), caller=EDITOR)
     assert teams.having() == {}
-    teams.edit("ml1", labels={"team": "db"})
+    teams.move("ml1", "db")
     teams.forbidden(Undo(last=True), EDITOR)
 
 

@@ -10,7 +10,7 @@ from conductor.model.access.scope import Scope
 from conductor.model.inventory.commands import WantedHost
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels.commands import AssignLabels
-from conductor.model.rules.commands import ConfirmRule, DeleteRule, SetRule
+from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
 from tests.simulation.access.teams import EDITOR, KEY, MAINTAINER, Teams
 from tests.simulation.rules.steps import file_of
 
@@ -22,6 +22,8 @@ def test_its_rule_follows_the_hosts_into_and_out_of_its_scope(teams):
     teams.restart()
     teams.add("ml3", labels={"team": "ml", "zone": "a"})
     teams.add("db2", labels={"team": "db", "zone": "a"})
+    assert teams.having() == {"ml1": "a", "ml2": "a"}  # So far, only its kubelet says that ml3 is the team's.
+    teams.move("ml3", "ml")
     teams.must(AssignLabels(host="ml1", labels={"team": "db"}, overwrite=True))
     assert teams.having() == {"ml2": "a", "ml3": "a"}
     teams.cluster.delete_node("ml3")
@@ -43,6 +45,7 @@ def test_its_rule_follows_the_hosts_into_and_out_of_its_scope(teams):
         ({"taints": {"gpu:NoExecute": ""}}, "limited to the keys"),
         ({"adopt": True}, "--adopt"),
         ({"lift_startup_taint": True}, "--lift-startup-taint"),
+        ({"trust_nodes": True}, "--trust-nodes"),
     ],
 )
 def test_a_rule_that_could_ever_reach_further_is_refused(teams, fields, cause):
@@ -82,7 +85,14 @@ def test_a_maintainer_has_no_rules(teams):
 def test_it_cannot_change_the_rule_of_someone_else(teams, rule, setter):
     teams.must(rule, **setter)
     changed = replace(RULE, labels={KEY: "b"})
-    for command in (changed, file_of(changed), DeleteRule("pool"), ConfirmRule("pool")):
+    for command in (
+        changed,
+        file_of(changed),
+        DeleteRule("pool"),
+        ConfirmRule("pool"),
+        PauseRule("pool"),
+        ResumeRule("pool"),
+    ):
         assert "rule pool" in teams.forbidden(command, EDITOR)
 
 
@@ -101,8 +111,9 @@ def test_a_held_rule_is_no_way_to_change_a_host_that_has_left_its_scope():
     with Teams(rules={"hold_after_hosts": 1}) as teams:
         teams.must(RULE, caller=EDITOR)
         for name in ("ml1", "ml2"):
-            teams.edit(name, labels={"team": "db"})
+            teams.edit(name, labels={"zone": None})
         assert teams.having() == {"ml2": "a"}
+        teams.move("ml2", "db")
         assert "'rule confirm pool' first" in teams.forbidden(replace(RULE, labels={KEY: "b"}), EDITOR)
         teams.must(ConfirmRule("pool"), caller=EDITOR)
         assert teams.having() == {}

@@ -179,11 +179,13 @@ class CloudOwnership:
         pooled, due, kept = {backend.address for backend in pool["backends"]}, set(), set()
         for host in stored.hosts(self._rig.database).values():
             node = self._rig.cluster.nodes.get(host.name)
+            # A label that only the Node has may be its kubelet's, and makes no member.
+            own_labels = {key.key for key in self._rig.consent.wanted[host.name] if key.kind == "label"}
             if host.state == "unlocked" and node is None:
                 # The Node may only be missing for a while, so its member may stay.
                 kept.add(self._rig.address_of(host.name))
             elif host.state == "unlocked" and (
-                command.members == "!nobody" or command.members in node.labels
+                command.members.startswith("!") or command.members in own_labels
             ):
                 due.add(node.addresses[0])
         if not due <= pooled or len(pooled - due - kept) > (0 if due else 1):

@@ -1,9 +1,14 @@
 """What standing rules may do (promise 3), and what they must have done once the faults stop (promise 4)."""
 
+import itertools
+import json
+
 from conductor.model.kubernetes.selectors import Selector
-from conductor.model.labels.entries import OUT_OF_SERVICE, STARTUP_TAINT
+from conductor.model.labels.entries import OUT_OF_SERVICE, STARTUP_TAINT, EntryKey, Kind
 from conductor.model.labels.sync import PatchNode
 from tests.simulation.promises import require, stored
+
+PROTECTED = "node-restriction.kubernetes.io/p"  # The one label of the seeds' rules that a kubelet cannot set.
 
 
 def matches(rule, labels):
@@ -14,20 +19,73 @@ def values(rule):
     return rule.spec().values()
 
 
+def paused(database):
+    rows = database.rows("SELECT name, body FROM objects WHERE kind = 'rule' ORDER BY name")
+    return [name for name, body in rows if json.loads(body).get("pause")]
+
+
 def check_event(consent, event):
     """Check a line of the history that a rule has written, against the rules that commands have set."""
     rule, owner = consent.rules.get(event.rule), consent.owners.get((event.host, event.entry_key))
     what = f"{event.entry_key} on {event.host}"
+    earlier = [each for each in stored.events(consent._rig.database, 0) if each.id < event.id]
+    is_its_doing = event.action not in ("override", "rule hold")
+    require(
+        not (is_its_doing and _is_paused(earlier, event.rule)),
+        3,
+        f"the paused rule {event.rule} did {event.action} {what}",
+    )
     if event.action == "adopt":
         require(rule and rule.adopt, 3, f"rule {event.rule} adopted {event.host} unasked")
-    elif event.action == "remove":
+    elif event.action in ("remove", "release"):
+        for before in _value_before_rules(earlier, event):
+            require(event.new == before, 3, f"rule {event.rule} left {what} as {event.new}, not {before}")
         require(owner == event.rule, 3, f"rule {event.rule} removed {what}, which is not its own")
     elif event.action == "assign":
         require(rule and values(rule).get(event.entry_key) == event.new, 3, f"no rule asks for {what}")
+        is_claimed = event.entry_key.key == PROTECTED and "feature" in _keys(rule) and not rule.trust_nodes
+        require(not is_claimed, 3, f"rule {event.rule} gave {what} for a label that a kubelet can set")
         is_own = event.entry_key in consent.wanted[event.host] and not owner
         require(not is_own, 3, f"rule {event.rule} replaced {what}, which is the host's own")
         overwrote = event.old not in (None, event.new) and not owner
         require(rule.overwrite or not overwrote, 3, f"rule {event.rule} replaced someone else's {what}")
+
+
+def _is_paused(events, name):
+    for event in reversed(events):
+        if event.action == "restore":
+            return True
+        if event.note == name and event.action in ("rule pause", "rule resume", "delete rule"):
+            return event.action == "rule pause"
+        if event.note == name and event.action == "set rule" and event.old is None:
+            break
+    return False
+
+
+def _value_before_rules(events, removal):
+    """Return a list of the value that the Node had before rules took the key. If in doubt, it is empty."""
+    of_key = [each for each in events if (each.host, each.entry_key) == (removal.host, removal.entry_key)]
+    of_key = [each for each in of_key if each.action != "repair"]
+    run = list(itertools.takewhile(lambda each: each.rule and each.action == "assign", reversed(of_key)))
+    if not run or any(each.action == "override" for each in of_key):
+        return []
+    # A new Node has values of its own, and may have come while the assignment was waiting for it.
+    since = (each for each in events if each.host == removal.host and each.id > run[-1].id)
+    return [] if any(each.action in ("Node found", "conflict") for each in since) else [run[-1].old]
+
+
+def _keys(rule):
+    return () if rule.all else Selector.parse(rule.selector).keys
+
+
+def _is_trusted(consent, name, rule):
+    """Return whether a rule that matches a host does so on labels that its kubelet cannot choose."""
+
+    def is_ours(entry_key):
+        owner = consent.rules.get(consent.owners.get((name, entry_key)))
+        return entry_key in consent.wanted[name] and (owner is None or _is_trusted(consent, name, owner))
+
+    return rule.trust_nodes or all(is_ours(EntryKey(Kind.LABEL, key)) for key in _keys(rule))
 
 
 def check_request(consent, request, nodes):
@@ -51,6 +109,7 @@ def check_request(consent, request, nodes):
 def differences(simulation, hosts):
     """Yield everything that the rules ask for and that has not happened."""
     consent, nodes = simulation.consent, simulation.cluster.nodes
+    yield from (f"rule {name} is paused" for name in paused(simulation.database))
     for name, node in nodes.items():
         matching = {key: rule for key, rule in consent.rules.items() if matches(rule, node.labels)}
         if name in hosts:
@@ -68,7 +127,13 @@ def differences(simulation, hosts):
 
 def _host(consent, node, matching):
     name, found = node.name, stored.contents(node)
-    for rule in matching.values():
+    giving = [
+        rule for rule in matching.values() if PROTECTED not in rule.labels or _is_trusted(consent, name, rule)
+    ]
+    owner = consent.rules.get(consent.owners.get((name, EntryKey(Kind.LABEL, PROTECTED))))
+    if owner and owner not in giving:
+        yield f"{name} has {PROTECTED} from rule {owner.rule}, for labels that are not trusted"
+    for rule in giving:
         for entry_key, value in values(rule).items():
             is_theirs = found.get(entry_key) not in (None, value) and not rule.overwrite
             if entry_key not in consent.wanted[name] and not is_theirs:
@@ -76,7 +141,7 @@ def _host(consent, node, matching):
     for (whose, entry_key), owner in consent.owners.items():
         if whose == name and owner not in matching:
             yield f"{name} has {entry_key} of rule {owner}, which does not match it"
-    satisfied = [rule for rule in matching.values() if values(rule).items() <= found.items()]
+    satisfied = [rule for rule in giving if values(rule).items() <= found.items()]
     is_due = _has_own_entries(consent, name) or any(rule.lift_startup_taint for rule in satisfied)
     if STARTUP_TAINT in found and is_due:
         yield f"{name} still has the start-up taint"

@@ -230,20 +230,6 @@ def test_the_history_names_a_rule_and_gives_its_command_one_row(rig):
     assert [each.summary for each in of_key] == ["assign label accel on 3 hosts"]
 
 
-def test_deleting_a_rule_warns_that_what_it_overwrote_does_not_come_back(rig):
-    add_nodes(rig, 11, gpu="true", accel="theirs")
-    rig.run(replace(GPU, overwrite=True))
-    outcome = rig.run(DeleteRule("gpu"), dry_run=True).outcome
-    [note] = outcome.notes
-    assert "label accel was on the Nodes of 11 hosts before a rule set it (such as 'theirs' on w00)" in note
-    assert note in outcome.caution
-    pruning = rig.run(ApplyInventory(hosts=(), rules=(), prune=True), dry_run=True).outcome
-    assert note in pruning.notes and note in pruning.caution
-
-    rig.run(replace(GPU, rule="heir", overwrite=True))
-    assert rig.run(DeleteRule("gpu")).outcome.notes == ()
-
-
 def test_a_rules_entries_are_not_renamed_or_moved_to_another_host(rig):
     add_nodes(rig, 1, gpu="true")
     rig.run(GPU)
