@@ -1,6 +1,7 @@
 """Another service labels a host through the conductor.
 
-TRANSPORT_URL=rabbit://USER:PASSWORD@broker.example.com/ python examples/label_a_host.py worker-0
+export TRANSPORT_URL='rabbit://USER:PASSWORD@broker.example.com:5671/?ssl=true'
+python examples/label_a_host.py worker-0
 """
 
 import os
