@@ -21,6 +21,8 @@ from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.health import checks
 from conductor.model.history.events import CONDUCTOR
 from conductor.model.kubernetes import syntax
+from conductor.model.kubernetes.selectors import Selector
+from conductor.model.labels import trust
 from conductor.model.rollouts import rollout
 from conductor.model.rules.rules import RULES
 from conductor.model.text import quoted, timestamp
@@ -69,6 +71,8 @@ class Tokens:
             raise Invalid(f"a token cannot be named {quoted(name)}: the history shows its name as the actor")
         is_limited = role in COMMANDS_OF or keys or selector is not None
         scope = Scope(Role(role), tuple(dict.fromkeys(keys)), selector) if is_limited else None
+        if selector is not None:
+            trust.check_selector(Selector.parse(selector), "a token")
         token = Token(name, Role(role), self._now(), scope, expires_at)
         if expires_at and self.has_expired(token):
             raise Invalid(f"the token would have expired already, at {timestamp(expires_at)}")

@@ -154,6 +154,8 @@ class Consent:
         if event.action == "adopt":
             self._admit(event.host)
             self.adopted_by_rules.add(event.host)
+        elif event.action == "release":
+            return self._follow([event])
         elif event.action in ("assign", "remove"):
             claim = self._want(event.host, event.entry_key, event.new)
             if event.new is not None:

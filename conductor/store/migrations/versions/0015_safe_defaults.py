@@ -5,6 +5,7 @@ import json
 import sqlalchemy as sa
 from alembic import op
 
+from conductor.model.kubernetes.selectors import Selector
 from conductor.model.masking import mask
 
 revision = "0015"
@@ -17,6 +18,8 @@ def upgrade() -> None:
     op.add_column("api_tokens", sa.Column("disabled", sa.Boolean, nullable=False, server_default=sa.false()))
     _mask_output("objects", "name", "body", "kind = 'rollout host'")
     _mask_output("journal", "id", "arguments", "command = 'report_rollout_host'")
+    _remember_former_values(op.get_bind())
+    _limit_rules_of_editors(op.get_bind())
 
 
 def _mask_output(table: str, key: str, column: str, rows: str) -> None:
@@ -28,3 +31,39 @@ def _mask_output(table: str, key: str, column: str, rows: str) -> None:
         if (output := mask(record.get("output", ""))) != record.get("output", ""):
             masked = json.dumps(record | {"output": output}, ensure_ascii=False, separators=(",", ":"))
             connection.execute(update, {"key": name, "text": masked})
+
+
+def _remember_former_values(connection: sa.Connection) -> None:
+    """Copy from the history into each host what its present Node had before a rule set a key."""
+    owned = connection.execute(
+        sa.text("SELECT host_id, kind, key, effect FROM entries WHERE rule IS NOT NULL")
+    )
+    keys = {(host_id, f"{kind} {key}:{effect}".removesuffix(":")) for host_id, kind, key, effect in owned}
+    events = """SELECT host_id, action, kind, key, old, old_unmanaged FROM history
+        WHERE action = 'Node found' OR (rule IS NOT NULL AND action = 'assign') ORDER BY id"""
+    former: dict[int, dict[str, str]] = {}
+    for host_id, action, kind, key, old, was_theirs in connection.execute(sa.text(events)) if keys else ():
+        if action == "Node found":
+            former.pop(host_id, None)
+        elif was_theirs and (host_id, f"{kind} {key}") in keys:
+            former.setdefault(host_id, {})[f"{kind} {key}"] = old
+        elif old is None:
+            former.get(host_id, {}).pop(f"{kind} {key}", None)
+    for host_id, record in connection.execute(sa.text("SELECT id, rules FROM hosts")).all():
+        if values := former.get(host_id):
+            record = json.dumps(json.loads(record) | {"former": values})
+            connection.execute(
+                sa.text("UPDATE hosts SET rules = :record WHERE id = :id"), {"record": record, "id": host_id}
+            )
+
+
+def _limit_rules_of_editors(connection: sa.Connection) -> None:
+    """Give each rule that an editor set the keys on which that editor's token selects."""
+    scopes = connection.execute(sa.text("SELECT name, scope FROM api_tokens WHERE role = 'editor'"))
+    selectors = {name: json.loads(scope).get("selector") for name, scope in scopes}
+    for name, body in connection.execute(sa.text("SELECT name, body FROM objects WHERE kind = 'rule'")).all():
+        rule = json.loads(body)
+        if selector := selectors.get(rule["set_by"]):
+            body = json.dumps(rule | {"scope_keys": sorted(Selector.parse(selector).keys)})
+            update = sa.text("UPDATE objects SET body = :body WHERE kind = 'rule' AND name = :name")
+            connection.execute(update, {"body": body, "name": name})
