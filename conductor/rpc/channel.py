@@ -51,11 +51,7 @@ class RpcChannel:
             # The first call declares the reply queue, and would wait forever for a broker that is down.
             self.ping(timeout)
         client = self._client.prepare(timeout=timeout, version=version)
-        context = {**context, protocol.ACCEPTS_PROBLEM: True}
-        reply = self._send_with_timeout(timeout, lambda: client.call(context, method, **arguments))
-        if isinstance(reply, dict) and protocol.PROBLEM in reply:
-            raise msgspec.convert(reply[protocol.PROBLEM], Problem).exception()
-        return reply
+        return self._send_with_timeout(timeout, lambda: client.call(dict(context), method, **arguments))
 
     def cast(
         self,
@@ -102,7 +98,7 @@ class RpcChannel:
         try:
             return reply.result(timeout)
         except oslo_messaging.RemoteError as error:
-            raise Problem(error.exc_type, str(error.value)).exception() from None
+            raise _problem_of(error).exception() from None
         except oslo_messaging.RPCVersionCapError:
             raise
         except oslo_messaging.MessageUndeliverable:
@@ -117,3 +113,10 @@ class RpcChannel:
             if sizes := broker.size_refusal(error):
                 raise Invalid(f"the message is {sizes}; send it in parts, or over HTTP") from None
             raise OutcomeUnknown(f"the broker cannot be reached: {one_line(str(error))}") from None
+
+
+def _problem_of(error: oslo_messaging.RemoteError) -> Problem:
+    try:
+        return msgspec.json.decode(str(error.value), type=Problem)
+    except msgspec.DecodeError:  # An internal error has only its text.
+        return Problem(error.exc_type, str(error.value))

@@ -96,9 +96,10 @@ class Endpoint:
             if not incoming.reply_q:  # A cast that was sent to the calls' topic gets no reply.
                 LOG.warning("dropped a cast of %s: %s", quoted(str(incoming.message.get("method"))), error)
                 metrics.CASTS_DROPPED.labels("rejected").inc()
-            if reply := problem_reply(incoming.ctxt, error):
-                return reply
-            raise oslo_messaging.ExpectedException from None
+            try:
+                raise for_the_wire(error) from None
+            except ConductorError:
+                raise oslo_messaging.ExpectedException from None  # It wraps the error being handled.
 
     def handle(self, request: Request) -> object:
         raise NotImplementedError
@@ -157,10 +158,9 @@ class Calls(Endpoint):
             return self._join_config(prepare, arguments.format, request.command_options)
 
 
-def problem_reply(context: Mapping[str, Any], error: ConductorError) -> dict[str, Any] | None:
-    """Return an error as a reply with all of its fields, if the caller accepts that."""
-    accepts = isinstance(context, Mapping) and context.get(protocol.ACCEPTS_PROBLEM)
-    return {protocol.PROBLEM: msgspec.to_builtins(error.problem())} if accepts else None
+def for_the_wire(error: ConductorError) -> ConductorError:
+    """Return an error with all of its fields in its text, since a RemoteError has only a class and a text."""
+    return type(error)(msgspec.json.encode(error.problem()).decode())
 
 
 def caller_of(context: Mapping[str, Any]) -> Caller:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from conductor.model.errors import ConductorError, Invalid, OutcomeUnknown, Unav
 from conductor.model.text import one_line
 from conductor.rpc import broker, protocol
 from conductor.rpc.channel import RpcChannel
-from conductor.rpc.endpoint import Endpoint, problem_reply
+from conductor.rpc.endpoint import Endpoint, for_the_wire
 from conductor.rpc.oslo_internals import BoundedServer
 
 LOG = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class _Consumer:
             endpoint,
             threads=threads,
             on_message=self._reset_missed_pings,
-            reply_fallback=_fallback_reply,
+            reply_fallback=_explain_size,
         )
 
     def open(self) -> None:
@@ -60,11 +60,6 @@ class _Consumer:
         self.missed_pings = 0
 
 
-def _fallback_reply(context: Mapping[str, Any], result: Any, cause: Exception) -> object:
-    error = _explain_size(result, cause)
-    return error and (problem_reply(context, error) or error)
-
-
 def _explain_size(result: Any, cause: Exception) -> ConductorError | None:
     """Return the error to send in place of a reply that is too large for the broker."""
     if not (sizes := broker.size_refusal(cause)):
@@ -72,10 +67,10 @@ def _explain_size(result: Any, cause: Exception) -> ConductorError | None:
     try:
         receipt = msgspec.convert(result, Receipt)
     except msgspec.ValidationError:
-        return Invalid(f"the reply is {sizes}; ask with a smaller limit, or over HTTP")
+        return for_the_wire(Invalid(f"the reply is {sizes}; ask with a smaller limit, or over HTTP"))
     # Any other kind of error would tell the caller that nothing has changed.
     detail = f"command {receipt.id} is {receipt.state}, but its receipt is {sizes}; read it over HTTP"
-    return OutcomeUnknown(detail, receipt.id)
+    return for_the_wire(OutcomeUnknown(detail, receipt.id))
 
 
 class Listener:

@@ -19,9 +19,8 @@ from conductor.rpc import tls
 RABBIT_LOGGERS = ("oslo.messaging._drivers.impl_rabbit", "oslo_messaging._drivers.impl_rabbit")
 AMQP_LOGGER = "oslo_messaging._drivers.amqpdriver"
 
-# A fallback takes the caller's context, a result that could not be sent, and the cause. It returns an error
-# or another result to send instead, or None.
-ReplyFallback = Callable[[Mapping[str, Any], Any, Exception], object]
+# A fallback takes a result that could not be sent, and the cause. It returns the error to send, or None.
+ReplyFallback = Callable[[Any, Exception], Exception | None]
 
 
 class BoundedServer(RPCServer):  # type: ignore[misc]
@@ -65,24 +64,19 @@ class BoundedServer(RPCServer):  # type: ignore[misc]
     def _process_incoming(self, incoming: Any) -> None:
         try:
             # The stock server only logs a reply that the broker refuses, and the caller waits in vain.
-            incoming[0].reply = partial(self._reply, incoming[0].reply, incoming[0].ctxt)
+            incoming[0].reply = partial(self._reply, incoming[0].reply)
             super()._process_incoming(incoming)
         finally:
             del incoming[0].reply  # It forms a reference cycle, which would keep the message in memory.
             self._free_threads.release()
 
-    def _reply(
-        self, send: Callable[..., None], context: Mapping[str, Any], result: Any = None, failure: Any = None
-    ) -> None:
+    def _reply(self, send: Callable[..., None], result: Any = None, failure: Any = None) -> None:
         try:
             send(result, failure)
         except oslo_messaging.MessageDeliveryFailure as cause:
-            if (instead := self._reply_fallback(context, result, cause)) is None:
+            if (instead := self._reply_fallback(result, cause)) is None:
                 raise
-            if isinstance(instead, Exception):
-                send(None, (type(instead), instead, None))
-            else:
-                send(instead, None)
+            send(None, (type(instead), instead, None))
 
 
 class _VerifyingConnection(impl_rabbit.Connection):  # type: ignore[misc]

@@ -15,11 +15,6 @@ CASTS = "conductor-casts"
 VERSION = "1.2"
 FIRST_VERSION = "1.0"
 
-# oslo.messaging delivers only an error's class and text. A caller who sets this key in the context is
-# answered with {PROBLEM: every field of the error} instead. An older conductor ignores the key.
-ACCEPTS_PROBLEM = "accepts_problem"
-PROBLEM = "problem"
-
 SENT_AT = "sent_at"  # The key, in a cast's context, of the time at which it was sent.
 
 PING = "ping"

@@ -142,6 +142,14 @@ def test_a_plain_oslo_client_needs_only_the_commands_fields(system, transport_ur
     target = oslo_messaging.Target(exchange="kube-conductor", topic="conductor", version="1.0")
     plain = oslo_messaging.get_rpc_client(transport, target)
     assert plain.call({}, "add_host", hostname="w2")["state"] == "applied"
+    with pytest.raises(oslo_messaging.RemoteError) as raised:
+        plain.call({}, "get_host", host="w9")
+    problem = json.loads(raised.value.value)
+    assert (raised.value.exc_type, problem["reason"], problem["command_id"]) == (
+        "NotFound",
+        "HostNotFound",
+        None,
+    )
     past = (datetime.now(UTC) - timedelta(seconds=1)).isoformat()
     with pytest.raises(oslo_messaging.RemoteError, match="Unavailable"):
         plain.call({}, "add_host", hostname="w3", deadline=past)
