@@ -39,6 +39,7 @@ from conductor.store import (
     power,
     rules,
     staleness,
+    trust,
 )
 from conductor.store.cloud import CloudReads, live_resources
 from conductor.store.database import Database
@@ -225,6 +226,7 @@ class Reads:
                 health_checks=health.summaries(connection),
                 rollouts=unfinished_rollouts(connection),
                 rules_in_trouble=rules.in_trouble(connection),
+                untrusted_matches=trust.untrusted_matches(connection),
                 unconfigured_nodes=rules.unconfigured_nodes(connection),
             )
 

@@ -55,6 +55,7 @@ def _rule() -> Schema:
         "adopt": _flag("A matching Node that has no host gets one."),
         "overwrite": _flag("A value that someone else has set on a Node is replaced."),
         "lift_startup_taint": _flag("A matching Node loses the start-up taint as it gets the entries."),
+        "trust_nodes": _flag("Labels that a kubelet can give itself count as trusted for this rule."),
     }
     is_all = {"required": ["all"], "properties": {"all": {"enum": [True, *_spellings(True)]}}}
     return _record(fields | _entry_references(), "name") | {"oneOf": [{"required": ["selector"]}, is_all]}

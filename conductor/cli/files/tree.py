@@ -16,7 +16,7 @@ from conductor.model.power.addresses import BmcAddress
 from conductor.model.text import quoted
 
 _MAX_NODES = 1_000_000  # This is more than the largest allowed inventory has.
-_RULE_FLAGS = ("all", "adopt", "overwrite", "lift_startup_taint")
+_RULE_FLAGS = ("all", "adopt", "overwrite", "lift_startup_taint", "trust_nodes")
 FLAG_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _KINDS = {f"{kind}s": kind for kind in Kind}
 

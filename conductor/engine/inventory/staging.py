@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from conductor.engine.budgets.handlers import delete_budget, set_budget
 from conductor.engine.hosts.handlers import new_host, set_details
 from conductor.engine.inventory import nodes, rules
-from conductor.engine.inventory.former_values import former_values, lost_with_rules
+from conductor.engine.inventory.former_values import former_values
 from conductor.engine.labels.handlers import check_need_lock, remove_entries, set_caution, set_entries
 from conductor.engine.runtime.change import Change
 from conductor.model.budgets.commands import DeleteBudget
@@ -56,7 +56,7 @@ class FileStaging:
         if hosts and (cause := change.context.cache_unsynced):
             change.notes.append(f"the file was not compared with the Nodes, because {cause}")
 
-        lost_values = [*warnings.lost_values(hosts), *lost_with_rules(change)]
+        lost_values = list(warnings.lost_values(hosts))
         notes = (
             *warnings.without_nodes(without_node),
             *warnings.overwrites(hosts),
