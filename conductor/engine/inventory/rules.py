@@ -30,6 +30,8 @@ def with_effects(change: Change, diffs: Mapping[str, HostDiff]) -> list[HostDiff
     """Return the hosts' diffs, which are given by each host's own name, with all that rules have staged."""
     effects: dict[str, list[Difference]] = defaultdict(list)
     for event in change.events:
+        if event.action == Action.RELEASE and event.old == event.new:
+            continue  # The Node had that value before the rule, and keeps it.
         if event.rule and event.host and event.kind and event.key and event.action != Action.OVERRIDE:
             overwrites = event.old_unmanaged and event.old != event.new
             old = None if event.old_unmanaged and not overwrites else event.old
@@ -52,7 +54,11 @@ def with_effects(change: Change, diffs: Mapping[str, HostDiff]) -> list[HostDiff
 def followers(change: Change, planned: Sequence[HostChange], diffs: Sequence[ObjectDiff]) -> Iterator[str]:
     """Yield a note if the hosts' changes concern rules that stay as they are. These act only afterwards."""
     changed_rules = {each.name for each in diffs}
-    specs = [rule.spec for name, rule in change.objects(Rule).items() if name not in changed_rules]
+    specs = [
+        rule.spec
+        for name, rule in change.objects(Rule).items()
+        if name not in changed_rules and not rule.pause
+    ]
     if not specs:
         return
     removed = {entry_key for plan in planned for entry_key in plan.remove}

@@ -62,8 +62,8 @@ def resume_rule(change: Change, command: ResumeRule) -> str:
         return f"rule {name} is not paused"
     change.await_sync(stage_rules(change, resume=[name]))
     changed = {event.host_id for event in change.events if event.kind or event.action == Action.ADOPT}
-    if changed and not change.caution:
-        change.caution = f"rule {name} changes {counted(len(changed), 'host')} at once"
+    if changed:
+        change.ask(f"rule {name} changes {counted(len(changed), 'host')} at once")
     return f"resume rule {name}"
 
 

@@ -58,14 +58,11 @@ def stage_rules(
     decided = {*reselected, *confirm, *resume}
     concerned = list(_concerned_hosts(change, acting, {*(spec.name for spec in acting), *delete, *confirm}))
     check_entry_count(change, len(concerned), max((len(spec.values()) for spec in acting), default=1))
-
-    def follow(host: Host) -> Host:
+    hosts = []
+    for host in concerned:
         plan = plan_host(change.context, rule_set, host, lambda shift: shift.rule not in confirm, decided)
-        return stage_plan(change, host, plan)
-
-    hosts = list(map(follow, concerned))
-    for host in list(_newly_excluded_hosts(change, rule_set)):
-        follow(host)
+        hosts.append(stage_plan(change, host, plan))
+    _record_excluding_labels(change, rule_set)
     change.notes += _warnings([staged[spec.name] for spec in acting], hosts)
     set_caution(change)
     return [host for host in hosts if host.node_name in nodes and not host.conflict]
@@ -155,10 +152,19 @@ def _stage_objects(
             )
             before = old.spec.describe() if old else None
             change.log(Action.SET_RULE, old=before, new=spec.describe(), note=spec.name)
+            if old:
+                _show_replacement(change, old.spec, spec)
     if len(change.objects(Rule)) > limits.RULES:
         raise Refused(
             f"there can be at most {limits.RULES} rules; delete or merge some", Reason.LIMIT_REACHED
         )
+
+
+def _show_replacement(change: Change, old: RuleSpec, new: RuleSpec) -> None:
+    first, wider = len(change.notes), old.widened_by(new)
+    verb = "widens" if "selector" in wider else "arms"
+    change.show_replacement(old, new, f"this {verb} rule {new.name}", wider)
+    change.notes[first:] = [f"rule {new.name}: {note}" for note in change.notes[first:]]
 
 
 def _adopt_matching_nodes(change: Change, specs: Collection[RuleSpec]) -> None:
@@ -197,12 +203,16 @@ def _concerned_hosts(change: Change, specs: Collection[RuleSpec], names: set[str
                 yield host
 
 
-def _newly_excluded_hosts(change: Change, rule_set: RuleSet) -> Iterator[Host]:
-    """Yield the hosts that do not yet record which of their labels keep a rule's taint away."""
+def _record_excluding_labels(change: Change, rule_set: RuleSet) -> None:
+    """Note on each host the labels that keep a new taint away, so that it is noticed if they vanish."""
     for host in _hosts(change):
         node = None if host.conflict or host.state in BEING_REMOVED else change.context.node_of(host)
-        if node and rule_set.excluding(expected_labels(host, node)) != host.rules.excluding:
-            yield host
+        keys = {*host.rules.excluding, *(rule_set.excluding(expected_labels(host, node)) if node else ())}
+        if node and len(keys) > len(host.rules.excluding):
+            record = replace(
+                host.rules, excluding=tuple(sorted(keys)), node_uid=host.rules.node_uid or node.uid
+            )
+            change.put(host, rules=record)
 
 
 def _warnings(changed: Collection[Rule], hosts: list[Host]) -> Iterator[str]:

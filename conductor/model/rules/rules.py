@@ -28,6 +28,7 @@ from conductor.model.text import printable, quoted
 RULES = Caller("rules")  # This is the actor of all that rules do without a command.
 
 _NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_FLAGS = ("adopt", "overwrite", "lift_startup_taint", "trust_nodes")
 _parse_selector = functools.lru_cache(2 * limits.RULES)(Selector.parse)
 
 
@@ -80,6 +81,20 @@ class RuleSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
             for name, value in values.items()
         }
 
+    def widened_by(self, new: "RuleSpec") -> set[str]:
+        """Return the fields in which a new version may reach more Nodes, repel pods, or grant more."""
+        taints = (name for name, _ in new.taints.items() - self.taints.items())
+        labels = (key for key, _ in new.labels.items() - self.labels.items())
+        # Without its last protected label, a rule also matches on untrusted labels.
+        needs_less_trust = self.needs_trust and not (new.needs_trust or new.trust_nodes)
+        wider = {
+            "selector": not new.parsed_selector.implies(self.parsed_selector),
+            "labels": any(map(trust.is_protected, labels)) or needs_less_trust,
+            "taints": any(not name.endswith(":PreferNoSchedule") for name in taints),
+            **{flag: getattr(new, flag) and not getattr(self, flag) for flag in _FLAGS},
+        }
+        return {name for name, is_wider in wider.items() if is_wider}
+
     def typed_entries(self) -> list[str]:
         """Return each entry as its kind, and what a person types for it."""
         return [f"{entry_key.kind} {entry_key.as_typed(value)}" for entry_key, value in self.values().items()]
@@ -89,13 +104,9 @@ class RuleSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
         words = ["--all"] if self.selector is None else ["--selector", self.selector]
         for entry_key, value in self.values().items():
             words += [f"--{entry_key.kind}", entry_key.as_typed(value)]
-        flags = {
-            "adopt": self.adopt,
-            "overwrite": self.overwrite,
-            "lift-startup-taint": self.lift_startup_taint,
-            "trust-nodes": self.trust_nodes,
-        }
-        return shlex.join([*words, *(f"--{flag}" for flag, is_set in flags.items() if is_set)])
+        return shlex.join(
+            [*words, *(f"--{flag.replace('_', '-')}" for flag in _FLAGS if getattr(self, flag))]
+        )
 
 
 class Rule(StoredObject, frozen=True, kw_only=True):

@@ -33,6 +33,7 @@ class Commands:
         self._states = {}  # This has each command's state in the journal, by id.
         self._last_event = 0
         self._just_found = set()  # These hosts' Nodes appeared in this turn, perhaps after its commands.
+        self._just_adopted = set()
 
     def check(self):
         decided = self._newly_decided()
@@ -44,6 +45,7 @@ class Commands:
         for event in events[:first]:
             self._record_event(event)
         events = events[first:]
+        self._just_adopted = {event.host for event in events if event.rule and event.action == "adopt"}
         for command_id, order, outcome in decided:
             own = [event for event in events if event.request_id == order.command_options.caller.request_id]
             events = [event for event in events if event not in own]
@@ -114,7 +116,9 @@ class Commands:
         require(len(events) == outcome["change_count"], 2, f"the history of {name} is not what it reported")
         # A runner may report on a host that has left the inventory.
         host = None if isinstance(order.command, RunnerCommand) else getattr(order.command, "host", None)
-        require(host in (None, *self._consent.wanted), 2, f"{name} was applied to {host}, which is no host")
+        # Nothing shows whether a command that changed nothing came after an adoption in the same turn.
+        hosts = (None, *self._consent.wanted, *(() if events else self._just_adopted))
+        require(host in hosts, 2, f"{name} was applied to {host}, which is no host")
         scopes.check(order, events)
         order.applied_as, is_limited = command_id, bool(order.command_options.caller.scope)
         order.claims = self._consent.applied(order.command, outcome["hosts"], events, is_limited=is_limited)

@@ -67,11 +67,13 @@ def _value_before_rules(events, removal):
     of_key = [each for each in events if (each.host, each.entry_key) == (removal.host, removal.entry_key)]
     of_key = [each for each in of_key if each.action != "repair"]
     run = list(itertools.takewhile(lambda each: each.rule and each.action == "assign", reversed(of_key)))
-    if not run or any(each.action == "override" for each in of_key):
+    if not run or any(each.action in ("override", "take over") for each in of_key):
         return []
     # A new Node has values of its own, and may have come while the assignment was waiting for it.
     since = (each for each in events if each.host == removal.host and each.id > run[-1].id)
-    return [] if any(each.action in ("Node found", "conflict") for each in since) else [run[-1].old]
+    return (
+        [] if any(each.action in ("Node found", "conflict", "finished") for each in since) else [run[-1].old]
+    )
 
 
 def _keys(rule):

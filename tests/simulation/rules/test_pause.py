@@ -54,7 +54,7 @@ def test_setting_a_paused_rule_leaves_it_paused(rig):
     rig.run(GPU)
     rig.run(PauseRule("gpu"))
     rig.cluster.add_node("new", labels={"gpu": "true"})
-    assert "stays paused" in rig.run(replace(GPU, labels={"accel": "h100"})).outcome.notes[0]
+    assert "stays paused" in rig.run(replace(GPU, labels={"accel": "h100"})).outcome.notes[-1]
     rig.run(file_of(replace(GPU, labels={"accel": "b200"})))
     rig.run(SetRule("other", all=True, labels={"site": "ams"}))
     assert (label(rig, "w00", "accel"), having(rig, "site")) == ("a100", ["w00"])
