@@ -30,3 +30,19 @@ def test_a_renamed_label_moves_on_to_a_replacement(site):
 
     assert site.cluster.labels("w9")["example.com/tier"] == "gold"
     assert not {"tier", "example.com/tier"} & site.cluster.labels("w1").keys()
+
+
+def test_forgetting_a_host_asks_and_is_undone(site):
+    site.add_hosts("w1")
+    ctl = site.ctl
+    ctl("label", "assign", "w1", "tier=gold")
+    ctl("host", "update", "w1", "--detail", "serial=s1")
+
+    refused = ctl("host", "forget", "w1", check=False)
+    assert refused.returncode == 1 and "loses the labels, details of w1" in refused.stderr
+    ctl("host", "forget", "w1", "--yes")
+    assert site.http.send("GET", "hosts/w1").status == 404
+    ctl("undo", "--last", "--yes")
+
+    host = site.http.host("w1")
+    assert (host["labels"], host["details"], host["sync"]) == ({"tier": "gold"}, {"serial": "s1"}, "synced")
