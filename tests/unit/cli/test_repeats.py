@@ -71,9 +71,8 @@ def service_options():
     log.register_options(settings)
     settings([], default_config_files=[], default_config_dirs=[])
     valued = (each for each in settings._oparser._actions if each.nargs != 0)
-    return sorted(
-        {flag for each in valued for flag in each.option_strings} - {"--config-file", "--config-dir", "--shell_completion"}
-    )
+    flags = {flag for each in valued for flag in each.option_strings}
+    return sorted(flags - {"--config-file", "--config-dir", "--shell_completion"})
 
 
 @pytest.mark.parametrize("flag", service_options())

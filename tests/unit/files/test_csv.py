@@ -29,7 +29,7 @@ AS_SAVED = {
     "empty columns": ",hostname,rack,,ssd,\n,w1,010,,<empty>,\n,w2,1.10,,,\n",
     "short row": CLEAN.replace("1.10,", "1.10"),
     "hostname last": "rack,ssd,hostname\n010,<empty>,w1\n1.10,,w2\n",
-    "two files joined": CLEAN.replace("w2", '"Hostname",rack,ssd\nw2'),
+    "joined, with a quoted header": CLEAN.replace("w2", '"Hostname",rack,ssd\nw2'),
     "# in the first heading": "# of disks,hostname,rack,ssd\n4,w1,010,<empty>\n,w2,1.10,\n",
     "# in a later heading": "hostname,# of disks,rack,ssd\nw1,4,010,<empty>\nw2,,1.10,\n",
     "comments and notes": "#Notes,hostname,rack,ssd\n# Hall 2, north wall\n#2,w1,010,<empty>\n,w2,1.10\n",
