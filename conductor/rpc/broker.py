@@ -36,6 +36,7 @@ def transport(conf: cfg.ConfigOpts, url: str | None = None) -> oslo_messaging.Tr
     try:
         parsed = oslo_messaging.TransportURL.parse(conf, url)
         if parsed.hosts and parsed.transport == "rabbit":
+            _check_encrypted(conf, parsed)
             made = oslo_messaging.get_rpc_transport(conf, parsed)
             oslo_internals.verify_certificates(made)
             return made
@@ -53,9 +54,7 @@ def configured(conf: cfg.ConfigOpts, url: str | None = None) -> oslo_messaging.T
         oslo_internals.quiet_driver_logs()
         # This library warns of each message that arrives as a consumer closes, which the broker requeues.
         logging.getLogger("amqp").setLevel(logging.ERROR)
-    made = transport(conf, url)
-    _check_encrypted(conf, oslo_messaging.TransportURL.parse(conf, url))
-    return made
+    return transport(conf, url)
 
 
 def _check_encrypted(conf: cfg.ConfigOpts, url: oslo_messaging.TransportURL) -> None:
@@ -66,7 +65,7 @@ def _check_encrypted(conf: cfg.ConfigOpts, url: oslo_messaging.TransportURL) -> 
     if remote := [each.hostname for each in url.hosts if not network.is_loopback(each.hostname or "")]:
         raise Invalid(
             f"the password and join tokens would cross the network in clear text to {remote[0]}; set "
-            f"[{_GROUP}] ssl = true, or ssl = false if something else protects the connection"
+            f"ssl=true in the URL or in [{_GROUP}], or ssl=false if something else protects the connection"
         )
 
 
