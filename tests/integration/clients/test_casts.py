@@ -164,7 +164,26 @@ def test_while_the_journal_is_full_casts_wait_in_the_broker(
     assert assigned() == list(range(300))
 
 
-def test_a_second_consumer_waits_for_what_the_first_holds_however_often_it_is_put_back(transport_url, plain):
+def declare_as_earlier_releases_did(channel):
+    channel.exchange_declare(protocol.EXCHANGE, "topic", durable=True, auto_delete=False)
+    channel.queue_declare(
+        protocol.CASTS, durable=True, auto_delete=False, arguments={"x-queue-type": "quorum"}
+    )
+    channel.queue_bind(protocol.CASTS, protocol.EXCHANGE, protocol.CASTS)
+
+
+@pytest.mark.parametrize("upgraded", [False, True])
+def test_a_second_consumer_waits_for_what_the_first_holds_however_often_it_is_put_back(
+    transport_url, plain, channel, rabbitmq, upgraded
+):
+    if upgraded:
+        declare_as_earlier_releases_did(channel)
+        policy = {
+            "pattern": "^conductor-casts$",
+            "apply-to": "quorum_queues",
+            "definition": {"delivery-limit": -1},
+        }
+        rabbitmq.manage("PUT", f"policies/{transport_url.rpartition('/')[2]}/casts", policy)
     transport = broker.transport(conf.defaults(), transport_url)
     RpcChannel(transport, protocol.CASTS).ping(60)
     first, heard = CastQueue(transport, 60), []
@@ -190,11 +209,7 @@ def test_a_second_consumer_waits_for_what_the_first_holds_however_often_it_is_pu
 
 
 def test_the_queue_of_an_earlier_release_is_used_with_the_casts_in_it(start, plain, channel):
-    channel.exchange_declare(protocol.EXCHANGE, "topic", durable=True, auto_delete=False)
-    channel.queue_declare(
-        protocol.CASTS, durable=True, auto_delete=False, arguments={"x-queue-type": "quorum"}
-    )
-    channel.queue_bind(protocol.CASTS, protocol.EXCHANGE, protocol.CASTS)
+    declare_as_earlier_releases_did(channel)
     plain.cast({}, "add_host", hostname="w2")
     system = start()
     wait_for(lambda: {host["name"] for host in system.http.list("hosts")} == {"w1", "w2"})
