@@ -9,11 +9,9 @@ from conductor.model.history.events import Event
 from conductor.model.inventory.diffs import FormerValue
 from conductor.model.inventory.files import HostChange
 from conductor.model.labels.entries import EntryKey
-from conductor.model.text import counted, quoted
 from conductor.store import history_reads
 
 _KEYS_SEARCHED = 1_000  # Each key costs a query, during which other commands wait.
-_KEYS_SHOWN = 5
 
 
 def former_values(change: Change, planned: Sequence[HostChange]) -> dict[str, dict[EntryKey, FormerValue]]:
@@ -28,23 +26,6 @@ def former_values(change: Change, planned: Sequence[HostChange]) -> dict[str, di
             if former := event and _former_value(event, plan.host.value(entry_key)):
                 found[plan.wanted.name][entry_key] = former
     return found
-
-
-def lost_with_rules(change: Change) -> list[str]:
-    """Return a note for each key that rules are staged to remove, and that was there before they set it."""
-    removals = [event for event in change.events if event.rule and event.action == Action.REMOVE]
-    newest = _last_changes_of_owner(change, Counter(event.key for event in removals if event.key))
-    found = defaultdict(list)
-    for removal in removals:
-        event = newest.get((removal.host_id, removal.kind, removal.key))
-        if former := event and _former_value(event, removal.old):
-            found[removal.kind, removal.key].append(f"{quoted(former.value)} on {removal.host}")
-    return [
-        f"{kind} {key} was on the {'Nodes' if len(values) > 1 else 'Node'} of {counted(len(values), 'host')} "
-        f"before a rule set it (such as {values[0]}), and is left with no value; 'history --key {key}' shows "
-        f"the old values, which '{kind} assign' and then '{kind} release' put back"
-        for (kind, key), values in list(found.items())[:_KEYS_SHOWN]
-    ]
 
 
 def _last_changes_of_owner(change: Change, keys: Counter[str]) -> dict[tuple[object, ...], Event]:
