@@ -79,7 +79,7 @@ def connect(transport_url: str, *, timeout: float = 30, version_cap: str | None 
 
 
 class ConductorClient(GeneratedMethods):
-    """A client with a method for each command and each query. `host` is a hostname, Node name, uuid or id.
+    """A client with a method for each command and each query. `host` is a hostname, Node name or uuid.
 
     It is safe to share between threads. No method outlasts its timeout, even if the broker is away.
     """
