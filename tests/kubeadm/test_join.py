@@ -7,7 +7,7 @@ from tests.integration.support.fleet import wait_until_expired
 from tests.kubeadm.machine import Machine
 from tests.testbed import wait_for
 
-OPTIONS = {"lifecycle.token_lifetime": 8}
+OPTIONS = {"lifecycle.token_lifetime": 8, "lifecycle.cri_socket": "unix:///none.sock"}
 TAINTS = {"gpu=a100:NoSchedule", "kube-conductor.dev/unconfigured=joining:NoSchedule"}
 
 
@@ -54,6 +54,7 @@ def test_each_format_registers_the_taints(fleet, reinstalled, machine, form):
     else:
         succeeds(machine.run_line(content))
     assert machine.registered_taints == TAINTS
+    assert "unix:///none.sock" in (machine.root / "var/lib/kubelet/config.yaml").read_text()
 
 
 def test_a_configuration_still_works_after_its_first_expiry_and_registers_the_taints(
