@@ -34,6 +34,7 @@ class Ownership:
         self._reinstalled = (
             set()
         )  # The uids of Nodes from before a reinstall, which etcd's restore brought back.
+        self._seen_behind = set()  # Names that have had an old stamp since our last patch, if not now.
         self._removals = {}  # The revision of each removal, by host name, entry key and the value left.
 
     def others_acted(self):
@@ -105,7 +106,8 @@ class Ownership:
         self.remember_removals()
         stamp = node.value(STAMP_KEY)
         revision = int(stamp.rpartition(":")[2]) if stamp and stamp.startswith(f"{INVENTORY}:") else 0
-        return stamp is not None and revision < self._removals.get((node.name, entry_key, value), 0)
+        is_behind = stamp is not None or node.name in self._seen_behind
+        return is_behind and revision < self._removals.get((node.name, entry_key, value), 0)
 
     def remember_removals(self):
         """Read the history's removals, which a restored backup may lack."""
@@ -116,7 +118,10 @@ class Ownership:
         for edit in edits:
             if edit.after:
                 self._created_at.setdefault(edit.after.uid, self._rig.moment)
-                if edit.kind == "nodes" and edit.after.cordoned:
+            if edit.kind == "nodes" and edit.after:
+                if edit.after.value(STAMP_KEY) not in (None, self._stamps.get(edit.after.name)):
+                    self._seen_behind.add(edit.after.name)
+                if edit.after.cordoned:
                     self._cordoned.add(edit.after.uid)
         return edits
 
@@ -165,6 +170,7 @@ class Ownership:
             written = self._written.setdefault(before.uid, set())
             (written.discard if value is None else written.add)(entry_key)
 
+        self._seen_behind.discard(name)
         if after.cordoned and not before.cordoned:
             require(permitted(DRAIN, "gently"), 3, f"we cordoned {name} unasked")
             self._cordoned_by_us.add(before.uid)
