@@ -14,7 +14,7 @@ from conductor.engine.hosts.node_summaries import NodeSummaries
 from conductor.engine.runtime.command_processor import CommandProcessor
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.inventory import Inventory
-from conductor.engine.runtime.isolation import HostIsolation
+from conductor.engine.runtime.isolation import Isolation
 from conductor.engine.runtime.outbox import Call, Reply
 from conductor.engine.runtime.results import CommandResults
 from conductor.engine.runtime.watch_handler import WatchHandler
@@ -57,10 +57,10 @@ class Engine:
         with database.reading() as connection:
             self.context = Context(conf, Inventory(connection), database.clock, random)
             self._watch_handler = WatchHandler(self.context)
-            self._reconcilers = reconcilers.start(self.context)
+            self._reconcilers = [kind(self.context) for kind in reconcilers.KINDS]
             self._node_summaries = NodeSummaries(self.context, connection)
             self._results = CommandResults(self.context, connection)
-        self._isolation = HostIsolation(self.context)
+        self._isolation = Isolation(self.context)
         self._command_processor = CommandProcessor(self.context, self._results)
 
     @property
@@ -127,7 +127,7 @@ class Engine:
 
     def _reconcile(self) -> None:
         while work_queue := next(filter(None, self.context.work_queues), None):
-            work_queue.process()
+            work_queue.process(self._isolation.reconcile)
 
     def _only_repairs(self, writes: list[Request[Any]]) -> bool:
         """Return whether these writes are patches that follow from what is already stored.

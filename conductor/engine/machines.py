@@ -9,6 +9,7 @@ from conductor.engine.runtime import dispatch
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.jobs import Jobs
+from conductor.engine.runtime.work_queue import Phase
 from conductor.model import machines
 from conductor.model.errors import ConductorError, Unavailable
 from conductor.model.history.actions import Action
@@ -16,7 +17,7 @@ from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host, MachineDeletion
 from conductor.model.lifecycle.commands import DeleteHost
 from conductor.model.machines import CreateMachine, DeleteMachine, Machine, PatchMachine
-from conductor.model.requests import Failure, NotServed
+from conductor.model.requests import Failure, FailureKind
 
 LOG = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ class MachineReconciler:
         self._concurrency = asyncio.Semaphore(2)
         self._names: dict[int, str] = {}
         self._host_ids: dict[str, int] = {}
-        context.inventory.host_changed.subscribe(self._reconcile_host)
+        context.inventory.host_changed.subscribe(self._reconcile_host, Phase.REPORT)
         context.machines.changed.subscribe(self.reconcile)
 
     def reconcile(self, name: str) -> None:
@@ -86,7 +87,7 @@ class MachineReconciler:
         try:
             written = await context.send(request)
         except Failure as failure:
-            if isinstance(request, CreateMachine) and isinstance(failure, NotServed):
+            if isinstance(request, CreateMachine) and failure.kind is FailureKind.NOT_SERVED:
                 await asyncio.sleep(_CRD_GONE_DELAY)  # The CRD has gone, or is not yet established.
                 return
             # If the Machine has changed or gone, the next reconcile plans for what is there now.

@@ -1,6 +1,7 @@
 """The list of reconcilers.
 
-A reconciler looks at what has changed, and starts or cancels jobs. It keeps no state that a restart needs.
+A reconciler looks at what has changed, and starts or cancels jobs. It keeps no state that a restart needs,
+and when it runs is decided by its `Phase`, not by this list.
 """
 
 from conductor.engine.audit.reconciler import AuditReconciler
@@ -22,34 +23,26 @@ from conductor.engine.rollouts.reconciler import RolloutReconciler
 from conductor.engine.rules.adoption import HostForgetter, NodeAdopter
 from conductor.engine.rules.reconciler import RuleReconciler
 from conductor.engine.rules.unconfigured import UnconfiguredNodes
-from conductor.engine.runtime.context import Context
 
-
-def start(context: Context) -> list[object]:
-    """Create the reconcilers, in the order in which they run for a host.
-
-    NodeSync is first, because it records the Node's observed state in the host for the others to read.
-    """
-    kinds = (
-        NodeSync,
-        ReadinessHistory,
-        RuleReconciler,
-        NodeAdopter,
-        HostForgetter,
-        UnconfiguredNodes,
-        JoinTokenReconciler,
-        LifecycleReconciler,
-        BudgetReconciler,
-        RolloutReconciler,
-        PowerReconciler,
-        JobCleanup,
-        HealthReconciler,
-        MachineReconciler,
-        UnadoptedNodes,
-        AuditReconciler,
-        Retention,
-        PoolMembers,
-        ManagedResources,
-        SyncTimer,
-    )
-    return [kind(context) for kind in kinds]
+KINDS = (
+    AuditReconciler,
+    BudgetReconciler,
+    HealthReconciler,
+    HostForgetter,
+    JobCleanup,
+    JoinTokenReconciler,
+    LifecycleReconciler,
+    MachineReconciler,
+    ManagedResources,
+    NodeAdopter,
+    NodeSync,
+    PoolMembers,
+    PowerReconciler,
+    ReadinessHistory,
+    Retention,
+    RolloutReconciler,
+    RuleReconciler,
+    SyncTimer,
+    UnadoptedNodes,
+    UnconfiguredNodes,
+)

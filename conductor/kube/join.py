@@ -11,7 +11,6 @@ import yaml
 from msgspec import Struct
 
 from conductor.kube import tokens, wire
-from conductor.kube.refusals import ObjectNotFound
 from conductor.kube.transport import Transport
 from conductor.kube.wire import Wire
 from conductor.model.lifecycle.join_config import V1BETA4_SINCE
@@ -62,7 +61,9 @@ def _release(transport: Transport) -> tuple[int, int]:
 def _token(transport: Transport, token_id: str, owner: str) -> tuple[str, datetime]:
     try:
         secret = wire.decode(tokens.read(transport, token_id), tokens.Secret)
-    except ObjectNotFound:
+    except Failure as failure:
+        if failure.status != 404:
+            raise
         raise Failure(
             f"join token {token_id} is no longer in the cluster; ask again for a new one", 404
         ) from None

@@ -19,7 +19,7 @@ from conductor.model.kubernetes.watch_events import (
     Observation,
 )
 from conductor.model.machines import Machine
-from conductor.model.requests import Failure, NotServed
+from conductor.model.requests import Failure, FailureKind
 
 LOG = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ class MachineWatch(Watch[Machine]):
 
     def _on_failure(self, failure: Failure) -> None:
         LOG.debug("Not watching Machines: %s", failure)
-        if isinstance(failure, NotServed) or failure.status == HTTPStatus.FORBIDDEN:
+        if failure.kind is FailureKind.NOT_SERVED or failure.status == HTTPStatus.FORBIDDEN:
             self._version = None
             if self._served is not False:
                 self._served = False

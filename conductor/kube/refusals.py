@@ -4,7 +4,7 @@ import re
 from http import HTTPStatus
 
 from conductor.kube.wire import Wire
-from conductor.model.requests import Failure, NotServed, WebhookFailure
+from conductor.model.requests import Failure, FailureKind
 from conductor.model.text import one_line
 
 _LONGEST_RETRY_AFTER = 300
@@ -33,10 +33,6 @@ class Status(Wire):
     details: _Details | None = None
 
 
-class ObjectNotFound(Failure):
-    """The API server itself says that the object which we named does not exist."""
-
-
 def failure(method: str, path: str, code: int, status: Status, retry_after: str = "") -> Failure:
     details = status.details or _Details()
     causes = details.causes or []
@@ -46,12 +42,15 @@ def failure(method: str, path: str, code: int, status: Status, retry_after: str 
 
     if code == HTTPStatus.NOT_FOUND:
         genuine = status.kind == "Status" and status.reason == "NotFound"
-        return ObjectNotFound(message, code) if genuine and _is_about(path, details) else NotServed(message)
+        is_absent = genuine and _is_about(path, details)
+        return Failure(message, code) if is_absent else Failure(message, kind=FailureKind.NOT_SERVED)
     if code == HTTPStatus.UNPROCESSABLE_ENTITY and any(cause.field == "metadata.uid" for cause in causes):
         code = HTTPStatus.CONFLICT.value  # Another object with the same name has replaced ours.
     wait = int(retry_after[:9]) if retry_after.isdecimal() else details.retry_after_seconds
-    kind = WebhookFailure if _WEBHOOK.search(status.message) else Failure
-    return kind(message, code, min(wait, _LONGEST_RETRY_AFTER))
+    kind = FailureKind.BUSY if code == HTTPStatus.UNAUTHORIZED else None  # The credentials may be renewed.
+    if _WEBHOOK.search(status.message):
+        kind = FailureKind.DENIED
+    return Failure(message, code, min(wait, _LONGEST_RETRY_AFTER), kind=kind)
 
 
 def _is_about(path: str, details: _Details) -> bool:

@@ -12,7 +12,6 @@ from http import HTTPStatus
 from typing import Any
 
 from conductor.kube import access, wire
-from conductor.kube.refusals import ObjectNotFound
 from conductor.kube.transport import METADATA, Transport
 from conductor.kube.wire import Wire
 from conductor.model.labels.entries import OUR_DOMAIN
@@ -69,8 +68,6 @@ def cluster_info(transport: Transport) -> dict[str, str]:
 def get(transport: Transport, request: GetToken) -> Token | None:
     try:
         metadata = wire.decode(read(transport, request.id), wire.Object).metadata
-    except ObjectNotFound:
-        return None
     except TokensForbidden:
         # We show a token only once it has a signature, which goes when the token does.
         if SIGNATURE + request.id in cluster_info(transport):
@@ -80,6 +77,8 @@ def get(transport: Transport, request: GetToken) -> Token | None:
             ) from None
         return None
     except Failure as failure:
+        if failure.status == HTTPStatus.NOT_FOUND:
+            return None
         if not access.is_outside_policy(failure):
             raise
         return Token(request.id, uid="", version=0)
@@ -140,9 +139,9 @@ def delete(transport: Transport, request: DeleteToken) -> None:
     token = request.token
     try:
         transport.send("DELETE", path(token.id), {"preconditions": {"uid": token.uid}})
-    except ObjectNotFound:
-        pass
     except Failure as failure:
+        if failure.status == HTTPStatus.NOT_FOUND:
+            return
         if failure.status != HTTPStatus.CONFLICT:
             raise
         if (found := get(transport, GetToken(token.id))) and found.uid == token.uid:
@@ -169,7 +168,7 @@ def _masking(secret: bytes | None) -> Iterator[None]:
         if not secret:
             raise
         message = str(failure).encode().replace(secret, b"***").replace(b64encode(secret), b"***")
-        raise Failure(message.decode(), failure.status, failure.retry_after) from None
+        raise Failure(message.decode(), failure.status, failure.retry_after, kind=failure.kind) from None
 
 
 def _expiration(moment: datetime) -> str:

@@ -17,7 +17,7 @@ from msgspec import Raw
 
 from conductor.kube import refusals, wire
 from conductor.kube.credentials import Credentials
-from conductor.kube.refusals import ObjectNotFound, Status
+from conductor.kube.refusals import Status
 from conductor.model.requests import Failure
 from conductor.model.text import one_line
 
@@ -50,7 +50,9 @@ class Transport:
         """Return the object at `path`, or None if the API server says that it does not exist."""
         try:
             return wire.decode(self.send("GET", path, accept=accept), shape)
-        except ObjectNotFound:
+        except Failure as failure:
+            if failure.status != HTTPStatus.NOT_FOUND:
+                raise
             return None
 
     def pages(self, path: str, *, accept: str = JSON, **filters: str) -> Iterator[wire.Page[Raw]]:
@@ -87,9 +89,9 @@ class Transport:
         """Suppress a removal's error if the object with this uid is gone, even if its name is reused."""
         try:
             yield
-        except ObjectNotFound:
-            pass
         except Failure as failure:
+            if failure.status == HTTPStatus.NOT_FOUND:
+                return
             if failure.status != HTTPStatus.CONFLICT:
                 raise
             found = self.find(path, wire.Identified, accept=METADATA)

@@ -14,7 +14,7 @@ from conductor.model.labels.sync import GetNode, cordoned_by_us, plan_unstamp
 from conductor.model.lifecycle.join import DeleteToken, revoked
 from conductor.model.lifecycle.states import CORDONED
 from conductor.model.machines import DeleteMachine, GetMachine, IsMachineKindServed, Machine, ours, released
-from conductor.model.requests import Failure, NotServed
+from conductor.model.requests import Failure, FailureKind
 
 _ATTEMPTS = 10
 
@@ -64,8 +64,8 @@ def _removals(
 def _machines(transport: Transport) -> list[Machine]:
     try:
         return [machines.decode(item) for item in transport.items(machines.MACHINES)]
-    except NotServed:
-        if machines.is_served(transport, IsMachineKindServed()):
+    except Failure as failure:
+        if failure.kind is not FailureKind.NOT_SERVED or machines.is_served(transport, IsMachineKindServed()):
             raise
         return []
 

@@ -4,6 +4,8 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+from conductor.model.conditions.condition import Condition
+
 
 class Problem(Struct, frozen=True):
     """An error as it is stored and sent."""
@@ -12,11 +14,12 @@ class Problem(Struct, frozen=True):
     detail: str
     reason: str = ""
     command_id: str | None = None
+    condition: Condition | None = None
 
     def exception(self) -> "ConductorError":
         kind = ConductorError.kinds.get(self.code, ConductorError)
         error = OutcomeUnknown(self.detail, self.command_id) if kind is OutcomeUnknown else kind(self.detail)
-        error.reason = self.reason or self.code
+        error.reason, error.condition = self.reason or self.code, self.condition
         return error
 
 
@@ -28,14 +31,15 @@ class ConductorError(Exception):
 
     def __init__(self, detail: object = "", reason: str | None = None) -> None:
         """`reason` is a `Reason` that scripts can test. Without one, it is the name of the error's class."""
-        super().__init__(detail)
+        self.condition = detail if isinstance(detail, Condition) else None
+        super().__init__(self.condition.with_advice() if self.condition else detail)
         self.reason = str(reason or type(self).__name__)
 
     def __init_subclass__(cls) -> None:
         cls.kinds[cls.__name__] = cls
 
     def problem(self) -> Problem:
-        return Problem(type(self).__name__, str(self), self.reason)
+        return Problem(type(self).__name__, str(self), self.reason, condition=self.condition)
 
 
 class Invalid(ConductorError):

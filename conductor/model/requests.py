@@ -1,8 +1,12 @@
 """Requests to Kubernetes or a cloud, as plain data. A worker sends each, and reports the result."""
 
+from enum import Enum, auto
 from typing import ClassVar, Generic, TypeVar
 
 from msgspec import Struct
+
+from conductor.model.conditions.condition import Condition
+from conductor.model.conditions.operations import REQUEST_FAILED
 
 T = TypeVar("T", covariant=True)
 
@@ -26,32 +30,47 @@ class Request(Struct, Generic[T], frozen=True):
         return False
 
 
-class Failure(Exception):
-    """A request went wrong. With no status, it may or may not have been carried out."""
+class FailureKind(Enum):
+    """What became of a request or a step, which decides whether and when it is tried again."""
 
-    def __init__(self, message: str, status: int | None = None, retry_after: float = 0) -> None:
-        super().__init__(message)
+    UNKNOWN = auto()  # It may or may not have been carried out.
+    BUSY = auto()  # It was not carried out, and may work later.
+    STALE = auto()  # It was not carried out, since the object has changed or gone.
+    NOT_SERVED = auto()  # A 404 that does not prove that the object is absent, such as a proxy's.
+    DENIED = auto()  # Validation, admission or RBAC turned it down, so a repeat will fail too.
+    MISCONFIGURED = auto()  # Our own settings rule it out. The message says which to correct.
+    PERMANENT = auto()  # A step has failed for good, and its operation with it.
+
+    @classmethod
+    def of(cls, status: int | None) -> "FailureKind":
+        """Return what an HTTP status usually means. A driver that knows better passes the kind itself."""
+        if status is None or not 400 <= status < 500:
+            return cls.UNKNOWN
+        return cls.STALE if status in (404, 409, 412) else cls.BUSY if status in (408, 429) else cls.DENIED
+
+
+class Failure(Exception):
+    """A request or a step went wrong. `status` is that of the HTTP response, if there was one."""
+
+    def __init__(
+        self,
+        cause: str | Condition,
+        status: int | None = None,
+        retry_after: float = 0,
+        *,
+        kind: FailureKind | None = None,
+    ) -> None:
+        super().__init__(str(cause))
+        self.condition = cause if isinstance(cause, Condition) else REQUEST_FAILED(error=cause)
         self.status = status
         self.retry_after = retry_after
+        self.kind = kind or FailureKind.of(status)
 
     @property
     def stale(self) -> bool:
-        """Whether the object has changed or gone since the request was planned."""
-        return self.status in (404, 409)
+        return self.kind is FailureKind.STALE
 
     @property
     def denied(self) -> bool:
-        """Whether validation, admission or RBAC turned the request down, so that a repeat will fail too."""
-        return self.status in (400, 403, 413, 422)
-
-
-class NotServed(Failure):
-    """A 404 that does not prove that the object is absent, such as a proxy's or one for an unknown kind."""
-
-
-class WebhookFailure(Failure):
-    """An admission webhook refused the request or could not be called. The message names the webhook."""
-
-    @property
-    def denied(self) -> bool:
-        return True
+        """Whether a repeat would fail too, until a person has changed something."""
+        return self.kind in (FailureKind.DENIED, FailureKind.MISCONFIGURED)

@@ -26,7 +26,7 @@ from conductor.model.lifecycle.states import State
 from conductor.model.power.records import HostPower
 from conductor.model.power.views import PowerView
 from conductor.model.status.staleness import Staleness
-from conductor.model.status.views import Broker, HostCounts, Status
+from conductor.model.status.views import Broker, FailingKey, HostCounts, Status
 from conductor.store import (
     budgets,
     health,
@@ -36,6 +36,7 @@ from conductor.store import (
     journal,
     lease,
     node_summaries,
+    objects,
     power,
     rules,
     staleness,
@@ -216,6 +217,7 @@ class Reads:
                 broker=broker,
                 broker_error=broker_error,
                 hosts={sync: by_sync.get(sync, 0) for sync in Sync},
+                failing=tuple(objects.load(connection, FailingKey)),
                 unadopted_nodes=meta.unadopted,
                 pending_commands=journal.count_pending(connection, clock.now(self._database.clock)),
                 last_audit=AuditReport(**audit._asdict()) if audit else None,

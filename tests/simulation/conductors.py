@@ -1,7 +1,9 @@
 """A conductor without threads. It does what conductor.engine.runner does, one turn at a time."""
 
 from random import Random
+from unittest import mock
 
+from conductor.engine import reconcilers
 from conductor.engine.engine import Engine, Wake
 from conductor.store.lease import Lease
 from tests.simulation.watches import MachineWatch, NodeWatch
@@ -17,8 +19,8 @@ class NeverIdle(BaseException):
 class Conductor:
     """One conductor process. `engine` is None until it has the lease, and again once it has stopped."""
 
-    def __init__(self, name, conf, database, cluster):
-        self.name = name
+    def __init__(self, name, conf, database, cluster, order):
+        self.name, self._order = name, order
         self.engine = None
         self.inbox = []
         self.due = 0.0
@@ -29,7 +31,10 @@ class Conductor:
 
     def acquire_lease(self, seed):
         if self._lease.acquire():
-            self.engine = Engine(self._conf, self._database, self._lease, Random(seed))
+            # Each conductor has its reconcilers in another order, since only their phases may matter.
+            shuffled = Random(seed + self._order).sample(reconcilers.KINDS, len(reconcilers.KINDS))
+            with mock.patch.object(reconcilers, "KINDS", shuffled):
+                self.engine = Engine(self._conf, self._database, self._lease, Random(seed))
             context = self.engine.context
             for work_queue in context.work_queues:
                 work_queue.process = self._counted(work_queue.process)
@@ -56,12 +61,12 @@ class Conductor:
             engine.close()
 
     def _counted(self, work):
-        def counted():
+        def counted(*arguments):
             self._passes += 1
             if self._passes > _MAX_PASSES + 10 * len(
                 self.engine.context.inventory.hosts if self.engine else ()
             ):
                 raise NeverIdle(f"a turn of {self.name} never settles")
-            work()
+            work(*arguments)
 
         return counted

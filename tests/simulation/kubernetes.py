@@ -15,7 +15,7 @@ from conductor.model.labels.sync import VersionPage
 from conductor.model.lifecycle.drain import Pod, PodDisruptionBudget
 from conductor.model.lifecycle.join import Token
 from conductor.model.machines import FINALIZER, Machine, MachineView
-from conductor.model.requests import Failure, NotServed, WebhookFailure
+from conductor.model.requests import Failure, FailureKind
 
 GRACE = timedelta(seconds=30)
 PAGE = 2  # A page has this many Nodes, so that even a small cluster is listed in several pages.
@@ -214,7 +214,9 @@ class ModelCluster:
 
     def _on_EvictPod(self, request):
         if self.eviction_webhook:
-            raise WebhookFailure('admission webhook "guard" denied the request', self.eviction_webhook)
+            raise Failure(
+                'admission webhook "guard" denied the request', self.eviction_webhook, kind=FailureKind.DENIED
+            )
         found = self.pods.get(request.pod.name)
         if found and found.pod.running and not found.pod.deletion_timestamp:
             guards = [each for each in self.budgets.values() if each[0].items() <= found.pod.labels.items()]
@@ -289,7 +291,7 @@ class ModelCluster:
 
     def _served(self):
         if self.crd == "absent":
-            raise NotServed("the server could not find the requested resource")
+            raise Failure("the server could not find the requested resource", kind=FailureKind.NOT_SERVED)
         return self.machines
 
     def _on_IsMachineKindServed(self, _):

@@ -50,6 +50,8 @@ class InFlight:
 
 
 class Rig:
+    seed = 0
+
     def __init__(self, **options):
         """Create an empty deployment. Options are given by group, as in `audit={"interval": 5}`."""
         self.conf = conf.defaults()
@@ -144,7 +146,7 @@ class Rig:
         The clock advances until the old lease has expired, if necessary.
         """
         number = next(self._conductor_numbers)
-        conductor = Conductor(f"conductor {number}", self.conf, self.database, self.cluster)
+        conductor = Conductor(f"conductor {number}", self.conf, self.database, self.cluster, self.seed)
         while not conductor.acquire_lease(number):
             self.clock.seconds += self.conf.conductor.lease_ttl
         self.conductors.append(conductor)

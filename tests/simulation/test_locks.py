@@ -9,7 +9,7 @@ from conductor.model.labels.entries import OUT_OF_SERVICE
 from conductor.model.labels.stamps import CORDON_STAMP, STAMP, Stamp
 from conductor.model.lifecycle.commands import DeleteHost, LockHost, PrepareJoin, ReinstallHost, UnlockHost
 from conductor.model.lifecycle.drain import CRITICAL_PRIORITY, DeletePod, EvictPod
-from conductor.model.requests import Failure, WebhookFailure
+from conductor.model.requests import Failure, FailureKind
 from conductor.store.reads import Reads
 
 
@@ -132,7 +132,10 @@ class TestWhatADrainWaitsFor:
         cluster.add_pod("web", "w1", labels={"app": "web"})
         cluster.add_budget("web", {"app": "web"}, min_available=0)
         refuse(
-            monkeypatch, cluster, "EvictPod", WebhookFailure('admission webhook "guard" denied it', status)
+            monkeypatch,
+            cluster,
+            "EvictPod",
+            Failure('admission webhook "guard" denied it', status, kind=FailureKind.DENIED),
         )
         rig.run(LockHost("w1"))
         assert 'webhook "guard"' in rig.host("w1").waiting_for[0] and not terminating(cluster)

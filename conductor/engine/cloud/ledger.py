@@ -24,9 +24,9 @@ class Ledger:
     ) -> None:
         self.records = {managed.id: managed for managed in records}
         self.live = {key: managed for key, managed in self.records.items() if managed.live}
-        self.changed: WorkQueue[str] = WorkQueue()
+        self.changed: WorkQueue[str] = WorkQueue("cloud resource")
         # The work on these resources must restart from a new snapshot.
-        self.due: WorkQueue[str] = WorkQueue()
+        self.due: WorkQueue[str] = WorkQueue("work on cloud resource")
         self._write_on_commit = write_on_commit
 
     def balancers(self) -> list[ManagedResource]:

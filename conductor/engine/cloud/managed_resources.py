@@ -67,7 +67,7 @@ class ManagedResources:
 
     def _reconcile_job(self, resource_id: str) -> None:
         if failure := self._jobs.failure(resource_id):
-            self._ledger.update(resource_id, blocked=(failure,))
+            self._ledger.update(resource_id, blocked=(str(failure),))
 
     async def _reconcile(self, resource_id: str) -> None:
         requeued = self._requeued[resource_id]

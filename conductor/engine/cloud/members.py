@@ -15,9 +15,8 @@ class PoolMembers:
         self._eligible: dict[str, dict[int, Member]] = {}
         self._specs: dict[str, Spec] = {}  # What each entry of `_eligible` was built for.
         self._pooled: dict[str, set[int]] = {}
-        self._stale: WorkQueue[str] = WorkQueue()
+        self._stale = context.add_queue(WorkQueue[str]("members of load balancer"))
         self._stale.subscribe(self._update_members)
-        context.work_queues.append(self._stale)
         context.inventory.host_changed.subscribe(self._reconcile_host)
         self._ledger.changed.subscribe(self._reconcile_resource)
         for managed in self._ledger.balancers():

@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from conductor.engine.runtime.context import Context
+from conductor.engine.runtime.work_queue import Phase
 from conductor.model.hosts.node_summary import NodeSummary
 from conductor.store import node_summaries
 
@@ -17,7 +18,7 @@ class NodeSummaries:
         self._context = context
         self._fingerprints = node_summaries.load_fingerprints(connection)
         self._unsaved: dict[int, NodeSummary | None] = {}
-        context.inventory.host_changed.subscribe(self.reconcile)
+        context.inventory.host_changed.subscribe(self.reconcile, Phase.REPORT)
 
     def reconcile(self, host_id: int) -> None:
         context = self._context

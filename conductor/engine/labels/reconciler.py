@@ -1,6 +1,5 @@
 """Patching each Node to match its host, after a command or when the watch or the audit finds drift."""
 
-import asyncio
 import functools
 import logging
 
@@ -12,6 +11,7 @@ from conductor.engine.runtime import metrics
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.jobs import Jobs
+from conductor.engine.runtime.work_queue import Phase
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.kubernetes.nodes import Node
@@ -36,7 +36,7 @@ class NodeSync:
         self._backoffs: dict[int, dict[EntryKey, RepairBackoff]] = {}
         self._has_new_node: set[int] = set()  # These hosts have a new Node that still lacks its entries.
         self._patch_limiter = PatchLimiter(context)
-        context.inventory.host_changed.subscribe(self.reconcile)
+        context.inventory.host_changed.subscribe(self.reconcile, Phase.OBSERVE)
 
     def reconcile(self, host_id: int) -> None:
         context = self._context
@@ -57,7 +57,8 @@ class NodeSync:
             context.urgent_hosts.discard(host_id)
         backoff_reason = self._backoff_reason(host, patch) if patch else None
 
-        if context.writes_blocked or host.conflict or host_id in context.reconcile_errors:
+        # If another reconciler has failed on the host, a check that the patch needs may have been missed.
+        if context.writes_blocked or host.conflict or host_id in context.inventory.host_changed.errors:
             self._jobs.cancel(host_id)
         elif host_id in self._sending:
             pass  # The host is reconciled again when the reply arrives.
@@ -125,8 +126,8 @@ class NodeSync:
     ) -> tuple[Sync, str]:
         """Return the host's sync status and the reason for it."""
         context = self._context
-        if error := context.reconcile_errors.get(host.id):
-            return Sync.FAILING, error
+        if error := context.inventory.host_changed.errors.get(host.id):
+            return Sync.FAILING, str(error)
         if host.conflict:
             return Sync.CONFLICT, host.conflict
         if context.cache_unsynced:
@@ -142,7 +143,7 @@ class NodeSync:
         if context.writes_blocked:
             return Sync.PENDING, f"{context.writes_blocked}; would change {patch.describe()}"
         trouble = backoff_reason or self._jobs.failure(host.id)
-        return (Sync.FAILING, trouble) if trouble else (Sync.PENDING, "")
+        return (Sync.FAILING, str(trouble)) if trouble else (Sync.PENDING, "")
 
     def _backoff_reason(self, host: Host, patch: PatchNode) -> str | None:
         """Return why a repair must back off, and schedule its retry. Return None if it may go now.
@@ -167,7 +168,7 @@ class NodeSync:
                 for _ in range(_MAX_ATTEMPTS):
                     if await self._patch(host_id, bulk):
                         return
-                    await asyncio.sleep(0)  # Yield, so that the budgets count the Node that was just read.
+                    await self._context.reconciled()  # The budgets must count the Node that was just read.
             finally:
                 self._sending.discard(host_id)
         raise Failure("the Node changes faster than it can be patched")
@@ -232,6 +233,8 @@ class NodeSync:
         context = self._context
         if not patch.cordoned:
             return await context.send(patch, bulk=bulk)
+        if error := context.availability_changed.errors.get(None):
+            raise Failure(f"the budgets cannot be checked: {error}")
         try:
             context.cordoning.add(host_id)
             try:
@@ -240,7 +243,7 @@ class NodeSync:
                 context.cordoning.discard(host_id)
                 context.availability_changed.add(None)
         except Failure:
-            await asyncio.sleep(0)  # This lets the budgets be checked again before the next attempt.
+            await context.reconciled()  # The budgets must be checked again before the next attempt.
             raise
 
     def _record_undone_removals(self, host: Host, node: Node) -> None:

@@ -2,6 +2,7 @@
 
 from conductor.engine.runtime import metrics
 from conductor.engine.runtime.context import Context
+from conductor.engine.runtime.work_queue import Phase
 from conductor.model.hosts.host import NodeState
 
 
@@ -12,7 +13,7 @@ class SyncTimer:
         self._context = context
         # This maps a host's id to its oldest unsynced revision and the time when that was first seen.
         self._running: dict[int, tuple[int, float]] = {}
-        context.inventory.host_changed.subscribe(self._reconcile)
+        context.inventory.host_changed.subscribe(self._reconcile, Phase.REPORT)
 
     def _reconcile(self, host_id: int) -> None:
         host, now = self._context.inventory.hosts.get(host_id), self._context.loop.time()

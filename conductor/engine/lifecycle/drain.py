@@ -12,7 +12,7 @@ from conductor.model.lifecycle.drain import DrainPlan, Pod, PodDisruptionBudget
 from conductor.model.lifecycle.locks import Drain
 from conductor.model.lifecycle.states import State, Trigger
 from conductor.model.lifecycle.steps import Step
-from conductor.model.requests import Failure, WebhookFailure
+from conductor.model.requests import Failure
 from conductor.model.text import listed
 
 _MIN_POLL, _MAX_POLL = 0.05, 3.0
@@ -88,7 +88,7 @@ class Drainer:
     ) -> tuple[str, float] | None:
         """Evict a pod, or delete it if a forced drain is refused. Return why it stays, and when to retry."""
         if failure := await self._attempt(drain.EvictPod(pod)):
-            by_budget = failure.status in (429, 500) and not isinstance(failure, WebhookFailure)
+            by_budget = failure.status in (429, 500) and not failure.denied
             covering = drain.budgets_of(pod, budgets) if by_budget else []
             self._unanswered[pod.uid] = self._unanswered.get(pod.uid, 0) + (failure.status in (None, 504))
             is_lasting = covering or failure.denied or self._unanswered[pod.uid] >= _UNANSWERED_EVICTIONS

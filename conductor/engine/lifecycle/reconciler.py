@@ -130,7 +130,7 @@ class LifecycleReconciler:
         intent = (chosen, host.drain, node and (node.uid, node.cordoned), host.state is State.UNLOCKING)
         self._jobs.run(host.id, title, functools.partial(chosen, operation), intent)
         if failure := self._jobs.failure(host.id):
-            self._context.inventory.update(host.id, waiting_for=(failure,))
+            self._context.inventory.update(host.id, waiting_for=(str(failure),))
 
     def _stop(self, host_id: int) -> None:
         self._jobs.cancel(host_id)

@@ -40,7 +40,7 @@ class JoinTokenReconciler:
                 f"tending the join token of {host.name}",
                 functools.partial(self._sync_tokens, host_id),
             )
-        if (trouble := self._jobs.failure(host_id) or "") != host.token_trouble:
+        if (trouble := str(self._jobs.failure(host_id) or "")) != host.token_trouble:
             context.inventory.update(host_id, token_trouble=trouble)
 
     def _update_join(self, host: Host) -> None:

@@ -100,7 +100,7 @@ class RolloutReconciler:
         intent = (record.step, record.attempts, record.action)
         self._host_jobs.run(name, title, functools.partial(steps.take_step, run), intent)
         if failure := self._host_jobs.failure(name):
-            run.update(waiting_for=(failure,))
+            run.update(waiting_for=(str(failure),))
         if due := min(filter(None, interruptions.limits(run.rollout, record, working_since)), default=None):
             seconds = max((due - now).total_seconds(), 0.001)
             self._alarms[name] = context.loop.call_later(seconds, self._objects.enqueue, RolloutHost, name)
@@ -136,7 +136,7 @@ class RolloutReconciler:
             recovered = functools.partial(self._rollout_jobs.recovered, name)
             self._starters[name] = Starter(self._context, name, self._rosters, recovered)
             self._rollout_jobs.run(name, f"rollout {name}", self._starters[name].run)
-        return self._rollout_jobs.failure(name)
+        return str(self._rollout_jobs.failure(name) or "")
 
     def _stop_starter(self, name: str) -> None:
         self._starters.pop(name, None)

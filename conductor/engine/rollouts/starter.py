@@ -77,7 +77,7 @@ class Starter:
         if seconds := self._wait_for_window():
             return seconds
         await self._carry_out(plan)
-        await asyncio.sleep(0)  # This lets the roster see the hosts that have just started.
+        await self._context.reconciled()  # The roster must see the hosts that have just started.
         self._report(plan)
         if not (plan.blocked or plan.unknown):
             return _MAX_SLEEP

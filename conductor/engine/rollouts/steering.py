@@ -24,9 +24,8 @@ class Steering:
         self._steering: set[str] = set()  # These are the names of the rollouts that steer now.
         self._hosts: set[int] = set()
         # This queue comes last, so that the hosts of a turn are changed together, from complete rosters.
-        self._due: WorkQueue[None] = WorkQueue()
+        self._due = context.add_queue(WorkQueue[None]("steering of pods"))
         self._due.subscribe(self._reconcile)
-        context.work_queues.append(self._due)
         context.inventory.objects.subscribe(Rollout, self._reconcile_rollout)
         context.inventory.host_changed.subscribe(self.reconcile_host)
 

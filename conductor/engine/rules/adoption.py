@@ -34,9 +34,8 @@ class NodeAdopter:
         self._evaluated_from: dict[str, Mapping[str, str]] = {}
         # This queue comes after the hosts'. So a stamp that this database never wrote is noticed before an
         # adoption raises the inventory's revision.
-        queue: WorkQueue[str] = WorkQueue()
+        queue = context.add_queue(WorkQueue[str]("adoption of Node"))
         queue.subscribe(self.reconcile)
-        context.work_queues.append(queue)
         context.nodes.changed.subscribe(queue.add)
 
     def reconcile(self, name: str) -> None:

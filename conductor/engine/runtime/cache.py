@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Generic, TypeVar
 
-from conductor.engine.runtime.work_queue import WorkQueue
+from conductor.engine.runtime.work_queue import Phase, WorkQueue
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.machines import Machine
 
@@ -15,10 +15,10 @@ _MAX_TOMBSTONES = 10_000
 class Cache(Generic[T]):
     """The newest known copy of each object, by name. Watch events and replies may arrive in any order."""
 
-    def __init__(self) -> None:
+    def __init__(self, kind: str, phase: Phase) -> None:
         self.items: dict[str, T] = {}
         self.listed = False
-        self.changed: WorkQueue[str] = WorkQueue()
+        self.changed: WorkQueue[str] = WorkQueue(kind, phase)
         # These are the uids of deleted objects, so that a late event cannot bring one back.
         self._tombstones: dict[str, None] = {}
 

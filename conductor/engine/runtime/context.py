@@ -1,6 +1,7 @@
 """The state that handlers and reconcilers share, and their way to send requests to other systems."""
 
 import asyncio
+from collections.abc import Hashable
 from datetime import datetime
 from random import Random
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ from conductor.engine.runtime.cache import Cache
 from conductor.engine.runtime.inventory import Inventory
 from conductor.engine.runtime.loop import Loop
 from conductor.engine.runtime.outbox import Outbox
-from conductor.engine.runtime.work_queue import WorkQueue
+from conductor.engine.runtime.work_queue import Phase, WorkQueue
 from conductor.model.budgets.members import Members
 from conductor.model.budgets.roles import RoleLabels
 from conductor.model.hosts.host import Host
@@ -22,6 +23,7 @@ from conductor.model.machines import Machine
 from conductor.model.requests import Failure, Request
 
 T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
 
 SMALL_CHANGE = 10  # The patches of a change to at most this many hosts go before those of larger changes.
 
@@ -34,16 +36,16 @@ class Context:
         self.random = random
         self.loop = Loop(time.monotonic())
         self.outbox = Outbox(self.loop, self._may_write)
-        self.nodes: Cache[Node] = Cache()
-        self.machines: Cache[Machine] = Cache()
+        self.nodes: Cache[Node] = Cache("Node", Phase.OBSERVE)
+        self.machines: Cache[Machine] = Cache("Machine", Phase.DECIDE)
         # This is set once a list of the Nodes has succeeded or failed.
         self.first_list_done = asyncio.Event()
         self.urgent_hosts: set[int] = set()  # Someone is probably waiting for the patches of these hosts.
-        self.reconcile_errors: dict[int, str] = {}  # These hosts have a reconciler that raised an exception.
         self.cordoning: set[int] = set()  # These hosts have a cordon on its way to the API server.
         self.roles = RoleLabels(tuple(conf.lifecycle.control_plane_labels), tuple(conf.lifecycle.etcd_labels))
         self.members = Members()  # These are the hosts and Nodes that the budgets count.
-        self.availability_changed: WorkQueue[None] = WorkQueue()
+        self.availability_changed: WorkQueue[None] = WorkQueue("budgets")
+        # A queue is served only while those before it are empty.
         self.work_queues: list[WorkQueue[Any]] = [
             inventory.meta_changed,
             self.nodes.changed,
@@ -78,7 +80,7 @@ class Context:
     def members_are_current(self) -> bool:
         """Whether every change to a host, a Node or a budget has reached `members`."""
         queues = (self.inventory.meta_changed, self.nodes.changed, self.inventory.host_changed)
-        return not self.reconcile_errors and all(queue.is_idle for queue in queues)
+        return all(queue.is_idle for queue in queues)
 
     def send(self, request: Request[T], *, bulk: bool = False) -> asyncio.Future[T]:
         return self.outbox.send(request, bulk=bulk)
@@ -99,6 +101,15 @@ class Context:
         if self.cache_unsynced:
             raise Failure(self.cache_unsynced)
         return node
+
+    def add_queue(self, queue: WorkQueue[K]) -> WorkQueue[K]:
+        """Have a reconciler's own queue served, after the inventory's and the caches'."""
+        self.work_queues = sorted([*self.work_queues, queue], key=lambda each: each.phase)
+        return queue
+
+    async def reconciled(self) -> None:
+        """Wait until every work queue is empty, so that what the job has just changed has been counted."""
+        await asyncio.sleep(0)  # The loop runs the reconcilers before each step of a job.
 
     def enqueue(self, host_id: int) -> None:
         self.inventory.host_changed.add(host_id)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from conductor.engine.cloud.ledger import Ledger
 from conductor.engine.runtime.objects import ObjectStore
-from conductor.engine.runtime.work_queue import WorkQueue
+from conductor.engine.runtime.work_queue import Phase, WorkQueue
 from conductor.model.history.events import Event
 from conductor.model.hosts import references
 from conductor.model.hosts.host import Host
@@ -21,8 +21,8 @@ class Inventory:
         self.availability = self._stored_availability = budgets.load_report(connection)
         self.hosts: dict[int, Host] = {}
         self.events: list[Event] = []
-        self.host_changed: WorkQueue[int] = WorkQueue()
-        self.meta_changed: WorkQueue[None] = WorkQueue()
+        self.host_changed: WorkQueue[int] = WorkQueue("host", Phase.OBSERVE)
+        self.meta_changed: WorkQueue[None] = WorkQueue("inventory", Phase.OBSERVE)
         self._ids: dict[tuple[str, str], int] = {}
         self._stored: dict[int, Host | None] = {}  # This has the saved version of each changed host.
         self._writes: list[Callable[[sa.Connection], None]] = []

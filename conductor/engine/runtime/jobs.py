@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from conductor.engine.runtime import isolation
 from conductor.engine.runtime.context import Context
+from conductor.model.conditions.condition import Condition
 from conductor.model.requests import Failure
 
 LOG = logging.getLogger(__name__)
@@ -23,27 +24,28 @@ class Jobs(Generic[K]):
         self._context = context
         self._reconcile = reconcile
         self._running: dict[K, tuple[object, asyncio.Task[None]]] = {}
-        self._failures: dict[K, str] = {}
+        self._failures: dict[K, Condition] = {}
 
     def __contains__(self, key: K) -> bool:
         return key in self._running
 
-    def run(self, key: K, title: str, work: Callable[[], Awaitable[None]], intent: object = None) -> None:
-        """Start a job that retries `work` until it succeeds.
+    def run(self, key: K, title: str, work: Callable[[], Awaitable[None]], intent: object = None) -> bool:
+        """Start a job that retries `work` until it succeeds, and return whether one was started.
 
         A job that is running for this key continues if it has the same `intent`, and is replaced otherwise.
         """
         if key in self._running and self._running[key][0] == intent:
-            return
+            return False
         self.cancel(key)
         self._running[key] = (intent, self._context.loop.create_task(self._keep_trying(key, title, work)))
+        return True
 
     def cancel(self, key: K) -> None:
         self._failures.pop(key, None)
         if key in self._running:
             self._running.pop(key)[1].cancel()
 
-    def failure(self, key: K) -> str | None:
+    def failure(self, key: K) -> Condition | None:
         """Return the last error of the key's job, or None if it is not failing."""
         return self._failures.get(key)
 
@@ -59,7 +61,7 @@ class Jobs(Generic[K]):
                 await work()
                 break
             except Failure as failure:
-                why, at_least = str(failure), min(failure.retry_after, _MAX_RETRY_AFTER)
+                why, at_least = failure.condition, min(failure.retry_after, _MAX_RETRY_AFTER)
             except Exception as error:  # A fault in one job must not stop the others.
                 LOG.exception("%s hit an internal error", title)
                 why, at_least = isolation.describe(error), _MAX_BACKOFF

@@ -17,7 +17,7 @@ ObjectKey = tuple[str, str]  # This is a kind and a name.
 
 class ObjectStore:
     def __init__(self, connection: sa.Connection) -> None:
-        self.changed: WorkQueue[ObjectKey] = WorkQueue()
+        self.changed: WorkQueue[ObjectKey] = WorkQueue("object")
         self.unsaved: dict[ObjectKey, StoredObject | None] = {}
         self._undecoded = objects.load_undecoded(connection)
         self._by_kind: dict[str, dict[str, Any]] = {}

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from conductor.engine.runtime.context import Context
-from conductor.engine.runtime.work_queue import WorkQueue
+from conductor.engine.runtime.work_queue import Phase, WorkQueue
 from conductor.model.commands import progress
 from conductor.model.commands.receipts import Audited, Goal, HostsInState, HostsSynced, Progress, TokenReady
 from conductor.store import results
@@ -29,10 +29,7 @@ class _Unfinished:
 
 
 class CommandResults:
-    """Follows each applied command until its goal is reached or out of reach.
-
-    It must be made after the reconcilers, since it reads what they have written into each host.
-    """
+    """Follows each applied command until its goal is reached or out of reach."""
 
     def __init__(self, context: Context, connection: sa.Connection) -> None:
         self._context = context
@@ -41,10 +38,9 @@ class CommandResults:
         self._without_hosts: dict[str, Goal] = {}  # These are audits and cloud commands.
         self._results: dict[str, Progress] = {}
         self._goals: dict[str, Goal] = {}
-        self._due: WorkQueue[str] = WorkQueue()
+        self._due = context.add_queue(WorkQueue[str]("command", Phase.REPORT))
         self._due.subscribe(self._reconcile_command)
-        context.work_queues.append(self._due)
-        context.inventory.host_changed.subscribe(self._reconcile_host)
+        context.inventory.host_changed.subscribe(self._reconcile_host, Phase.REPORT)
         for command in results.unfinished(connection):
             self.follow(*command)
         context.loop.call_later(_PRUNE_INTERVAL, self._prune)

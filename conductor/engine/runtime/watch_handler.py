@@ -4,6 +4,7 @@ import logging
 
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
+from conductor.engine.runtime.work_queue import Phase
 from conductor.model.history.actions import Action
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.watch_events import (
@@ -26,8 +27,8 @@ class WatchHandler:
         self._context = context
         self._writes_blocked = context.writes_blocked
         self._cache_unsynced = context.cache_unsynced
-        context.inventory.meta_changed.subscribe(self._reconcile_meta)
-        context.nodes.changed.subscribe(self._reconcile_node)
+        context.inventory.meta_changed.subscribe(self._reconcile_meta, Phase.OBSERVE)
+        context.nodes.changed.subscribe(self._reconcile_node, Phase.OBSERVE)
 
     def receive(self, observation: Observation) -> None:
         context = self._context

@@ -89,6 +89,8 @@ def _of_service(status: Status) -> Iterator[Concern]:
         yield Concern("conductor", problem, "run 'conductorctl resume --dry-run', and then resume")
     if status.last_audit and status.last_audit.error and not status.cluster_error:
         yield Concern("audit", status.last_audit.describe(), "run 'conductorctl audit run'")
+    for key in status.failing:
+        yield Concern(key.name, f"failing: {key.condition}", key.condition.advice())
     for check in status.health_checks:
         yield from (Concern(*problem) for problem in health.problems(check))
     for row, reason in status.blocked_in_cloud.items():

@@ -8,11 +8,13 @@ from msgspec import Struct
 
 from conductor.model.audit.report import AuditReport
 from conductor.model.budgets.budgets import Outage
+from conductor.model.conditions.condition import Condition
 from conductor.model.health.views import HealthCheckView
 from conductor.model.hosts.host import NodeState, Sync
 from conductor.model.inventory.meta import Pause
 from conductor.model.labels.trust import UntrustedMatch
 from conductor.model.lifecycle.states import State
+from conductor.model.objects import StoredObject
 from conductor.model.rollouts.views import RolloutView
 from conductor.model.rules.views import RuleStatus
 
@@ -32,6 +34,14 @@ class HostCounts(Struct, frozen=True, kw_only=True):
     unsynced: int  # This counts only hosts that have a Node.
 
 
+class FailingKey(StoredObject, frozen=True, kw_only=True):
+    """Something that a reconciler has raised an exception for, such as "rollout kernel". It is retried."""
+
+    kind = "failing key"
+
+    condition: Condition
+
+
 class Status(Struct, frozen=True, kw_only=True):
     inventory: str
     revision: int
@@ -42,6 +52,7 @@ class Status(Struct, frozen=True, kw_only=True):
     broker: Broker = Broker.UNUSED
     broker_error: str | None = None
     hosts: Mapping[Sync, int]
+    failing: tuple[FailingKey, ...] = ()
     unadopted_nodes: int
     pending_commands: int
     last_audit: AuditReport | None

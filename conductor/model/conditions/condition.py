@@ -1,0 +1,66 @@
+"""A condition says, as data, what something waits for or what is wrong with it."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+
+class Condition(Struct, frozen=True, omit_defaults=True):
+    """Code reads the reason and the arguments. Only people read the text."""
+
+    reason: str
+    subject: str = ""  # The name of what it is about, such as a pod.
+    arguments: Mapping[str, str] = {}
+    causes: tuple["Condition", ...] = ()
+    since: datetime | None = None
+    needs_person: bool = False
+
+    def __str__(self) -> str:
+        template = TEMPLATES.get(self.reason)
+        return self._fill(template.message) if template else f"{self.reason} {self.subject}".strip()
+
+    def advice(self, *, for_sysinv: bool = False, **names: str) -> str:
+        """Return what a person should do next, if anything. `names` adds arguments, such as `host`."""
+        if (template := TEMPLATES.get(self.reason)) is None:
+            return ""
+        return self._fill((for_sysinv and template.sysinv_advice) or template.advice, **names)
+
+    def with_advice(self, *, for_sysinv: bool = False) -> str:
+        return "; ".join(filter(None, (str(self), self.advice(for_sysinv=for_sysinv))))
+
+    def _fill(self, text: str, **names: str) -> str:
+        causes = "; ".join(map(str, self.causes))
+        return text.format(**{**names, **self.arguments}, subject=self.subject, causes=causes)
+
+
+class Template(Struct, frozen=True):
+    """The words for one reason. They may name `{subject}`, `{causes}` and the condition's arguments."""
+
+    reason: str
+    message: str
+    advice: str = ""
+    sysinv_advice: str = ""  # For someone who runs `system`, if that has its own way to do it.
+    needs_person: bool = False
+
+    def __post_init__(self) -> None:
+        assert TEMPLATES.setdefault(self.reason, self) is self, f"two templates have the reason {self.reason}"
+
+    def __call__(self, subject: object = "", *causes: Condition, **arguments: object) -> Condition:
+        texts = {name: str(value) for name, value in arguments.items()}
+        return Condition(self.reason, str(subject), texts, causes, needs_person=self.needs_person)
+
+    def find(self, conditions: Iterable[Condition | None]) -> Condition | None:
+        return next((each for each in conditions if each and each.reason == self.reason), None)
+
+
+TEMPLATES: dict[str, Template] = {}
+
+
+def dated(
+    conditions: Iterable[Condition], before: Iterable[Condition], now: datetime
+) -> tuple[Condition, ...]:
+    """Return the conditions, each with the time since when its reason has held for its subject."""
+    since = {(each.reason, each.subject): each.since for each in before}
+    return tuple(replace(each, since=since.get((each.reason, each.subject)) or now) for each in conditions)
