@@ -71,7 +71,7 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: Many hosts have stopped matching rule {{ $labels.rule }}. 'conductorctl rule show' lists them.
+          summary: Rule {{ $labels.rule }} is held, as many Nodes lost a label. 'conductorctl rule show' lists them.
 
       - alert: KubeConductorNodesUnconfigured
         expr: max(kube_conductor_unconfigured_nodes) > 0
