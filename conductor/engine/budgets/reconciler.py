@@ -6,7 +6,7 @@ from conductor.engine.lifecycle.locks import begin_drain
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.model.budgets import availability
-from conductor.model.budgets.availability import Capacity, Member
+from conductor.model.budgets.availability import BudgetMember, Capacity
 from conductor.model.budgets.budgets import Availability, Cause, Outage, QueuedLock
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
@@ -69,7 +69,7 @@ class BudgetReconciler:
         if member != self._members.get(name):
             self._put(name, member)
 
-    def _put(self, key: int | str, member: Member | None) -> None:
+    def _put(self, key: int | str, member: BudgetMember | None) -> None:
         self._members.put(key, member)
         self._context.availability_changed.add(None)
 

@@ -12,8 +12,8 @@ from conductor.engine.power.confirmation import require_off
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.budgets import availability
-from conductor.model.budgets.availability import Capacity, Member
-from conductor.model.budgets.members import Members
+from conductor.model.budgets.availability import BudgetMember, Capacity
+from conductor.model.budgets.members import BudgetMembers
 from conductor.model.commands.receipts import HostsInState
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
@@ -79,7 +79,7 @@ def begin_drain(change: Change, host: Host, note: str) -> Host:
     return change.move(join.revoked(host), Trigger.LOCK, note, drain=options, awaits_kubelet=False)
 
 
-def count_capacity(change: Change) -> tuple[Capacity, Mapping[int, Member]]:
+def count_capacity(change: Change) -> tuple[Capacity, Mapping[int, BudgetMember]]:
     """Return the budgets' room as of this command, and how each host counts against them, by host id.
 
     The queue is served first, so that a new lock cannot take the room which a queued one is about to get.
@@ -98,8 +98,8 @@ def count_capacity(change: Change) -> tuple[Capacity, Mapping[int, Member]]:
     return capacity, members
 
 
-def _all_members(change: Change) -> Members:
-    context, meta, members = change.context, change.meta, Members()
+def _all_members(change: Change) -> BudgetMembers:
+    context, meta, members = change.context, change.meta, BudgetMembers()
     for host in change.inventory.hosts.values():
         members.put(host.id, availability.member_of(host, context.node_of(host), meta, context.roles))
     for name, node in context.nodes.items.items():
@@ -153,7 +153,7 @@ class Locker:
         return host
 
     @cached_property
-    def _capacity(self) -> tuple[Capacity, Mapping[int, Member]]:
+    def _capacity(self) -> tuple[Capacity, Mapping[int, BudgetMember]]:
         return count_capacity(self._change)
 
     def _why_no_room(self, host: Host) -> str | None:

@@ -21,6 +21,8 @@ from conductor.model.budgets.budgets import (
     Outage,
 )
 from conductor.model.budgets.roles import RoleLabels
+from conductor.model.conditions.budgets import BUDGET_EXCEEDED, MAJORITY_LOST, ROOM_RESERVED
+from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host, NodeState
 from conductor.model.inventory.meta import InventoryMeta
 from conductor.model.kubernetes.nodes import Node
@@ -33,7 +35,7 @@ from conductor.model.text import counted, listed
 _MAJORITY = "minority"
 
 
-class Member(Struct, frozen=True, kw_only=True, gc=False):
+class BudgetMember(Struct, frozen=True, kw_only=True, gc=False):
     """A Node as the budgets see it. A host whose Node is missing is still a member."""
 
     node_name: str
@@ -46,12 +48,17 @@ class Member(Struct, frozen=True, kw_only=True, gc=False):
     outage: Outage | None
 
 
-def member_of(host: Host | None, node: Node | None, meta: InventoryMeta, roles: RoleLabels) -> Member | None:
+Member = BudgetMember
+
+
+def member_of(
+    host: Host | None, node: Node | None, meta: InventoryMeta, roles: RoleLabels
+) -> BudgetMember | None:
     """Return a host and its Node as the budgets see them, or None if there has never been a Node."""
     if host and host.state is State.FORGETTING:
         host = None
     if node:
-        return Member(
+        return BudgetMember(
             node_name=node.name,
             name=host.name if host else node.name,
             labels=sync.budget_labels(node, meta),
@@ -67,7 +74,7 @@ def member_of(host: Host | None, node: Node | None, meta: InventoryMeta, roles: 
     if host.rules.forget_at:
         return None  # Its Node has been scaled away, which is no outage.
     managed = {key: value for key in meta.budget_keys if (value := host.value(EntryKey(Kind.LABEL, key)))}
-    return Member(
+    return BudgetMember(
         node_name=host.node_name,
         name=host.name,
         labels={**host.budget_labels, **managed},
@@ -138,18 +145,19 @@ class Tally:
         """Return whether later locks could fill this limit and keep it full after `full` has room."""
         return bool(full.out) and full.out.keys().isdisjoint(self.out) and not self.nodes <= full.nodes
 
-    def why_full(self, member: Member) -> str:
-        """Explain why this limit has no room to take the member out of service."""
+    def no_room(self, member: BudgetMember) -> Condition:
+        """Return why this limit has no room to take the member out of service."""
         out = {**self.out, member.node_name: member.name}
         if len(out) <= self.allowed:
-            return f"the room in {self.title} is kept for {listed(self.held_for)}, ahead of it in the queue"
+            return ROOM_RESERVED(self.title, hosts=listed(self.held_for))
         if self.is_majority:
             hosts = counted(self.size, f"{self.name} host")
-            return f"that would leave {self.size - len(out)} of {hosts} in service, which is no majority"
-        return (
-            f"that would leave {counted(len(out), 'host')} out of service ({listed(out.values())}), "
-            f"and {self.title} allows {self.allowed}"
-        )
+            return MAJORITY_LOST(self.title, left=self.size - len(out), hosts=hosts)
+        count = counted(len(out), "host")
+        return BUDGET_EXCEEDED(self.title, count=count, hosts=listed(out.values()), allowed=self.allowed)
+
+    def why_full(self, member: BudgetMember) -> str:
+        return str(self.no_room(member))
 
     def usage(self) -> BudgetUsage:
         return BudgetUsage(
@@ -167,7 +175,7 @@ class Capacity:
     """A count of the members against every budget. Its methods change only the count, never a host."""
 
     def __init__(
-        self, members: Collection[Member], max_unavailable: str, named: Iterable[HostBudget]
+        self, members: Collection[BudgetMember], max_unavailable: str, named: Iterable[HostBudget]
     ) -> None:
         self.tallies: list[Tally] = []
         self._places: dict[str, list[int]] = defaultdict(list)  # These index the tallies, by Node name.
@@ -189,7 +197,7 @@ class Capacity:
     def cluster(self) -> Tally:
         return next(tally for tally in self.tallies if tally.name == CLUSTER)
 
-    def recounted(self, out: Iterable[Member]) -> "Capacity":
+    def recounted(self, out: Iterable[BudgetMember]) -> "Capacity":
         """Return a new count of the same members under the same limits, with only these out of service."""
         capacity = copy.copy(self)
         capacity.tallies = [replace(tally, out={}, held_for=[]) for tally in self.tallies]
@@ -197,7 +205,7 @@ class Capacity:
             capacity.take_out(member)
         return capacity
 
-    def obstacles(self, member: Member) -> list[Tally]:
+    def obstacles(self, member: BudgetMember) -> list[Tally]:
         """Return the limits that have no room for a member to be locked."""
         if not member.ready:
             return []
@@ -209,17 +217,17 @@ class Capacity:
             if len(each.out) + (member.node_name not in each.out) + len(each.held_for) > each.allowed
         ]
 
-    def take_out(self, member: Member) -> None:
+    def take_out(self, member: BudgetMember) -> None:
         for tally in self._covering(member):
             tally.out[member.node_name] = member.name
 
-    def put_back(self, member: Member) -> None:
+    def put_back(self, member: BudgetMember) -> None:
         """Stop counting a member whose lock has gone back to the queue, unless it is out anyway."""
         if member.ready and not member.cordoned:
             for tally in self._covering(member):
                 tally.out.pop(member.node_name, None)
 
-    def serve(self, member: Member) -> list[Tally]:
+    def serve(self, member: BudgetMember) -> list[Tally]:
         """Count a queued lock as started if it has room. Otherwise, return the limits that it waits for.
 
         A lock that waits does not hold up later ones, with one exception. If the hosts that it waits for are
@@ -234,11 +242,11 @@ class Capacity:
                 tally.held_for.append(member.name)
         return obstacles
 
-    def _covering(self, member: Member) -> list[Tally]:
+    def _covering(self, member: BudgetMember) -> list[Tally]:
         return [self.tallies[place] for place in self._places.get(member.node_name, ())]
 
     def _add(
-        self, name: str, group: str | None, limit: str, members: Collection[Member], allowed: int
+        self, name: str, group: str | None, limit: str, members: Collection[BudgetMember], allowed: int
     ) -> None:
         out = {member.node_name: member.name for member in members if member.outage}
         nodes = frozenset(member.node_name for member in members)
@@ -247,9 +255,9 @@ class Capacity:
             self._places[member.node_name].append(len(self.tallies) - 1)
 
 
-def _groups(budget: HostBudget, members: Iterable[Member]) -> dict[str, list[Member]]:
+def _groups(budget: HostBudget, members: Iterable[BudgetMember]) -> dict[str, list[BudgetMember]]:
     """Group the members that a budget covers by its `per` label. Those that lack it make one group."""
-    selector, groups = budget.parsed_selector, defaultdict[str, list[Member]](list)
+    selector, groups = budget.parsed_selector, defaultdict[str, list[BudgetMember]](list)
     for member in members:
         if selector.matches(member.labels):
             value = member.labels.get(budget.per or "")

@@ -3,30 +3,30 @@
 from collections.abc import Collection
 from typing import TypeVar
 
-from conductor.model.budgets.availability import Capacity, Member
+from conductor.model.budgets.availability import BudgetMember, Capacity
 from conductor.model.budgets.budgets import HostBudget
 
 K = TypeVar("K")
 
 
-class Members:
+class BudgetMembers:
     """Each host's member by its id, and each unadopted Node's by its name."""
 
     def __init__(self) -> None:
-        self.of_hosts: dict[int, Member] = {}
-        self._unadopted: dict[str, Member] = {}
-        self._out: dict[int | str, Member] = {}
+        self.of_hosts: dict[int, BudgetMember] = {}
+        self._unadopted: dict[str, BudgetMember] = {}
+        self._out: dict[int | str, BudgetMember] = {}
         # This has the limits of the last count, and which members each covers.
         self._grouped: tuple[object, Capacity] | None = None
 
     @property
-    def out(self) -> Collection[Member]:
+    def out(self) -> Collection[BudgetMember]:
         return self._out.values()
 
-    def get(self, key: int | str) -> Member | None:
+    def get(self, key: int | str) -> BudgetMember | None:
         return self.of_hosts.get(key) if isinstance(key, int) else self._unadopted.get(key)
 
-    def put(self, key: int | str, member: Member | None) -> None:
+    def put(self, key: int | str, member: BudgetMember | None) -> None:
         if _what_groups_it(self.get(key)) != _what_groups_it(member):
             self._grouped = None
         _set(self._out, key, member if member and member.outage else None)
@@ -43,12 +43,15 @@ class Members:
         return self._grouped[1].recounted(self.out)
 
 
-def _what_groups_it(member: Member | None) -> object:
+def _what_groups_it(member: BudgetMember | None) -> object:
     return member and (member.node_name, member.labels, member.control_plane, member.etcd)
 
 
-def _set(members: dict[K, Member], key: K, member: Member | None) -> None:
+def _set(members: dict[K, BudgetMember], key: K, member: BudgetMember | None) -> None:
     if member:
         members[key] = member
     else:
         members.pop(key, None)
+
+
+Members = BudgetMembers

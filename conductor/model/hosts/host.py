@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from conductor.model.budgets.roles import CONTROL_PLANE_LABELS
 from conductor.model.cloud.bindings import Instance
+from conductor.model.conditions.condition import Condition
+from conductor.model.conditions.operations import MIGRATED
 from conductor.model.labels.entries import OUT_OF_SERVICE, Entry, EntryKey, Kind
 from conductor.model.labels.past_removals import PastRemovals
 from conductor.model.lifecycle.locks import Cordon, Drain, DrainRecord, Lock
@@ -126,6 +128,15 @@ class Host(Struct, frozen=True, kw_only=True):
             or (self.node_uid is None and self.details.get("personality") == "controller")
             or any(self.value(key) is not None for key in _CONTROL_PLANE_KEYS)
         )
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        """What the host's operation or its queued lock waits for."""
+        return tuple(MIGRATED(text=line) for line in self.waiting_for)
+
+    @property
+    def awaiting_install(self) -> bool:
+        return self.wiped
 
     @property
     def queued(self) -> bool:

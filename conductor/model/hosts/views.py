@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from conductor.model.budgets.roles import CONTROL_PLANE_LABELS
 from conductor.model.cloud.bindings import Instance
+from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.hosts.node_summary import NodeSummary
 from conductor.model.labels.entries import Kind
@@ -58,6 +59,7 @@ class HostView(Struct, frozen=True, kw_only=True):
     locked: bool
     step: str
     waiting_for: tuple[str, ...]
+    conditions: tuple[Condition, ...] = ()  # What `waiting_for` says, as data.
     delete_after_drain: bool
     node: NodeState
     sync: Sync
@@ -99,6 +101,13 @@ class HostView(Struct, frozen=True, kw_only=True):
         values: Mapping[str, str] = getattr(self, f"{kind}s")
         return {name: value for name, value in values.items() if f"{kind} {name}" not in self.owners}
 
+    @property
+    def drain_advice(self) -> list[str]:
+        """The ways to end a drain that is held up, safest first. A drain that makes progress has none."""
+        from conductor.model.lifecycle import advice
+
+        return advice.next_steps(self)
+
     @classmethod
     def of(cls, host: Host, node: NodeSummary | None = None, texts: EntryTexts | None = None) -> "HostView":
         """Return a host's view. Pass `texts` for a host that was loaded without its entries."""
@@ -113,6 +122,7 @@ class HostView(Struct, frozen=True, kw_only=True):
             locked=host.state in CORDONED or host.state is State.ADDED,
             step=host.step,
             waiting_for=host.waiting_for,
+            conditions=host.conditions,
             delete_after_drain=host.delete_after_drain,
             node=host.node,
             sync=host.sync,

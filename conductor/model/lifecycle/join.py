@@ -7,19 +7,23 @@ from random import Random
 from msgspec import Struct
 from msgspec.structs import replace
 
+from conductor.model.conditions import lifecycle as conditions
+from conductor.model.conditions.condition import Condition
+from conductor.model.conditions.lifecycle import TOKENS_FORBIDDEN
+from conductor.model.conditions.operations import REQUEST_FAILED
 from conductor.model.hosts.host import Host, Join
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.requests import Failure, Request
 
 TOKEN_ALPHABET = string.ascii_lowercase + string.digits
-NO_RIGHT_TO_TOKENS = "the conductor may not manage join tokens; apply etc/kubernetes/join-tokens.yaml"
+NO_RIGHT_TO_TOKENS = TOKENS_FORBIDDEN.message
 
 
 class TokensForbidden(Failure):
     """RBAC gives us no right to join tokens."""
 
     def __init__(self) -> None:
-        super().__init__(NO_RIGHT_TO_TOKENS, 403)
+        super().__init__(TOKENS_FORBIDDEN(), 403)
 
 
 class Token(Struct, frozen=True):
@@ -101,6 +105,23 @@ def joined(host: Host, node: Node | None) -> bool:
     if host.join is None or node is None or is_old_node(host, node) or not node.ready:
         return False
     return (node.uid, node.boot_id) != (host.join.old_uid, host.join.old_boot_id)
+
+
+def why_not_joined(host: Host) -> Condition:
+    """Return what a host that has to join waits for: its token, or someone to use that."""
+    if host.control_plane:
+        return conditions.CONTROL_PLANE_NOT_JOINED(host.name)
+    if host.join_lapsed:
+        return conditions.TOKEN_LAPSED(host.name)
+    if host.join and is_without_token(host.join):
+        return conditions.OWN_TOKEN_NEEDED(host.name)
+    if host.join and host.join.checked:
+        return conditions.TOKEN_READY(host.name)
+    return (
+        REQUEST_FAILED(error=host.token_trouble)
+        if host.token_trouble
+        else conditions.TOKEN_BEING_MADE(host.name)
+    )
 
 
 def next_expiry(join: Join, lifetime: timedelta, now: datetime) -> datetime:

@@ -1,0 +1,40 @@
+"""Why a budget has no room for a lock."""
+
+from conductor.model.conditions.condition import Template
+
+# The subject is a budget's title.
+
+NO_ROOM = Template("NoRoom", "there is no room for it in {subject}")
+BUDGET_EXCEEDED = Template(
+    "BudgetExceeded", "that would leave {count} out of service ({hosts}), and {subject} allows {allowed}"
+)
+MAJORITY_LOST = Template(
+    "MajorityLost", "that would leave {left} of {hosts} in service, which is no majority"
+)
+ROOM_RESERVED = Template(
+    "RoomReserved", "the room in {subject} is kept for {hosts}, ahead of it in the queue"
+)
+
+# Refusals. The subject is a host's name. `system host-lock` ignores --unsafe unless it has --force too, and
+# it cannot queue.
+
+_SYSINV_UNSAFE = "use 'system host-lock --force --unsafe'"
+
+LOCK_HAS_NO_ROOM = Template(
+    "LockHasNoRoom",
+    "cannot lock {subject}: {causes}",
+    "bring {which} first, wait with --queue, or use --unsafe",
+    f"bring {{which}} first, or {_SYSINV_UNSAFE}",
+)
+DELETE_HAS_NO_ROOM = Template(
+    "DeleteHasNoRoom",
+    LOCK_HAS_NO_ROOM.message,
+    "bring {which} first, or use --unsafe",
+    LOCK_HAS_NO_ROOM.sysinv_advice,
+)
+ALREADY_QUEUED = Template(
+    "AlreadyQueued",
+    "cannot lock {subject} now: it is in the queue, and 'conductorctl host show {subject}' says why",
+    "wait for its turn with 'conductorctl host lock --queue', or use --unsafe",
+    f"wait for its turn, or {_SYSINV_UNSAFE}",
+)
