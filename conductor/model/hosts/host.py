@@ -164,6 +164,10 @@ class Host(Struct, frozen=True, kw_only=True):
         """Whether a person has given the host an entry, as opposed to a rule or a lock."""
         return any(self.own_value(key) is not None for key in self.entries if key != OUT_OF_SERVICE)
 
+    def entering(self, state: State, now: datetime) -> "Host":
+        """Return the host in a state, at the start of the operation that the state calls for."""
+        return replace(self, state=state, step="", waiting_for=(), notes=())
+
     def giving_up_undelivered(self) -> "Host":
         """Return the host with the revisions that have not reached its Node recorded as given up."""
         if self.delivered_revision >= self.revision:

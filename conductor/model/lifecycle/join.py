@@ -100,6 +100,11 @@ def is_old_node(host: Host, node: Node | None) -> bool:
     return node is not None and (host.wiped or node.boot_id == host.old_boot_id)
 
 
+def without_reinstall(host: Host) -> Host:
+    """Return the host with no Node marked as the old installation's, so that none is deleted."""
+    return replace(host, wiped=False, old_boot_id=None)
+
+
 def joined(host: Host, node: Node | None) -> bool:
     """Return whether the awaited join has happened: the Node is Ready, with a new uid or boot id."""
     if host.join is None or node is None or is_old_node(host, node) or not node.ready:
