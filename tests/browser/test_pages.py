@@ -8,8 +8,8 @@ from playwright.sync_api import Error, expect
 
 from conductor.model.budgets.budgets import Availability, Cause, Outage
 from conductor.model.cloud.bindings import Instance
-from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, Member, Place, RowState
-from conductor.model.cloud.owner_tags import OwnerTag, Part, Scope, System
+from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, Place, PoolMember, RowState
+from conductor.model.cloud.owner_tags import CloudScope, OwnerTag, Part, System
 from conductor.model.history.events import Event
 from conductor.model.hosts.host import Sync
 from conductor.model.labels.entries import Entry, EntryKey, Kind
@@ -53,7 +53,7 @@ def test_five_thousand_hosts_are_all_drawn_and_listed_a_hundred_at_a_time(pages,
 
 
 def test_hostile_text_stays_text_and_breaks_no_layout(pages, visit, tmp_path):
-    now, scope = datetime.now(UTC), Scope(System.OPENSTACK, HOSTILE)
+    now, scope = datetime.now(UTC), CloudScope(System.OPENSTACK, HOSTILE)
     notes = {"hostile": HOSTILE, "long": "x" * 100_000, "reversed": "\u202egnp.exe"}
     host = pages.host(
         "h" * 255,
@@ -76,7 +76,7 @@ def test_hostile_text_stays_text_and_breaks_no_layout(pages, visit, tmp_path):
         spec=BalancerSpec(Place(scope, "subnet", "network", "192.0.2.0/24")),
         state=RowState.DELETING,
         created_at=now,
-        members=(Member(host.id, host.name, "192.0.2.11"),),
+        members=(PoolMember(host.id, host.name, "192.0.2.11"),),
         parts={Part.BALANCER: HOSTILE},
         address="192.0.2.5",
         blocked=(HOSTILE,),

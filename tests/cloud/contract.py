@@ -3,10 +3,10 @@
 import pytest
 
 from conductor.model.cloud import aws, openstack
-from conductor.model.cloud.ledger import Member
+from conductor.model.cloud.ledger import PoolMember
 from conductor.model.cloud.owner_tags import OwnerTag, Part
 from conductor.model.cloud.requests import WRONG_SCOPE
-from conductor.model.cloud.resources import Backend, Rule
+from conductor.model.cloud.resources import Backend, IngressRule
 from conductor.model.requests import Failure
 from tests.cloud.sites import POLICY
 
@@ -53,7 +53,7 @@ class OpenStackContract:
         assert (pool.monitor_id, pool.backends) == (None, ())
         assert change(openstack.CreateMonitor(None, Part.MONITOR, "api", MARK, pool.id)).pools[0].monitor_id
         for address in ("10.9.0.11", "10.9.0.12"):
-            members = openstack.SetMembers(None, Part.POOL, pool.id, (Member(1, "cp", address),), 6443)
+            members = openstack.SetMembers(None, Part.POOL, pool.id, (PoolMember(1, "cp", address),), 6443)
             assert change(members, duplicate=False).backends == [Backend(address, 6443, serving=True)]
         update = openstack.UpdateListener(None, Part.LISTENER, listener.id, pool.id, frozenset())
         assert change(update, duplicate=False).listeners[0].allow == frozenset()
@@ -110,7 +110,9 @@ class OpenStackContract:
         for _ in range(2):
             site.perform(openstack.CreateGroup(None, Part.MEMBER_GROUP, "api", MARK))
         group, _ = site.marked(Part.MEMBER_GROUP)
-        for rule in (rules := {Rule("0.0.0.0/0", 6443), Rule("::/0", 6443), Rule(place.cidr, 443)}):
+        for rule in (
+            rules := {IngressRule("0.0.0.0/0", 6443), IngressRule("::/0", 6443), IngressRule(place.cidr, 443)}
+        ):
             site.perform(request := openstack.AddRule(None, group.part, group.id, rule))
             assert refusal(site, request) == 409
         assert {each.rules for each in site.marked(Part.MEMBER_GROUP)} == {frozenset(), frozenset(rules)}

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from conductor.model.cloud import openstack
 from conductor.model.cloud.commands import CreateLoadBalancer, DeleteLoadBalancer
 from conductor.model.cloud.owner_tags import Part
-from conductor.model.cloud.resources import Rule
+from conductor.model.cloud.resources import IngressRule
 from conductor.model.errors import Invalid, NotFound, Refused, Unavailable
 from conductor.model.labels.commands import AssignLabels
 from conductor.model.status.commands import Pause, Resume
@@ -24,9 +24,9 @@ def test_create_makes_every_part_and_reports_the_address(serving_rig, site):
     )
     assert (balancer.name, balancer.serving) == ("lab-api", ["10.9.0.11", "10.9.0.12"])
     assert balancer.listeners[0].allow == {"192.0.2.0/24", "198.51.100.7/32"}
-    assert vip_group.rules == {Rule(cidr, 6443) for cidr in balancer.listeners[0].allow}
+    assert vip_group.rules == {IngressRule(cidr, 6443) for cidr in balancer.listeners[0].allow}
     assert site.groups_of(balancer.port_id) == {vip_group.id}
-    assert member_group.rules == {Rule("10.9.0.0/24", 6443)}
+    assert member_group.rules == {IngressRule("10.9.0.0/24", 6443)}
     assert sum(member_group.id in port.groups for port in site.project.all("port")) == 2
     assert "cloud: load-balancer api: create load-balancer lab-api" in serving_rig.history()
     assert serving_rig.history()[-1] == "cloud ready: load-balancer api"

@@ -9,8 +9,8 @@ from botocore.exceptions import ClientError
 
 from conductor.cloud.aws.snapshot import marked_entities
 from conductor.model.cloud import aws
-from conductor.model.cloud.owner_tags import Part, Scope, System
-from conductor.model.cloud.requests import MISCONFIGURED, CloudRequest, Machine, Machines, Write
+from conductor.model.cloud.owner_tags import CloudScope, Part, System
+from conductor.model.cloud.requests import MISCONFIGURED, CloudRequest, InstanceList, InstanceStatus, Write
 from conductor.model.cloud.resources import Snapshot
 from conductor.model.requests import Failure
 from conductor.model.text import one_line
@@ -44,8 +44,8 @@ class Aws:
         config = Config(connect_timeout=timeout, read_timeout=timeout, retries={"total_max_attempts": 1})
         any_region = session.region_name or "us-east-1"  # IAM has no regions, but the client needs one.
         account = session.client("sts", any_region, config=config).get_caller_identity()["Account"]
-        self.scope = Scope(System.AWS, account, session.region_name or "")
-        self._account = Scope(System.AWS, account)
+        self.scope = CloudScope(System.AWS, account, session.region_name or "")
+        self._account = CloudScope(System.AWS, account)
         self._iam = session.client("iam", any_region, config=config)
         self._regional = session.client("ec2", config=config) if session.region_name else None
 
@@ -59,7 +59,7 @@ class Aws:
                 case aws.GetInstance():
                     return self._instances(InstanceIds=[request.id]).get(request.id)
                 case aws.ListInstances():
-                    return Machines(self.scope, self._instances(MaxResults=_INSTANCES_PER_PAGE))
+                    return InstanceList(self.scope, self._instances(MaxResults=_INSTANCES_PER_PAGE))
                 case Write():
                     return self._change(request)
         except ClientError as error:
@@ -76,13 +76,15 @@ class Aws:
             raise Failure("EC2 needs a region; set [aws] region", MISCONFIGURED)
         return self._regional
 
-    def _instances(self, **arguments: object) -> dict[str, Machine]:
+    def _instances(self, **arguments: object) -> dict[str, InstanceStatus]:
         pages = self._ec2.get_paginator("describe_instances").paginate(**arguments)
         found = {}
         for instance in pages.search("Reservations[].Instances[]"):
             if (state := instance["State"]["Name"]) != "terminated":
                 name = next((tag["Value"] for tag in instance.get("Tags", ()) if tag["Key"] == "Name"), "")
-                found[instance["InstanceId"]] = Machine(self.scope, name, state, state == "shutting-down")
+                found[instance["InstanceId"]] = InstanceStatus(
+                    self.scope, name, state, state == "shutting-down"
+                )
         return found
 
     def _change(self, request: Write) -> None:

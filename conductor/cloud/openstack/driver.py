@@ -7,7 +7,7 @@ from conductor.cloud.openstack.project import Json, Project
 from conductor.cloud.openstack.snapshot import SnapshotReader
 from conductor.model.cloud import openstack
 from conductor.model.cloud.ledger import Place
-from conductor.model.cloud.requests import WRONG_SCOPE, CloudRequest, Machine, Machines, Write
+from conductor.model.cloud.requests import WRONG_SCOPE, CloudRequest, InstanceList, InstanceStatus, Write
 from conductor.model.power.requests import GetServerPower, SetServerPower
 from conductor.model.requests import Failure
 from conductor.model.text import listed, quoted
@@ -35,7 +35,7 @@ class OpenStack:
             case openstack.ListServers():
                 servers = self._project.nova.list_all("/servers/detail", key="servers")
                 by_id = {each["id"]: machine for each in servers if (machine := self._machine(each))}
-                return Machines(self.scope, by_id)
+                return InstanceList(self.scope, by_id)
             case openstack.DeleteServer():
                 return self._project.nova.delete(f"/servers/{request.target}")
             case GetServerPower():
@@ -173,7 +173,7 @@ class OpenStack:
             )
         return found[0]
 
-    def _machine(self, server: Json | None) -> Machine | None:
+    def _machine(self, server: Json | None) -> InstanceStatus | None:
         # Nova still shows a destroyed server while it cleans up, and a soft-deleted one until it is purged.
         if server is None or server["status"] in ("DELETED", "SOFT_DELETED"):
             return None
@@ -181,6 +181,6 @@ class OpenStack:
             raise Failure(
                 f"server {server['id']} is in project {server['tenant_id']}, not in {self.scope}", WRONG_SCOPE
             )
-        return Machine(
+        return InstanceStatus(
             self.scope, server["name"], server["status"], server.get("OS-EXT-STS:task_state") == "deleting"
         )

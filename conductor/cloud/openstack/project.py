@@ -10,7 +10,7 @@ from typing import Any
 import openstack
 from openstack import exceptions
 
-from conductor.model.cloud.owner_tags import Scope, System
+from conductor.model.cloud.owner_tags import CloudScope, System
 from conductor.model.requests import Failure
 from conductor.model.text import one_line
 
@@ -76,7 +76,7 @@ class Project:
             region_name=config.region_name or None,
         )
         self.id: str = access.project_id
-        self.scope = Scope(System.OPENSTACK, self.id, network.region_name or "")
+        self.scope = CloudScope(System.OPENSTACK, self.id, network.region_name or "")
         endpoints = access.service_catalog.get_endpoints_data().values()
         regions = {each.region_name for service in endpoints for each in service if each.region_name}
         if len(regions) > 1 and not config.region_name:

@@ -11,10 +11,10 @@ from conductor.model.cloud.resources import (
     Balancer,
     FloatingIp,
     Group,
+    IngressRule,
     Listener,
     Pool,
     Port,
-    Rule,
     Snapshot,
 )
 
@@ -107,7 +107,7 @@ class SnapshotReader:
         listed = self._project.neutron.list_all("/security-groups", project_id=self._project.id)
         for item, common in self._tagged(listed, Part.VIP_GROUP, Part.MEMBER_GROUP):
             rules = (
-                Rule(rule["remote_ip_prefix"] or _EVERYONE[rule["ethertype"]], rule["port_range_min"])
+                IngressRule(rule["remote_ip_prefix"] or _EVERYONE[rule["ethertype"]], rule["port_range_min"])
                 for rule in item["security_group_rules"]
                 if (rule["direction"], rule["protocol"], rule["remote_group_id"]) == ("ingress", "tcp", None)
                 and rule["port_range_min"] == rule["port_range_max"] is not None

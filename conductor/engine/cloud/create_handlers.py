@@ -12,7 +12,7 @@ from conductor.engine.runtime.dispatch import handler
 from conductor.model.cloud import aws, members, openstack
 from conductor.model.cloud.commands import CreateLoadBalancer, CreateProfile
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, ProfileSpec, RowState, Spec
-from conductor.model.cloud.owner_tags import OwnerTag, Scope, System, sanitize_cluster_name
+from conductor.model.cloud.owner_tags import CloudScope, OwnerTag, System, sanitize_cluster_name
 from conductor.model.commands.receipts import RowsInState
 from conductor.model.errors import Refused
 from conductor.model.history.actions import Action
@@ -54,7 +54,9 @@ def create_profile(change: Change, command: CreateProfile) -> str:
     return _create(change, _find_or_new(change, command.profile, scope, spec, "cloud profile delete"))
 
 
-def new_record(change: Change, name: str, system: System, scope: Scope | None, spec: Spec) -> ManagedResource:
+def new_record(
+    change: Change, name: str, system: System, scope: CloudScope | None, spec: Spec
+) -> ManagedResource:
     identity = uuid.UUID(int=change.context.random.getrandbits(128), version=4)
     mark = OwnerTag(
         change.meta.id, str(identity), sanitize_cluster_name(change.conf.cloud.cluster_name or "")
@@ -68,7 +70,7 @@ def stage(change: Change, managed: ManagedResource, state: RowState) -> None:
     change.on_apply.append(functools.partial(change.inventory.ledger.put_and_requeue, managed))
 
 
-def _find_or_new(change: Change, name: str, scope: Scope, spec: Spec, undo: str) -> ManagedResource:
+def _find_or_new(change: Change, name: str, scope: CloudScope, spec: Spec, undo: str) -> ManagedResource:
     """Return the existing record if the command repeats an earlier one, or else a new record."""
     managed = new_record(change, name, scope.system, scope, spec)
     for other in change.inventory.ledger.live.values():

@@ -10,7 +10,7 @@ from conductor.model.cloud import instances
 from conductor.model.cloud.bindings import Instance
 from conductor.model.cloud.failures import WorkStatus
 from conductor.model.cloud.plans import Plan
-from conductor.model.cloud.requests import CloudRequest, Machine
+from conductor.model.cloud.requests import CloudRequest, InstanceStatus
 from conductor.model.history.actions import Action
 from conductor.model.lifecycle.steps import Step
 from conductor.model.requests import Failure
@@ -39,7 +39,7 @@ def _log_block(operation: Operation, instance: Instance, why: str) -> None:
         operation.log(Action.CLOUD_BLOCKED, f"{instance}: {why}")
 
 
-class _InstanceDeletion(EngineCloudReconciler[Machine | None]):
+class _InstanceDeletion(EngineCloudReconciler[InstanceStatus | None]):
     def __init__(self, operation: Operation, instance: Instance) -> None:
         super().__init__(operation.context, operation.reconciled)
         self._operation = operation
@@ -53,10 +53,10 @@ class _InstanceDeletion(EngineCloudReconciler[Machine | None]):
         bound = host.instance == self._instance and not host.keep_instance
         return bound and not repeated and not self._instance.contradiction(self._operation.node)
 
-    def read_request(self) -> CloudRequest[Machine | None]:
+    def read_request(self) -> CloudRequest[InstanceStatus | None]:
         return instances.get_request(self._instance.scope.system, self._instance.scope, self._instance.id)
 
-    def plan(self, observed: Machine | None) -> Plan:
+    def plan(self, observed: InstanceStatus | None) -> Plan:
         return instances.plan_deletion(self._instance.id, observed)
 
     async def send(self, request: CloudRequest[T]) -> T:

@@ -10,7 +10,7 @@ from conductor.model.cloud import instances, snapshots
 from conductor.model.cloud.commands import ListCloudResources
 from conductor.model.cloud.listing import CloudListing, CloudResource
 from conductor.model.cloud.owner_tags import Part, System
-from conductor.model.cloud.requests import Machines
+from conductor.model.cloud.requests import InstanceList
 from conductor.model.cloud.resources import Snapshot
 from conductor.model.requests import Failure
 from conductor.model.text import counted
@@ -46,7 +46,7 @@ def list_cloud_resources(change: Change, _: ListCloudResources) -> str:
     return f"list {counted(len(listing.items), 'cloud resource')}"
 
 
-def _instances(change: Change, system: System, machines: Machines | Failure) -> Iterator[CloudResource]:
+def _instances(change: Change, system: System, machines: InstanceList | Failure) -> Iterator[CloudResource]:
     for host in change.inventory.hosts.values():
         if (instance := host.instance) and instance.scope.system is system:
             if isinstance(machines, Failure) or machines.scope != instance.scope:

@@ -40,7 +40,8 @@ class ManagedResources:
         self._jobs: Jobs[str] = Jobs(context, self._reconcile_job)
         self._requeued: dict[str, asyncio.Event] = {}
         self._last_trigger: tuple[int, bool] | None = None
-        self._ledger.due.subscribe(self._start)
+        context.add_queue(self._ledger.changed)
+        context.add_queue(self._ledger.due).subscribe(self._start)
         context.inventory.meta_changed.subscribe(self._reconcile_meta)
         self._reconcile_meta(None)
 

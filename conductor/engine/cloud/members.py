@@ -3,7 +3,7 @@
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.work_queue import WorkQueue
 from conductor.model.cloud import members
-from conductor.model.cloud.ledger import ManagedResource, Member, Spec
+from conductor.model.cloud.ledger import ManagedResource, PoolMember, Spec
 from conductor.model.hosts.host import Host
 
 
@@ -12,7 +12,7 @@ class PoolMembers:
         self._context = context
         self._ledger = context.inventory.ledger
         # These are indexed by load balancer and host, so that one host's change costs the same in any fleet.
-        self._eligible: dict[str, dict[int, Member]] = {}
+        self._eligible: dict[str, dict[int, PoolMember]] = {}
         self._specs: dict[str, Spec] = {}  # What each entry of `_eligible` was built for.
         self._pooled: dict[str, set[int]] = {}
         self._stale = context.add_queue(WorkQueue[str]("members of load balancer"))
@@ -61,7 +61,7 @@ class PoolMembers:
             self._ledger.put_and_requeue(updated)
 
 
-def eligible(context: Context, managed: ManagedResource) -> list[Member]:
+def eligible(context: Context, managed: ManagedResource) -> list[PoolMember]:
     found = (
         members.member_for(managed, host, context.node_of(host), context.roles)
         for host in context.inventory.hosts.values()

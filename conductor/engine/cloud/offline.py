@@ -11,7 +11,7 @@ from conductor.engine.cloud.reconciler import CloudReconciler
 from conductor.model.cloud import snapshots, teardown
 from conductor.model.cloud.failures import WorkStatus
 from conductor.model.cloud.ledger import SweepSpec
-from conductor.model.cloud.owner_tags import Scope
+from conductor.model.cloud.owner_tags import CloudScope
 from conductor.model.cloud.plans import Plan
 from conductor.model.cloud.requests import CloudRequest
 from conductor.model.cloud.resources import Snapshot
@@ -28,7 +28,7 @@ class PurgeEnvironment(NamedTuple):
 
 
 class OfflinePurge(CloudReconciler[Snapshot]):
-    def __init__(self, environment: PurgeEnvironment, scope: Scope, inventory: str, force: bool) -> None:
+    def __init__(self, environment: PurgeEnvironment, scope: CloudScope, inventory: str, force: bool) -> None:
         super().__init__()
         self._environment = environment
         self._scope = scope

@@ -115,7 +115,7 @@ class CloudReconciler(ABC, Generic[Observed]):
                     self._pending[step.id] = f"{Part.BALANCER} {step.id} is {result}"
                     return
                 self._pending.pop(step.id, None)
-                if result != step.hoped:
+                if result != step.expected:
                     chain.clear()
             accepted.append(times)
             if chain:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from conductor.model.requests import Failure, Request
+from conductor.model.requests import Failure, FailureKind, Request
 
 T = TypeVar("T")
 
@@ -17,13 +17,13 @@ class Call(Struct, frozen=True):
 
     id: int
     request: Request[Any]
-    bulk: bool = False  # If true, it is part of a large change, and other calls may overtake it.
+    bulk: bool = False  # Whether it is part of a large change, so that other calls may overtake it.
     is_cancelled: Callable[[], bool] = lambda: False  # A worker checks this just before it sends.
 
 
 class Reply(Struct, frozen=True):
     call: Call
-    result: Any  # This is the request's result, or a Failure.
+    result: Any  # The request's result, or a Failure.
 
 
 class Outbox:
@@ -68,10 +68,10 @@ class Outbox:
             ):
                 ready.append(self._waiting.pop(call.id))
                 self._being_written.update({target: asyncio.Event()} if target else {})
-            elif call.request.must_leave_at_once and target in self._being_written:
+            elif getattr(call.request, "fails_if_object_busy", False) and target in self._being_written:
                 del self._waiting[call.id]
-                failure = Failure(f"an earlier write to {target} has not been answered yet")
-                self._futures.pop(call.id).set_exception(failure)
+                why = f"an earlier write to {target} has not been answered yet"
+                self._futures.pop(call.id).set_exception(Failure(why, kind=FailureKind.BUSY))
         return ready
 
     def receive(self, reply: Reply) -> None:

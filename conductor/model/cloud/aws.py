@@ -2,8 +2,8 @@
 
 from typing import Generic, TypeVar
 
-from conductor.model.cloud.owner_tags import OwnerTag, Part, Scope, System
-from conductor.model.cloud.requests import CloudRequest, Machine, Machines, Write
+from conductor.model.cloud.owner_tags import CloudScope, OwnerTag, Part, System
+from conductor.model.cloud.requests import CloudRequest, InstanceList, InstanceStatus, Write
 from conductor.model.cloud.resources import Snapshot
 
 T = TypeVar("T", covariant=True)
@@ -13,7 +13,7 @@ class _Read(CloudRequest[T], Generic[T], frozen=True):
     system = System.AWS
 
 
-class FindAccount(_Read[Scope], frozen=True):
+class FindAccount(_Read[CloudScope], frozen=True):
     """Returns the account's IAM scope, which has no region."""
 
 
@@ -26,7 +26,7 @@ class SnapshotAccount(_Read[Snapshot], frozen=True):
         return "list the AWS account"
 
 
-class GetInstance(_Read[Machine | None], frozen=True):
+class GetInstance(_Read[InstanceStatus | None], frozen=True):
     """Reads an EC2 instance. A terminated instance counts as gone."""
 
     id: str
@@ -35,7 +35,7 @@ class GetInstance(_Read[Machine | None], frozen=True):
         return f"read {Part.INSTANCE} {self.id}"
 
 
-class ListInstances(_Read[Machines], frozen=True):
+class ListInstances(_Read[InstanceList], frozen=True):
     """Lists the region's EC2 instances."""
 
 

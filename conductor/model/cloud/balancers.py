@@ -14,7 +14,7 @@ from conductor.model.cloud.resources import (
     Balancer,
     FloatingIp,
     Group,
-    Rule,
+    IngressRule,
     Snapshot,
     is_pending,
 )
@@ -68,7 +68,7 @@ class _Builder:
                     self.managed.address,
                 )
             )
-        await_active = openstack.AwaitBalancer(self.scope, balancer.id, hoped=ACTIVE)
+        await_active = openstack.AwaitBalancer(self.scope, balancer.id, expected=ACTIVE)
         if is_pending(balancer.status):
             return send(await_active)
         if balancer.status != ACTIVE or balancer.port_id is None:
@@ -155,5 +155,5 @@ class _Builder:
         return plan
 
     def _rules(self, group: Group, cidrs: Iterable[str]) -> list[Write]:
-        missing = {Rule(cidr, self.spec.port) for cidr in cidrs} - group.rules
+        missing = {IngressRule(cidr, self.spec.port) for cidr in cidrs} - group.rules
         return [openstack.AddRule(self.scope, group.part, group.id, rule) for rule in sorted(missing)]

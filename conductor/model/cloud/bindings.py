@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from conductor.model.cloud.owner_tags import Part, Scope, System
+from conductor.model.cloud.owner_tags import CloudScope, Part, System
 from conductor.model.errors import Invalid
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.text import quoted
@@ -42,7 +42,7 @@ class InstanceId(Struct, frozen=True):
 class Instance(Struct, frozen=True):
     """The cloud instance that a host is bound to."""
 
-    scope: Scope
+    scope: CloudScope
     id: str
     # This is the Node's providerID at the time of binding, if it names no instance (k3s://, for example).
     provider_id: str = ""

@@ -7,7 +7,7 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
-from conductor.model.cloud.owner_tags import OwnerTag, Part, Scope, System
+from conductor.model.cloud.owner_tags import CloudScope, OwnerTag, Part, System
 from conductor.model.cloud.resources import (
     Balancer,
     FloatingIp,
@@ -22,7 +22,7 @@ from conductor.model.cloud.resources import (
 class Place(Struct, frozen=True):
     """A subnet and a floating network, with their names resolved to ids."""
 
-    scope: Scope
+    scope: CloudScope
     subnet_id: str
     network_id: str
     cidr: str
@@ -68,7 +68,7 @@ class RowState(StrEnum):
     DELETED = "deleted"  # The record is kept for a while, so that a purge recognizes a late create.
 
 
-class Member(Struct, frozen=True):
+class PoolMember(Struct, frozen=True):
     host_id: int
     name: str
     address: str
@@ -82,16 +82,16 @@ class ManagedResource(Struct, frozen=True, kw_only=True):
     mark: OwnerTag
     name: str
     system: System
-    scope: Scope | None  # This is None only for a sweep, until its first listing.
+    scope: CloudScope | None  # This is None only for a sweep, until its first listing.
     spec: Spec
     state: RowState = RowState.CREATING
     created_at: datetime
     deleted_at: datetime | None = None  # This is also None in a deleted record that release 0.1.0 stored.
     # These parts have been requested but not yet listed. Each maps to the time at which we stop waiting.
     awaited: Mapping[Part, datetime] = {}
-    members: tuple[Member, ...] = ()
-    leaving: tuple[Member, ...] = ()  # These are no longer members, but may still be in the pool.
-    passed_over: tuple[Member, ...] = ()  # The hosts that would be members if their labels were trusted.
+    members: tuple[PoolMember, ...] = ()
+    leaving: tuple[PoolMember, ...] = ()  # These are no longer members, but may still be in the pool.
+    passed_over: tuple[PoolMember, ...] = ()  # The hosts that would be members if their labels were trusted.
 
     # The following fields hold what was last observed in the cloud.
     parts: Mapping[Part, str] = {}

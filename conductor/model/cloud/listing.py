@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from conductor.model.cloud.owner_tags import Scope, System
+from conductor.model.cloud.owner_tags import CloudScope, System
 
 
 class CloudResource(Struct, frozen=True, kw_only=True):
@@ -19,5 +19,5 @@ class CloudListing(Struct, frozen=True):
     """The resources in the ledger, compared with what exists in the clouds."""
 
     items: list[CloudResource]
-    searched: list[Scope]
+    searched: list[CloudScope]
     errors: list[str]

@@ -7,7 +7,7 @@ from ipaddress import ip_address, ip_network
 from msgspec.structs import replace
 
 from conductor.model.budgets.roles import RoleLabels
-from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, Member, Spec
+from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, PoolMember, Spec
 from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.selectors import Selector
@@ -19,7 +19,9 @@ from conductor.model.lifecycle.states import State
 _selector = functools.lru_cache(Selector.parse)
 
 
-def member_for(managed: ManagedResource, host: Host, node: Node | None, roles: RoleLabels) -> Member | None:
+def member_for(
+    managed: ManagedResource, host: Host, node: Node | None, roles: RoleLabels
+) -> PoolMember | None:
     """Return the pool member that a host would be if all labels were trusted, or None."""
     spec = managed.spec
     if host.state is not State.UNLOCKED or not isinstance(spec, BalancerSpec):
@@ -36,7 +38,7 @@ def member_for(managed: ManagedResource, host: Host, node: Node | None, roles: R
         fits, untrusted = bool(role_keys), trust.untrusted_keys(role_keys, host)
         untrusted = untrusted if len(untrusted) == len(role_keys) else ()  # One trusted role is enough.
     address = address_for(spec.place.cidr, node.addresses) if fits else None
-    return Member(host.id, host.name, address, untrusted) if address else None
+    return PoolMember(host.id, host.name, address, untrusted) if address else None
 
 
 def address_for(cidr: str, addresses: Iterable[str]) -> str | None:
@@ -55,7 +57,7 @@ def address_for(cidr: str, addresses: Iterable[str]) -> str | None:
 
 
 def with_members(
-    managed: ManagedResource, eligible: Iterable[Member], forced: Collection[int]
+    managed: ManagedResource, eligible: Iterable[PoolMember], forced: Collection[int]
 ) -> ManagedResource:
     """Return the load balancer with the eligible hosts as its members.
 

@@ -2,10 +2,10 @@
 
 from typing import ClassVar, Generic, TypeVar
 
-from conductor.model.cloud.ledger import Member, Place
+from conductor.model.cloud.ledger import Place, PoolMember
 from conductor.model.cloud.owner_tags import OwnerTag, Part, System
-from conductor.model.cloud.requests import CloudRequest, Machine, Machines, Write
-from conductor.model.cloud.resources import Rule, Snapshot
+from conductor.model.cloud.requests import CloudRequest, InstanceList, InstanceStatus, Write
+from conductor.model.cloud.resources import IngressRule, Snapshot
 from conductor.model.text import listed
 
 T = TypeVar("T", covariant=True)
@@ -40,23 +40,23 @@ class SnapshotProject(_Read[Snapshot], frozen=True):
 
 
 class AwaitBalancer(_Read[str | None], frozen=True):
-    """Reads a load balancer's status, or None once it is gone. The chain continues if it equals `hoped`."""
+    """Reads a load balancer's status, or None once it is gone. The chain goes on if it is `expected`."""
 
     id: str
-    hoped: str | None
+    expected: str | None
 
     def __str__(self) -> str:
         return f"read {Part.BALANCER} {self.id}"
 
 
-class GetServer(_Read[Machine | None], frozen=True):
+class GetServer(_Read[InstanceStatus | None], frozen=True):
     id: str
 
     def __str__(self) -> str:
         return f"read {Part.INSTANCE} {self.id}"
 
 
-class ListServers(_Read[Machines], frozen=True):
+class ListServers(_Read[InstanceList], frozen=True):
     """Lists the project's servers."""
 
 
@@ -127,7 +127,7 @@ class UpdateListener(_Write, frozen=True):
 
 
 class SetMembers(_Write, frozen=True):
-    members: tuple[Member, ...]
+    members: tuple[PoolMember, ...]
     port: int
 
     retry_on_conflict = True
@@ -138,7 +138,7 @@ class SetMembers(_Write, frozen=True):
 
 
 class AddRule(_Write, frozen=True):
-    rule: Rule
+    rule: IngressRule
 
     retry_on_conflict = True
 

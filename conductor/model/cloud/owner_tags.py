@@ -18,7 +18,7 @@ class System(StrEnum):
     AWS = "aws"
 
 
-class Scope(Struct, frozen=True):
+class CloudScope(Struct, frozen=True):
     """The project or account, and the region, of a resource. From any other scope it would look deleted."""
 
     system: System
@@ -29,7 +29,7 @@ class Scope(Struct, frozen=True):
         owner = "OpenStack project" if self.system is System.OPENSTACK else "AWS account"
         return f"{owner} {self.account}" + (f" in {self.region}" if self.region else "")
 
-    def contains(self, other: "Scope") -> bool:
+    def contains(self, other: "CloudScope") -> bool:
         return self.account == other.account and other.region in ("", self.region)
 
 

@@ -4,7 +4,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from msgspec import Struct
 
-from conductor.model.cloud.owner_tags import Part, Scope
+from conductor.model.cloud.owner_tags import CloudScope, Part
 from conductor.model.requests import Request
 
 T = TypeVar("T", covariant=True)
@@ -20,7 +20,7 @@ class CloudRequest(Request[T], Generic[T], frozen=True):
     It fails without being sent if the credentials are for another scope than `scope`. None accepts any scope.
     """
 
-    scope: Scope | None
+    scope: CloudScope | None
 
     creates: ClassVar[bool] = False  # True if it creates a resource that could be leaked or duplicated.
     retry_on_conflict: ClassVar[bool] = False  # True if a 409 means "not yet", and is worth a retry.
@@ -45,7 +45,7 @@ class Write(CloudRequest[None], frozen=True):
         return f"{self.system}/{self.part}/{self.target}"
 
     @property
-    def must_leave_at_once(self) -> bool:
+    def fails_if_object_busy(self) -> bool:
         return self.part is Part.INSTANCE
 
     @property
@@ -53,15 +53,15 @@ class Write(CloudRequest[None], frozen=True):
         return "clear the cause in the cloud, and the conductor will go on"
 
 
-class Machine(Struct, frozen=True):
+class InstanceStatus(Struct, frozen=True):
     """An OpenStack server or an EC2 instance that exists."""
 
-    scope: Scope
+    scope: CloudScope
     name: str
     status: str
     deleting: bool = False
 
 
-class Machines(Struct, frozen=True):
-    scope: Scope
-    by_id: dict[str, Machine]
+class InstanceList(Struct, frozen=True):
+    scope: CloudScope
+    by_id: dict[str, InstanceStatus]

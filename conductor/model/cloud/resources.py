@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from conductor.model.cloud.owner_tags import OwnerTag, Part, Scope
+from conductor.model.cloud.owner_tags import CloudScope, OwnerTag, Part
 
 ACTIVE, ERROR = "ACTIVE", "ERROR"
 
@@ -69,7 +69,7 @@ class Balancer(Resource, frozen=True, kw_only=True):
         return [backend.address for backend in self.backends if backend.serving]
 
 
-class Rule(Struct, frozen=True, order=True):
+class IngressRule(Struct, frozen=True, order=True):
     """A security group rule that allows incoming TCP."""
 
     cidr: str
@@ -77,7 +77,7 @@ class Rule(Struct, frozen=True, order=True):
 
 
 class Group(Resource, frozen=True, kw_only=True):
-    rules: frozenset[Rule]
+    rules: frozenset[IngressRule]
 
 
 class FloatingIp(Resource, frozen=True, kw_only=True):
@@ -107,7 +107,7 @@ R = TypeVar("R", bound=Resource)
 class Snapshot(Struct, frozen=True):
     """A complete listing of one scope. It is never partial, because any error fails the whole listing."""
 
-    scope: Scope
+    scope: CloudScope
     resources: tuple[Resource, ...] = ()
     ports: tuple[Port, ...] = ()  # These are the ports in our groups, and those that were asked for.
     unmarked: frozenset[str] = frozenset()  # These are the ids of the resources that have no owner tag.

@@ -7,14 +7,14 @@ from typing import Any
 from conductor.model.cloud import aws, openstack
 from conductor.model.cloud.ledger import ManagedResource
 from conductor.model.cloud.listing import CloudResource
-from conductor.model.cloud.owner_tags import Scope, System
+from conductor.model.cloud.owner_tags import CloudScope, System
 from conductor.model.cloud.requests import CloudRequest
 from conductor.model.cloud.resources import Resource, Snapshot, with_children
 from conductor.model.text import counted, listed, one_line
 
 
 def list_request(
-    system: System, scope: Scope | None = None, resource_id: str | None = None
+    system: System, scope: CloudScope | None = None, resource_id: str | None = None
 ) -> CloudRequest[Snapshot]:
     if system is System.OPENSTACK:
         return openstack.SnapshotProject(scope, resource_id)

@@ -111,7 +111,7 @@ def _remove_from_openstack(family: list[Resource], snapshot: Snapshot) -> Plan:
         # Octavia refuses to delete a pending load balancer. Once it has settled, the next plan deletes it.
         if not is_pending(balancer.status):
             steps.append(openstack.DeleteBalancer(scope, balancer.part, balancer.id))
-        steps.append(openstack.AwaitBalancer(scope, balancer.id, hoped=None))
+        steps.append(openstack.AwaitBalancer(scope, balancer.id, expected=None))
     for group in only(Group, family, Part.MEMBER_GROUP):
         steps += [openstack.DetachGroup(scope, group.part, group.id, p.id) for p in snapshot.ports_in(group)]
         steps.append(openstack.DeleteGroup(scope, group.part, group.id))

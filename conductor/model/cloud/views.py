@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, ProfileSpec, RowState
-from conductor.model.cloud.owner_tags import Part, Scope
+from conductor.model.cloud.owner_tags import CloudScope, Part
 
 
 class _ResourceView(Struct, frozen=True, kw_only=True):
@@ -17,7 +17,7 @@ class _ResourceView(Struct, frozen=True, kw_only=True):
     waiting_for: tuple[str, ...]
     blocked: tuple[str, ...]
     parts: Mapping[Part, str]  # The values are the parts' ids in the cloud.
-    scope: Scope | None
+    scope: CloudScope | None
     created_at: datetime
 
     @staticmethod

@@ -67,7 +67,7 @@ class PatchNode(Request[Node], frozen=True):
         return f"nodes/{self.node.name}"
 
     @property
-    def must_leave_at_once(self) -> bool:
+    def fails_if_object_busy(self) -> bool:
         return bool(self.cordoned)
 
     @property
@@ -123,7 +123,7 @@ class DeleteNode(Request[None], frozen=True):
         return f"nodes/{self.name}"
 
     @property
-    def must_leave_at_once(self) -> bool:
+    def fails_if_object_busy(self) -> bool:
         return True
 
 

@@ -57,7 +57,7 @@ class SetBmcPower(Request[None], frozen=True):
         return f"{REDFISH}/{self.address}"
 
     @property
-    def must_leave_at_once(self) -> bool:
+    def fails_if_object_busy(self) -> bool:
         return True
 
 
@@ -80,5 +80,5 @@ class SetServerPower(CloudRequest[None], frozen=True):
         return f"{self.system}/{Part.INSTANCE}/{self.id}"
 
     @property
-    def must_leave_at_once(self) -> bool:
+    def fails_if_object_busy(self) -> bool:
         return True

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from conductor.model.cloud.owner_tags import Scope, System
+from conductor.model.cloud.owner_tags import CloudScope, System
 from conductor.model.errors import Invalid, Refused
 from conductor.model.hosts.host import Host
 from conductor.model.power import addresses
@@ -33,7 +33,7 @@ class Bmc(Struct, frozen=True, tag="redfish", tag_field="driver"):
 
 
 class Server(Struct, frozen=True, tag="nova", tag_field="driver"):
-    scope: Scope
+    scope: CloudScope
     id: str
 
     def __str__(self) -> str:

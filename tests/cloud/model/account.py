@@ -2,8 +2,8 @@
 
 from types import SimpleNamespace
 
-from conductor.model.cloud.owner_tags import Part, Scope, System
-from conductor.model.cloud.requests import Machine, Machines
+from conductor.model.cloud.owner_tags import CloudScope, Part, System
+from conductor.model.cloud.requests import InstanceList, InstanceStatus
 from conductor.model.cloud.resources import InstanceProfile, Policy, Role, Snapshot
 from conductor.model.requests import Failure
 
@@ -11,7 +11,7 @@ from conductor.model.requests import Failure
 class Account:
     def __init__(self, numbers):
         self._numbers = numbers
-        self.scope = Scope(System.AWS, f"{next(numbers):012}", "eu-west-1")
+        self.scope = CloudScope(System.AWS, f"{next(numbers):012}", "eu-west-1")
         # The key is the part and the name. `links` are a profile's roles, or a role's policies.
         self.entities = {}
         self.instances = {}  # This has each instance's name, by id.
@@ -33,7 +33,7 @@ class Account:
         return next((each for each in alike if request.target in (each.name, each.id)), None)
 
     def on_FindAccount(self, _):
-        return Scope(System.AWS, self.scope.account)
+        return CloudScope(System.AWS, self.scope.account)
 
     def on_SnapshotAccount(self, request):
         def seen(entity):
@@ -86,13 +86,13 @@ class Account:
 
     def on_GetInstance(self, request):
         return (
-            Machine(self.scope, self.instances[request.id], "running")
+            InstanceStatus(self.scope, self.instances[request.id], "running")
             if request.id in self.instances
             else None
         )
 
     def on_ListInstances(self, _):
-        return Machines(
+        return InstanceList(
             self.scope, {key: self.on_GetInstance(SimpleNamespace(id=key)) for key in self.instances}
         )
 

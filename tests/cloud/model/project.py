@@ -4,8 +4,8 @@ import uuid
 from types import SimpleNamespace
 
 from conductor.model.cloud.ledger import Place
-from conductor.model.cloud.owner_tags import OwnerTag, Part, Scope, System
-from conductor.model.cloud.requests import Machine, Machines
+from conductor.model.cloud.owner_tags import CloudScope, OwnerTag, Part, System
+from conductor.model.cloud.requests import InstanceList, InstanceStatus
 from conductor.model.cloud.resources import (
     Backend,
     Balancer,
@@ -27,7 +27,7 @@ GROUPS = (Part.VIP_GROUP, Part.MEMBER_GROUP)
 class Project:
     def __init__(self, clock, numbers):
         self._clock, self._numbers = clock, numbers
-        self.scope = Scope(System.OPENSTACK, f"{next(numbers):032x}", "RegionOne")
+        self.scope = CloudScope(System.OPENSTACK, f"{next(numbers):032x}", "RegionOne")
         self.things = {}  # This has every resource, by id.
         # These are the faults that are on, named as in the test bed's `OpenStack.switch`.
         self.switches = set()
@@ -87,10 +87,12 @@ class Project:
 
     def on_GetServer(self, request):
         server = self.things.get(request.id)
-        return server and Machine(self.scope, server.name, server.status, server.deleting)
+        return server and InstanceStatus(self.scope, server.name, server.status, server.deleting)
 
     def on_ListServers(self, _):
-        return Machines(self.scope, {server.id: self.on_GetServer(server) for server in self.all("server")})
+        return InstanceList(
+            self.scope, {server.id: self.on_GetServer(server) for server in self.all("server")}
+        )
 
     def on_SnapshotProject(self, request):
         unmarked = set()
