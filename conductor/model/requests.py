@@ -22,7 +22,7 @@ class Request(Struct, Generic[T], frozen=True):
         return None
 
     @property
-    def must_leave_at_once(self) -> bool:
+    def fails_if_object_busy(self) -> bool:
         """Whether the request fails rather than wait behind another write to the same object.
 
         This is for a request that depends on a check which has just been made, and which would go stale.

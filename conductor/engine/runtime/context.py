@@ -53,8 +53,6 @@ class Context:
             self.availability_changed,
             inventory.objects.changed,
             self.machines.changed,
-            inventory.ledger.changed,
-            inventory.ledger.due,
         ]
         self._timers: dict[int, asyncio.TimerHandle] = {}
 
