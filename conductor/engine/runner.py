@@ -91,6 +91,7 @@ class Runner:
         try:
             schema.check(self._database)
             if self._lease.acquire():
+                schema.check(self._database)  # db-sync may have held the lease until just now.
                 self._run_as_leader(on_active)
             else:
                 self._log_once(logging.INFO, "another conductor is active; waiting as its standby")

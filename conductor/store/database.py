@@ -39,7 +39,7 @@ class Database:
     """
 
     def __init__(
-        self, url: str, *, timeout: float = 10, idle_timeout: float = 6, clock: Clock = time
+        self, url: str | sa.URL, *, timeout: float = 10, idle_timeout: float = 6, clock: Clock = time
     ) -> None:
         self.url = _parse(url)
         self.clock = clock
@@ -176,7 +176,7 @@ def _failing_as(kind: type[ConductorError]) -> Iterator[None]:
         raise kind(f"the database failed: {one_line(str(error.orig))}") from error
 
 
-def _parse(text: str) -> sa.URL:
+def _parse(text: str | sa.URL) -> sa.URL:
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):

@@ -1,14 +1,21 @@
 """Leader election: the lease that makes one conductor the active one."""
 
+import contextlib
 import fcntl
+import os
+import socket
+from collections.abc import Iterator
 from typing import IO
 
 import sqlalchemy as sa
 
-from conductor.model.errors import Unavailable
+from conductor.model.errors import Refused, Unavailable
 from conductor.store.database import Database
 from conductor.store.postgresql import end_silent_sessions
 from conductor.store.tables import lease
+
+# Long because, unlike a conductor, an offline command waits on the cluster, disks and pipes.
+OFFLINE_TTL = 60
 
 _EPOCH = sa.select(lease.c.epoch)
 
@@ -95,6 +102,24 @@ class Lease:
         except OSError as error:
             raise Unavailable(f"the conductor's lock cannot be taken: {error}") from error
         return True
+
+
+@contextlib.contextmanager
+def offline(database: Database, program: str) -> Iterator[Lease]:
+    """Hold the lease in place of a conductor. Each transaction that writes must call its `hold`."""
+    ours = Lease(database, f"{program}@{socket.gethostname()}:{os.getpid()}", OFFLINE_TTL)
+    try:
+        if not ours.acquire():
+            with database.reading() as connection:
+                raise active_conductor(holder(database, connection))
+        yield ours
+    finally:
+        ours.release()
+
+
+def active_conductor(name: str | None) -> Refused:
+    who = f"the conductor {name}" if name else "a conductor"
+    return Refused(f"{who} is active; stop it and any standby, and run this again")
 
 
 def holder(database: Database, connection: sa.Connection) -> str | None:

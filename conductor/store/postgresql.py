@@ -1,19 +1,14 @@
 """Connects to PostgreSQL, directly or through PgBouncer, and sets the timeouts of our sessions."""
 
-import functools
-import logging
 import os
 import time
-from collections.abc import Callable, Collection, Mapping
-from contextlib import closing
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import sqlalchemy as sa
 
 from conductor.model import network
 from conductor.model.errors import Invalid, Refused, Unavailable
-
-LOG = logging.getLogger(__name__)
 
 # A session cannot read another's settings, so each also states its idle limit in its name.
 _SESSION_NAME = "kube-conductor, idle limit {} ms"
@@ -32,13 +27,20 @@ _FIND_INVENTORY = """
         @> ARRAY['alembic_version', 'header', 'journal', 'lease']
     ORDER BY position LIMIT 1
 """
+# Narrows search_path to the schema that holds the inventory, or else to its first.
+_USE_ONE_SCHEMA = f"""
+    SELECT set_config(
+        'search_path', coalesce(quote_ident(coalesce(({_FIND_INVENTORY}), current_schema())), ''), false
+    )
+"""
 # SQL_ASCII stores the bytes that it is sent, and we send UTF-8.
 _FULL_ENCODINGS = ("UTF8", "SQL_ASCII")
-_BEHIND_POOLER = "behind_pooler"  # This is a key in the `info` of a SQLAlchemy connection.
+# Keys in the `info` of a SQLAlchemy connection.
+_BEHIND_POOLER, _OWN_SEARCH_PATH = "behind_pooler", "own_search_path"
 _LOCK_ATTEMPTS, _LOCK_ATTEMPT_MS = 100, 300
-_GAVE_UP_WAITING = ("57014", "55P03")  # These are the SQLSTATEs of a statement timeout and a lock timeout.
+_GAVE_UP_WAITING = ("57014", "55P03")  # The SQLSTATEs of a statement timeout and a lock timeout.
 
-Driver = Any  # This stands for psycopg's connection class, because psycopg is an optional dependency.
+Driver = Any  # psycopg's connection class; psycopg is an optional dependency.
 
 
 def postgresql_engine(url: sa.URL, timeout: float, idle_timeout: float, **pool: Any) -> sa.Engine:
@@ -98,15 +100,15 @@ class _Connector:
     def connect(self, dialect: sa.Dialect, record: Any, arguments: Any, keywords: dict[str, Any]) -> Driver:
         connection: Driver = dialect.connect(*arguments, **keywords)
         try:
-            backend_pid, has_own_search_path = _describe(connection)
+            backend_pid, record.info[_OWN_SEARCH_PATH] = _describe(connection)
             # A pooler gives the client a made-up process id.
             record.info[_BEHIND_POOLER] = backend_pid != connection.info.backend_pid
             if record.info[_BEHIND_POOLER]:
                 connection.prepare_threshold = None
             else:
                 connection.execute(self._set_for_session)
-            if has_own_search_path:
-                _choose_schema(connection, lambda: dialect.connect(*arguments, **keywords | {"options": ""}))
+            if record.info[_OWN_SEARCH_PATH]:
+                connection.execute(_USE_ONE_SCHEMA)
             connection.commit()
         except BaseException:
             connection.close()
@@ -127,7 +129,7 @@ def _describe(connection: Driver) -> tuple[int, bool]:
     from psycopg.errors import ProtocolViolation
 
     try:
-        backend_pid, has_own_search_path = connection.execute(_DESCRIBE_SESSION).fetchone()
+        backend_pid, own_search_path = connection.execute(_DESCRIBE_SESSION).fetchone()
     except ProtocolViolation as error:
         if "statement pooling" not in str(error):
             raise
@@ -135,28 +137,18 @@ def _describe(connection: Driver) -> tuple[int, bool]:
             "PgBouncer has pool_mode = statement for this database, which allows no transactions; "
             "set it to session or transaction"
         ) from None
-    return backend_pid, has_own_search_path
+    return backend_pid, own_search_path
 
 
-def _choose_schema(connection: Driver, connect_without_options: Callable[[], Driver]) -> None:
-    """Narrow `search_path` to the one schema that holds the inventory, or else to its first.
-
-    Release 0.1.0 ignored the URL's options. An inventory that it made is on the server's default path.
-    """
-    found = connection.execute(_FIND_INVENTORY).fetchone()
-    if not found:
-        with closing(connect_without_options()) as plain:
-            if found := plain.execute(_FIND_INVENTORY).fetchone():
-                _warn_of_other_schema(found[0])
-    connection.execute(
-        "SELECT set_config('search_path', coalesce(quote_ident(coalesce(%s, current_schema())), ''), false)",
-        found or [None],
-    )
+def has_own_search_path(connection: sa.Connection) -> bool:
+    return bool(connection.info.get(_OWN_SEARCH_PATH))
 
 
-@functools.cache  # The cache makes it log once, and not for each connection.
-def _warn_of_other_schema(schema: str) -> None:
-    LOG.warning("using the inventory in schema %s, although it is not on the search_path that is set", schema)
+def use_inventory_schema(connection: sa.Connection) -> str | None:
+    """Narrow the session's search_path to the schema that holds an inventory, and return its name, if any."""
+    connection.exec_driver_sql(_USE_ONE_SCHEMA)
+    name: str | None = connection.exec_driver_sql(_FIND_INVENTORY).scalar()
+    return name
 
 
 def lock_tables(connection: sa.Connection, names: Collection[str]) -> None:

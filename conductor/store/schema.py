@@ -2,7 +2,7 @@
 
 import secrets
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -11,17 +11,24 @@ from msgspec.structs import asdict
 from conductor.model.errors import Refused, Unavailable
 from conductor.model.inventory.meta import InventoryMeta
 from conductor.model.text import quoted
-from conductor.store import private_file, tables
+from conductor.store import lease, postgresql, private_file, tables
 from conductor.store.database import OFFLINE_IDLE, Database
-from conductor.store.postgresql import allow_idle, check_fit_for_inventory, lock_tables
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 # The versions come from the file names, so that a running service need not import Alembic.
-VERSIONS = sorted(path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
+_NAMES = sorted(path.stem for path in MIGRATIONS.glob("versions/[0-9]*.py"))
+VERSIONS = [name[:4] for name in _NAMES]
 
-# Programs of this schema or a later one may keep running during a migration. A migration that would break
-# them must raise this, and the row in the table `compatibility`, to its own version.
-OLDEST_COMPATIBLE = "0013"
+# Programs of this schema or a later one may keep running during a migration. A migration needs the earlier
+# programs stopped, unless its name ends in "_online".
+OLDEST_COMPATIBLE = max(name[:4] for name in _NAMES if not name.endswith("_online"))
+
+# The released schemas whose programs may have ignored the URL's search_path, with their tables.
+_FIRST_TABLES = (
+    "alembic_version api_tokens audits entries header history hosts journal lease ledger "
+    "notification_cursor sessions sysinv_imports"
+)
+_TABLES_TO_MOVE = {"0005": _FIRST_TABLES, "0014": f"{_FIRST_TABLES} availability compatibility nodes objects"}
 
 _MIGRATION_LOCK = 0x6B63  # Any number will do, as long as every db-sync uses the same one.
 
@@ -61,8 +68,18 @@ def check(database: Database) -> None:
 
 
 def sync(database: Database) -> bool:
-    """Bring the schema up to date in one transaction, and return whether there was anything to do."""
-    with database.writing() as connection:
+    """Bring the schema up to date in one transaction, and return whether there was anything to do.
+
+    Raise Refused while a conductor is active that could not run on the new schema.
+    """
+    move_from_default_schema(database)
+    with database.reading() as connection:
+        found = usable_version(connection)
+    needs_stop = found is not None and found < OLDEST_COMPATIBLE
+    with (
+        lease.offline(database, "db-sync") if needs_stop else nullcontext() as held,
+        database.writing() as connection,
+    ):
         lock(connection)
         found = usable_version(connection)
         if not needs_migration(found):
@@ -70,18 +87,46 @@ def sync(database: Database) -> bool:
         if found and database.file:
             _copy(database.file, copy_path(database.file, found))
         elif found and not database.is_sqlite:
-            lock_tables(connection, tables.metadata.tables)
+            postgresql.lock_tables(connection, tables.metadata.tables)
         migrate(connection, VERSIONS[-1])
         if found is None:
             _create_inventory(
                 connection, InventoryMeta(id=secrets.token_hex(6), incarnation=secrets.token_hex(4))
             )
+        if held:
+            held.hold(connection)  # A long migration outlasts the lease, and a standby may be waiting for it.
     return True
+
+
+def move_from_default_schema(database: Database) -> str | None:
+    """Move an earlier release's tables to the empty PostgreSQL schema that the URL names.
+
+    Return the name of the schema that they were in, or None if there was nothing to move.
+    """
+    with database.reading() as connection:
+        if not postgresql.has_own_search_path(connection) or _stored_version(connection):
+            return None
+        postgresql.check_fit_for_inventory(connection)
+        target = connection.scalar(sa.select(sa.func.current_schema()))
+    without_options = Database(database.url.update_query_dict({"options": ""}))
+    with closing(without_options), without_options.writing() as connection:
+        lock(connection)
+        if not (source := postgresql.use_inventory_schema(connection)):
+            return None
+        if not (names := _TABLES_TO_MOVE.get(_stored_version(connection) or "", "").split()):
+            return None
+        postgresql.lock_tables(connection, names)
+        if name := lease.holder(without_options, connection):
+            raise lease.active_conductor(name)
+        quote = connection.dialect.identifier_preparer.quote
+        for table in names:
+            connection.exec_driver_sql(f"ALTER TABLE {table} SET SCHEMA {quote(target)}")
+    return source
 
 
 def lock(connection: sa.Connection) -> None:
     """Keep others from changing the schema until this transaction ends. On SQLite the write lock does so."""
-    allow_idle(connection, OFFLINE_IDLE)
+    postgresql.allow_idle(connection, OFFLINE_IDLE)
     if connection.dialect.name == "postgresql":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
 
@@ -119,10 +164,12 @@ def migrate(connection: sa.Connection, target: str) -> None:
     from alembic import command, config
 
     if version(connection) is None:
-        check_fit_for_inventory(connection)
+        postgresql.check_fit_for_inventory(connection)
     settings = config.Config(attributes={"connection": connection})
     settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     command.upgrade(settings, target)
+    if target >= OLDEST_COMPATIBLE:
+        connection.execute(tables.compatibility.update().values(oldest_schema=OLDEST_COMPATIBLE))
 
 
 def _create_inventory(connection: sa.Connection, meta: InventoryMeta) -> None:

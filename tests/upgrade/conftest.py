@@ -1,8 +1,7 @@
-"""Other releases of kube-conductor, each installed where the test bed can run its programs."""
+"""Later releases of kube-conductor, each installed where the test bed can run its programs."""
 
 import configparser
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from conductor.store import schema
 from tests.integration.conftest import deploy  # noqa: F401 (the tests here use this fixture too)
 
 CHECKOUT = Path(__file__).parents[2]
-FIRST_RELEASE = "03b7496"
 
 _PROGRAM = """#!{python}
 import sys
@@ -49,24 +47,20 @@ def programs_for(source):
     return directory
 
 
-@pytest.fixture(scope="session")
-def first_release(tmp_path_factory):
-    """The directory of the programs of release 0.1.0, inside a copy of its source."""
-    source = tmp_path_factory.mktemp("first-release")
-    git = ["git", "-c", f"safe.directory={CHECKOUT}", "-C", CHECKOUT]
-    archive = subprocess.run([*git, "archive", FIRST_RELEASE], capture_output=True, check=False)
-    if archive.returncode:
-        pytest.skip(f"this checkout has no commit {FIRST_RELEASE}; fetch the whole git history")
-    subprocess.run(["tar", "-x", "-C", source], input=archive.stdout, check=True)
-    return programs_for(source)
-
-
-@pytest.fixture(scope="session")
-def next_release(tmp_path_factory):
-    """The directory of the programs of a release that is this one with one more migration."""
-    source = tmp_path_factory.mktemp("next-release")
+def later_release(source, migration):
+    """Return the directory of the programs of a release that is this one with one more migration."""
     for package in ("api", "conductor"):
         shutil.copytree(CHECKOUT / package, source / package)
     shutil.copy(CHECKOUT / "setup.cfg", source)
-    (source / "conductor/store/migrations/versions/9000_later.py").write_text(_NEXT_MIGRATION)
+    (source / "conductor/store/migrations/versions" / migration).write_text(_NEXT_MIGRATION)
     return programs_for(source)
+
+
+@pytest.fixture
+def next_release(tmp_path_factory):
+    return later_release(tmp_path_factory.mktemp("next-release"), "9000_later_online.py")
+
+
+@pytest.fixture
+def incompatible_release(tmp_path_factory):
+    return later_release(tmp_path_factory.mktemp("incompatible-release"), "9000_later.py")

@@ -6,8 +6,6 @@ import functools
 import logging
 import os
 import pwd
-import socket
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -26,10 +24,6 @@ from conductor.store.lease import Lease, LeaseLost
 if TYPE_CHECKING:
     from conductor.kube.cluster import Cluster
 
-# This is also how long a transaction may be idle. It is long because, unlike a conductor, these commands wait
-# on the cluster, disks and pipes.
-_LEASE_TTL = 60
-
 
 class Offline(Command):
     @functools.cached_property
@@ -39,7 +33,7 @@ class Offline(Command):
         for group, name in ((None, "state_dir"), ("kubernetes", "kubeconfig"), ("kubernetes", "context")):
             if (value := getattr(options, name)) is not None:
                 settings.set_override(name, value, group)
-        settings.set_override("lease_ttl", _LEASE_TTL, "conductor")
+        settings.set_override("lease_ttl", lease.OFFLINE_TTL, "conductor")
         if not options.debug:
             # Commands report errors themselves, so the libraries' logs would only repeat them.
             logging.disable()
@@ -88,21 +82,11 @@ class Offline(Command):
         schema.check(self.existing_database())
         return self.database
 
-    @contextlib.contextmanager
-    def as_conductor(self) -> Iterator[Lease]:
-        """Acquire the conductor's lease, and yield it. Each transaction that writes must call its `hold`."""
+    def as_conductor(self) -> contextlib.AbstractContextManager[Lease]:
+        """Hold the conductor's lease. Each transaction that writes must call its `hold`."""
         with self.database.reading() as connection:
             schema.version(connection)  # A later release may store things that this one would overlook.
-        ours = Lease(self.database, f"{self.app.NAME}@{socket.gethostname()}:{os.getpid()}", _LEASE_TTL)
-        try:
-            if not ours.acquire():
-                with self.database.reading() as connection:
-                    name = lease.holder(self.database, connection)
-                who = f"the conductor {name}" if name else "a conductor"
-                raise Refused(f"{who} is active; stop it and any standby, and run this again")
-            yield ours
-        finally:
-            ours.release()
+        return lease.offline(self.database, self.app.NAME)
 
     def record(self, connection: sa.Connection, action: Action, **fields: Any) -> None:
         """Record this command in the history."""

@@ -5,9 +5,10 @@ import contextlib
 import pytest
 import sqlalchemy as sa
 
-from conductor.model.errors import Refused
+from conductor.model.errors import Refused, Unavailable
 from conductor.store import inventory, schema, tables
 from conductor.store.database import Database
+from conductor.store.lease import Lease
 
 OWN_SCHEMA = "?options=-csearch_path=conductor"
 
@@ -46,31 +47,46 @@ def test_the_tables_go_to_the_urls_schema_whatever_another_program_has_in_public
     assert sql("SELECT * FROM public.alembic_version") == [("theirs",)]
 
 
-@pytest.mark.parametrize("given_by", ["url", "PGOPTIONS"])
-@pytest.mark.parametrize("default_schema", ["public", "of_the_database"])
-def test_an_inventory_made_while_options_were_ignored_is_found_and_migrated_where_it_is(
-    postgres_url, sql, connect, monkeypatch, given_by, default_schema
+@pytest.mark.parametrize(
+    ("released", "given_by", "default_schema"),
+    [("0005", "url", "public"), ("0014", "PGOPTIONS", "of_the_database")],
+)
+def test_an_inventory_made_while_options_were_ignored_is_moved_once_its_conductor_has_stopped(
+    postgres_url, sql, connect, monkeypatch, released, given_by, default_schema
 ):
     sql(f"CREATE SCHEMA conductor; CREATE SCHEMA IF NOT EXISTS {default_schema}")
     sql(f"ALTER DATABASE {sa.make_url(postgres_url).database} SET search_path = {default_schema}")
-    with connect(postgres_url).writing() as connection:
-        schema.migrate(connection, schema.VERSIONS[0])
+    sql("CREATE TABLE theirs ()")
+    with (old := connect(postgres_url)).writing() as connection:
+        schema.migrate(connection, released)
+        connection.exec_driver_sql(
+            "INSERT INTO header VALUES ('inv', 'one', '{}', 41, 0, NULL, NULL, NULL, 0, 0, false)"
+        )
+        connection.execute(tables.lease.insert(), {"epoch": 0, "expires": 0})
+    earlier = Lease(old, "earlier:1", 60)
+    assert earlier.acquire()
     if given_by == "PGOPTIONS":
         monkeypatch.setenv("PGOPTIONS", "-c search_path=conductor")
+    database = connect(postgres_url + (OWN_SCHEMA if given_by == "url" else ""))
 
-    assert schema.sync(connect(postgres_url + (OWN_SCHEMA if given_by == "url" else "")))
+    with pytest.raises(Unavailable, match="run 'conductor-manage db-sync'"):
+        schema.check(database)
+    with pytest.raises(Refused, match="earlier:1 is active"):
+        schema.sync(database)
+    earlier.release()
+    assert schema.sync(database)
 
-    assert {tuple(schemas_of(sql, table)) for table in tables.metadata.tables} == {(default_schema,)}
+    assert inventory_id(database) == "inv"
+    assert {tuple(schemas_of(sql, table)) for table in tables.metadata.tables} == {("conductor",)}
+    assert sql(f"SELECT tablename FROM pg_tables WHERE schemaname = '{default_schema}'") == [("theirs",)]
 
 
-def test_an_inventory_that_is_moved_to_the_urls_schema_is_found_there(postgres_url, sql, connect):
-    schema.sync(released := connect(postgres_url))
-    before = inventory_id(released)
-    assert inventory_id(connect(postgres_url + OWN_SCHEMA)) == before
+def test_a_current_inventory_in_the_default_schema_is_left_to_its_owner(postgres_url, sql, connect):
+    sql("CREATE SCHEMA conductor")
+    both = [connect(postgres_url), connect(postgres_url + OWN_SCHEMA)]
 
-    sql("ALTER SCHEMA public RENAME TO conductor")
-
-    assert inventory_id(connect(postgres_url + OWN_SCHEMA)) == before
+    assert [schema.sync(database) for database in both] == [True, True]
+    assert len({inventory_id(database) for database in both}) == 2
 
 
 def test_two_inventories_can_have_a_schema_each(postgres_url, sql, connect):

@@ -106,15 +106,15 @@ def test_each_migration_follows_the_last(connect):
     assert len(set(schema.VERSIONS)) == len(schema.VERSIONS)
 
 
-def test_a_migration_since_the_first_release_only_adds(connect):
+def test_an_online_migration_only_adds(connect):
     def columns(connection):
         found = sa.MetaData()
         found.reflect(connection)
         return {str(column): column for table in found.tables.values() for column in table.c}
 
     with connect().writing() as connection:
-        schema.migrate(connection, "0005")
-        for version in schema.VERSIONS[schema.VERSIONS.index("0005") + 1 :]:
+        schema.migrate(connection, schema.OLDEST_COMPATIBLE)
+        for version in schema.VERSIONS[schema.VERSIONS.index(schema.OLDEST_COMPATIBLE) + 1 :]:
             before = columns(connection)
             schema.migrate(connection, version)
             after = columns(connection)
@@ -124,6 +124,25 @@ def test_a_migration_since_the_first_release_only_adds(connect):
                 in_old_table = any(old.table.name == after[name].table.name for old in before.values())
                 assert after[name].nullable or after[name].server_default or not in_old_table, name
         assert connection.scalar(tables.compatibility.select()) == schema.OLDEST_COMPATIBLE
+
+
+@pytest.mark.parametrize("released", ["0005", "0014"])
+def test_a_released_schema_is_migrated_only_with_no_conductor_and_then_shuts_its_programs_out(
+    connect, released
+):
+    with (database := connect()).writing() as connection:
+        schema.migrate(connection, released)
+        connection.execute(tables.lease.insert(), {"epoch": 0, "expires": 0})
+    earlier = Lease(database, "earlier:1", 60)
+    assert earlier.acquire()
+
+    with pytest.raises(Refused, match="earlier:1 is active"):
+        schema.sync(connect())
+    earlier.release()
+    assert schema.sync(connect())
+
+    with database.reading() as connection:
+        assert connection.scalar(tables.compatibility.select()) == schema.OLDEST_COMPATIBLE > released
 
 
 def test_of_two_db_syncs_at_once_one_founds_the_inventory(connect):
