@@ -107,11 +107,19 @@ class Run(ABC):
             async with asyncio.timeout(at_most):
                 await self.changed.wait()
 
-    async def poll(self, *conditions: Condition | None, at_least: float = 0.05, at_most: float = 3.0) -> None:
-        """Report, and sleep before the next look at something that no watch reports."""
+    async def poll(
+        self, *conditions: Condition | None, at_least: float = 0.05, at_most: float = 3.0, wake: bool = False
+    ) -> None:
+        """Report, and sleep before the next look at something that no watch reports.
+
+        With `wake`, a change ends the sleep as it ends a `wait`, and the polls are frequent again.
+        """
         self.report(*conditions)
         unchanged_for = self.context.loop.time() - self._changed_at
-        await asyncio.sleep(max(at_least, min(unchanged_for * _POLL_SHARE, at_most)))
+        seconds = max(at_least, min(unchanged_for * _POLL_SHARE, at_most))
+        await (self.wait(*conditions, at_most=seconds) if wake else asyncio.sleep(seconds))
+        if wake and self.changed.is_set():
+            self._changed_at = self.context.loop.time()
 
     async def issue(self, command: Command) -> None:
         """Apply a command in the actor's name. A refusal fails the operation, unless the step catches it."""

@@ -32,7 +32,8 @@ class Condition(Struct, frozen=True, omit_defaults=True):
 
     def _fill(self, text: str, **names: str) -> str:
         causes = "; ".join(map(str, self.causes))
-        return text.format(**{**names, **self.arguments}, subject=self.subject, causes=causes)
+        filled = text.format(**{**names, **self.arguments}, subject=self.subject, causes=causes)
+        return filled.removesuffix(": ")  # A detail at the end, such as a lock's reason, may be empty.
 
 
 class Template(Struct, frozen=True):
