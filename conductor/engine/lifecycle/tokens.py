@@ -8,11 +8,13 @@ from msgspec.structs import replace
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.jobs import Jobs
+from conductor.model.conditions.lifecycle import TOKENS_FORBIDDEN
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host, Join
 from conductor.model.labels.entries import JOINING, STARTUP_TAINT
 from conductor.model.lifecycle import join
 from conductor.model.lifecycle.states import State
+from conductor.model.requests import Failure
 
 
 class JoinTokenReconciler:
@@ -112,7 +114,9 @@ class JoinTokenReconciler:
             )
             try:
                 await context.send(create)
-            except join.TokensForbidden:
+            except Failure as failure:
+                if not TOKENS_FORBIDDEN.find([failure.condition]):
+                    raise
                 expiry = None  # The join goes on without one. The next unlock or join-config tries again.
         # Nobody has the token yet, so a Node that is there now is the old kubelet's, and must go first.
         if host.wiped and await context.read_node(host.node_name):
@@ -123,7 +127,7 @@ class JoinTokenReconciler:
                 change.put(host, join=replace(wanted, expires_at=expiry, checked=True), wiped=False)
                 if expiry is None:
                     if wanted.expires_at:
-                        change.log(Action.TOKEN_LAPSED, host, note=join.NO_RIGHT_TO_TOKENS)
+                        change.log(Action.TOKEN_LAPSED, host, note=str(TOKENS_FORBIDDEN()))
                 elif wanted.expires_at is None:
                     change.log(Action.TOKEN_MADE, host, note=f"id {wanted.token_id}")
                 elif token is None:

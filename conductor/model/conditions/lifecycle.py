@@ -127,6 +127,13 @@ TOKEN_LAPSED = Template(
 TOKENS_FORBIDDEN = Template(
     "TokensForbidden",
     "the conductor may not manage join tokens; apply etc/kubernetes/join-tokens.yaml",
+    "run 'kubectl apply -f etc/kubernetes/join-tokens.yaml'",
+    needs_person=True,
+)
+TOKEN_NOT_REVOKED = Template(
+    "TokenNotRevoked",
+    "join token {subject} works until it expires or someone deletes it: {causes}",
+    "run 'kubeadm token delete {subject}'",
     needs_person=True,
 )
 OWN_TOKEN_NEEDED = Template(
