@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from conductor.kube.cluster import Cluster
+from conductor.model.conditions.lifecycle import TOKENS_FORBIDDEN
 from conductor.model.errors import Refused, Unavailable
 from conductor.model.kubernetes.nodes import Taint
 from conductor.model.labels.entries import JOINING, OUT_OF_SERVICE, STARTUP_TAINT, EntryKey, Kind, split_taint
@@ -57,7 +58,7 @@ class JoinConfigService:
             )
         if join.is_without_token(host.join):
             raise Refused(
-                f"{host.name} has no join token: {join.NO_RIGHT_TO_TOKENS}, and ask again",
+                f"{host.name} has no join token: {TOKENS_FORBIDDEN()}, and ask again",
                 Reason.TOKENS_FORBIDDEN,
             )
         try:
