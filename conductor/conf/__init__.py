@@ -25,7 +25,6 @@ from conductor.conf import (
     logs,
     metrics,
     notifications,
-    oslo_internals,
     power,
     rpc,
     rules,
@@ -101,7 +100,6 @@ def load(program: str, argv: Sequence[str] | None = None, flags: Sequence[cfg.Op
 
 def read(program: str, argv: Sequence[str] | None, flags: Sequence[cfg.Opt] = ()) -> cfg.ConfigOpts:
     """Read a program's command line and configuration files, and set up its logging."""
-    oslo_internals.read_files_as_utf8()
     conf = defaults()
     conf.register_cli_opts(flags)
     log.register_options(conf)
@@ -113,6 +111,7 @@ def read(program: str, argv: Sequence[str] | None, flags: Sequence[cfg.Opt] = ()
     try:
         conf(argv, project=PROJECT, prog=program, version=metadata.version(PROJECT))
         _refuse_repeated_options(program, argv, [*conf, *(flag.name for flag in flags)])
+        validation.refuse_repeated_options(conf)
         validation.check_values(conf, _GROUPS)
         log.setup(conf, program)
     except (cfg.Error, UnicodeError, OSError) as error:

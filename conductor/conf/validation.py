@@ -1,5 +1,6 @@
 """Validates the configuration, with errors that name the option and never reveal a password."""
 
+import codecs
 import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,11 +14,29 @@ from conductor.model.text import quoted
 Groups = Mapping[str, Sequence[cfg.Opt]]
 
 _CREDENTIALS = re.compile(r"://.*@")
+_TRAILING_TEXT = re.compile(r"\s[#;]|\n.")  # oslo.config takes either for a part of the value.
+# The oslo libraries' options that take a line for each value. They are registered only when they are used.
+_MULTI_VALUED = {("oslo_messaging_notifications", "driver"), ("oslo_policy", "policy_dirs")}
 
 
 def explain(error: Exception) -> str:
     """Return an error's text without URL credentials. oslo.config quotes the line that it cannot parse."""
+    if isinstance(error, UnicodeError):
+        return f"a configuration file cannot be read as text: {error}; use UTF-8 for it and for the locale"
+    if isinstance(error, cfg.ConfigFileParseError) and _has_byte_order_mark(Path(error.config_file)):
+        return f"{error.config_file} starts with a byte-order mark; save it as UTF-8 without one"
     return _CREDENTIALS.sub("://***@", str(error))
+
+
+def refuse_repeated_options(conf: cfg.ConfigOpts) -> None:
+    """Raise Invalid if one file gives an option two values, since oslo.config keeps only the last."""
+    for path in _files(conf):
+        first: dict[tuple[str, str], str] = {}
+        for section, options in _sections([path]).items():
+            for name, values in options.items():
+                key = section.lower(), name
+                if key not in _MULTI_VALUED and set(values) != {first.setdefault(key, values[0])}:
+                    raise Invalid(f"{path} gives [{section}] {name} different values; keep one of them")
 
 
 def check_values(conf: cfg.ConfigOpts, groups: Groups) -> None:
@@ -33,6 +52,8 @@ def check_values(conf: cfg.ConfigOpts, groups: Groups) -> None:
             except cfg.ConfigFileValueError as error:
                 cause = explain(error).partition(" is not valid: ")[2]
                 raise Invalid(f"{name} is not valid: {cause}") from None
+            if isinstance(value, str) and _TRAILING_TEXT.search(value):
+                raise Invalid(f"{name} runs on into a comment or an indented line; each must start a line")
             if value is None and opt.default is not None:
                 raise Invalid(f"{name} is empty; give it a value, or leave it out for {opt.default}")
 
@@ -41,7 +62,7 @@ def unknown_options(conf: cfg.ConfigOpts, groups: Groups) -> Iterator[str]:
     """Yield a message for each unknown option or misspelt section, which oslo.config silently ignores."""
     ours = {group: [opt.dest for opt in opts] for group, opts in groups.items()}
     ours["DEFAULT"].append("transport_url")
-    for section, options in _sections(conf).items():
+    for section, options in _sections(_files(conf)).items():
         group = section if section == "DEFAULT" else section.lower()
         if group not in ours:
             meant = ["DEFAULT"] if group == "default" else _closest_match(group, list(ours))
@@ -53,12 +74,20 @@ def unknown_options(conf: cfg.ConfigOpts, groups: Groups) -> Iterator[str]:
                 yield f"[{section}] has no option {quoted(name)}{f' (it has {near[0]})' if near else ''}"
 
 
-def _sections(conf: cfg.ConfigOpts) -> dict[str, dict[str, list[str]]]:
-    sections: dict[str, dict[str, list[str]]] = {}
+def _files(conf: cfg.ConfigOpts) -> list[Path]:
     in_directories = (path for each in conf.config_dirs for path in Path(each).expanduser().glob("*.conf"))
-    for path in (*map(Path, conf.config_file), *in_directories):
-        cfg.ConfigParser(str(path.expanduser()), sections).parse()
+    return [*(Path(each).expanduser() for each in conf.config_file), *in_directories]
+
+
+def _sections(paths: list[Path]) -> dict[str, dict[str, list[str]]]:
+    sections: dict[str, dict[str, list[str]]] = {}
+    for path in paths:
+        cfg.ConfigParser(str(path), sections).parse()
     return sections
+
+
+def _has_byte_order_mark(path: Path) -> bool:
+    return path.is_file() and path.read_bytes().startswith(codecs.BOM_UTF8)
 
 
 def _closest_match(word: str, known: list[str]) -> list[str]:

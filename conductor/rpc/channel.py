@@ -10,6 +10,7 @@ import msgspec
 import oslo_messaging
 from amqp.exceptions import AMQPError
 
+from conductor.model import replies
 from conductor.model.errors import Invalid, OutcomeUnknown, Problem, Unavailable
 from conductor.model.text import one_line
 from conductor.rpc import broker, protocol
@@ -117,6 +118,6 @@ class RpcChannel:
 
 def _problem_of(error: oslo_messaging.RemoteError) -> Problem:
     try:
-        return msgspec.json.decode(str(error.value), type=Problem)
+        return replies.from_json(str(error.value).encode(), Problem)
     except msgspec.DecodeError:  # An internal error has only its text.
         return Problem(error.exc_type, str(error.value))

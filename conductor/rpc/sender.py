@@ -9,7 +9,7 @@ import msgspec
 import oslo_messaging
 from oslo_context.context import RequestContext
 
-from conductor.model import decoding
+from conductor.model import decoding, replies
 from conductor.model.commands.base import Command
 from conductor.model.commands.disruptive import DISRUPTIVE
 from conductor.model.commands.queries import Query
@@ -72,7 +72,7 @@ class Sender:
         except OutcomeUnknown as error:
             advice = f"{error}; it is safe to repeat with idempotency_key={key!r}"
             raise OutcomeUnknown(advice, error.command_id) from None
-        return msgspec.convert(reply, Receipt)
+        return replies.from_builtins(reply, Receipt)
 
     def query(self, kind: type[Query], reply: type[T], parameters: Mapping[str, Any]) -> T:
         """Send a query. `parameters` are those of the client's method: its context and fields."""
@@ -111,7 +111,7 @@ class Sender:
             if method == "withdraw_command":
                 raise
             raise Unavailable(str(error)) from None
-        return msgspec.convert(reply, answer)
+        return replies.from_builtins(reply, answer)
 
 
 def _fields(kind: type[Command | Query], parameters: Mapping[str, Any]) -> dict[str, Any]:

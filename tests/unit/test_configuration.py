@@ -12,8 +12,8 @@ START = "from conductor import conf; print(conf.load('test').api.threads)"
 
 @pytest.fixture
 def start(tmp_path):
-    def start(text):
-        (path := tmp_path / "test.conf").write_text(text, encoding="utf-8")
+    def start(text, encoding="utf-8"):
+        (path := tmp_path / "test.conf").write_text(text, encoding=encoding)
         command = [sys.executable, "-c", START, "--config-file", path]
         return subprocess.run(command, env=isolated_environment(tmp_path), capture_output=True, text=True)
 
@@ -30,6 +30,13 @@ def start(tmp_path):
         ("[labels]\nneed_lock = sriov  # for the NICs\n", "[labels] need_lock is not valid"),
         ("[database]\nconnection = postgresql://me:a$hunter2@db/x\n", "[database] connection has a '$'"),
         ("[database]\n  connection = postgresql://me:hunter2@db/x\n", "test.conf:2, Unexpected continuation"),
+        ("[DEFAULT]\nstate_dir = /srv/state  # checked\n", "[DEFAULT] state_dir runs on into a comment"),
+        ("[kubernetes]\ncontext = prod\n  kubeconfig = /kc\n", "[kubernetes] context runs on into"),
+        ("[database]\nconnection = a\nconnection = hunter2\n", "[database] connection different values"),
+        ("[api]\nthreads = 8\n[API]\nthreads = 9\n", "[API] threads different values"),
+        ("[DEFAULT]\ndebug = true\n[api]\n[DEFAULT]\ndebug = false\n", "[DEFAULT] debug different values"),
+        ("\ufeff[api]\nthreads = 8\n", "test.conf starts with a byte-order mark"),
+        ("\ufeff# threads = 4\r\n[api]\r\nthreads = 8\r\n", "test.conf starts with a byte-order mark"),
     ],
 )
 def test_a_bad_value_stops_the_program_and_shows_no_password(start, text, cause):
@@ -51,7 +58,21 @@ def test_an_option_that_would_be_ignored_is_warned_of(start):
     ]
 
 
-@pytest.mark.parametrize("text", ["[api]\nthreads = 77\n", "# Z\u00fcrich\r\n[api]\r\nthreads = 77\r\n"])
-def test_a_byte_order_mark_changes_nothing(start, text):
-    ran = start(f"\ufeff{text}")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Z\u00fcrich\r\n[api]\r\nthreads = 77\r\n",
+        "[api]\nthreads = 77\nthreads = 77\n",
+        "[api]\nthreads = 77\n[oslo_policy]\npolicy_dirs = a\npolicy_dirs = b\n",
+    ],
+)
+def test_line_ends_and_repeats_that_lose_nothing_are_accepted(start, text):
+    ran = start(text)
     assert (ran.returncode, ran.stdout, ran.stderr) == (0, "77\n", "")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_another_encoding_is_named_as_the_cause(start, encoding):
+    ran = start("# Z\u00fcrich\n[api]\nthreads = 77\n", encoding)
+    assert ran.returncode == 1
+    assert "use UTF-8" in ran.stderr

@@ -1,4 +1,4 @@
-"""The private parts of the oslo libraries that the two modules named oslo_internals rely on.
+"""The private parts of oslo.messaging that conductor.rpc.oslo_internals relies on.
 
 If one of these fails after an upgrade, read what has changed before raising the bound in setup.cfg.
 """
@@ -19,8 +19,8 @@ from packaging.requirements import Requirement
 from conductor.rpc import oslo_internals
 
 
-@pytest.mark.parametrize("name", ["oslo.config", "oslo.messaging"])
-def test_the_next_major_release_is_not_accepted_unseen(name):
+def test_the_next_major_release_is_not_accepted_unseen():
+    name = "oslo.messaging"
     [required] = [each for each in map(Requirement, metadata.requires("kube-conductor")) if each.name == name]
     major = int(metadata.version(name).partition(".")[0])
 
@@ -77,10 +77,3 @@ def test_a_message_passes_our_hooks_and_closing_disarms_each_subscription():
         transport.cleanup()
 
     assert [each.callback is before for each, before in subscriptions.items()] == [False] * 3
-
-
-def test_the_parser_that_we_replace_only_opens_and_parses_its_file():
-    # Read the class's source, since the method may have been replaced in this process.
-    source = " ".join(inspect.getsource(cfg.ConfigParser).split())
-
-    assert "with open(self.filename) as f: super().parse(f.readlines()) def " in source

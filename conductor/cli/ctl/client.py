@@ -19,7 +19,7 @@ from conductor.cli import terminal
 from conductor.cli.command import Command
 from conductor.cli.ctl import endpoint
 from conductor.cli.ctl.endpoint import Endpoint
-from conductor.model import limits
+from conductor.model import limits, replies
 from conductor.model.commands import base
 from conductor.model.commands.paging import Page
 from conductor.model.commands.receipts import Receipt
@@ -39,8 +39,8 @@ class Request(Struct, frozen=True):
     path: str
     body: object = None
     query: Mapping[str, object] = {}
-    timeout: float | None = None  # This is how many seconds to wait for the response.
-    busy_timeout: float | None = None  # This overrides _BUSY_TIMEOUT.
+    timeout: float | None = None  # Seconds to wait for the response.
+    busy_timeout: float | None = None  # Overrides _BUSY_TIMEOUT.
 
     @classmethod
     def of(cls, command: base.Command) -> "Request":
@@ -103,8 +103,8 @@ class Client:
         status = response.status
         try:
             if status < 300:
-                return msgspec.json.decode(data, type=into)
-            raise msgspec.json.decode(data, type=Problem).exception()
+                return replies.from_json(data, into)
+            raise replies.from_json(data, Problem).exception()
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             # A gateway's error does not tell whether the request got through.
             kind = NoResponse if status >= 500 else ConductorError

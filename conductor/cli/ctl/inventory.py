@@ -18,7 +18,7 @@ from conductor.cli.ctl.inventory_diffs import describe
 from conductor.cli.program import explain, problem_of
 from conductor.model.budgets.budgets import HostBudget
 from conductor.model.commands.paging import Page
-from conductor.model.errors import ConductorError, Invalid, NotFound, Refused, TooLarge
+from conductor.model.errors import ConductorError, Invalid, Refused, TooLarge
 from conductor.model.hosts.views import HostView
 from conductor.model.inventory.commands import ApplyInventory, WantedBudget, WantedHost
 from conductor.model.inventory.diffs import InventoryDiff
@@ -82,13 +82,12 @@ class Export(ApiCommand):
         return Exit.DONE
 
     def _rules_and_budgets(self) -> dict[str, Sequence[object]]:
-        lists: dict[str, Sequence[object]] = {}
-        with contextlib.suppress(NotFound):  # An older API has neither.
-            rules = self.client.get("/rules", Page[RuleView]).items
-            lists["rules"] = [each.spec() for each in rules]
-            budgets = self.client.get("/budgets", Page[HostBudget]).items
-            lists["budgets"] = [WantedBudget(**msgspec.structs.asdict(each)) for each in budgets]
-        return lists
+        rules = self.client.get("/rules", Page[RuleView]).items
+        budgets = self.client.get("/budgets", Page[HostBudget]).items
+        return {
+            "rules": [each.spec() for each in rules],
+            "budgets": [WantedBudget(**msgspec.structs.asdict(each)) for each in budgets],
+        }
 
 
 class Diff(ApiCommand):

@@ -38,7 +38,6 @@ class _Operation(ChangeCommand):
         return Request("POST", arguments.host_path(args.host, self.action), self.given_options(args))
 
     def given_options(self, args: argparse.Namespace) -> dict[str, object]:
-        """Return only the options that were given, so that an older API accepts what it knows."""
         return {name: True for name in self.switches if getattr(args, name)}
 
 
