@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from prometheus_client.core import GaugeMetricFamily
 
-from conductor.model.health.repairs import Phase
+from conductor.model.health.repairs import RepairPhase
 from conductor.model.health.views import HealthCheckView
 
 
@@ -19,7 +19,7 @@ def gauges(checks: Iterable[HealthCheckView]) -> list[GaugeMetricFamily]:
     for check in checks:
         covered.add_metric([check.name], check.hosts)
         unhealthy.add_metric([check.name], check.unhealthy)
-        for phase in Phase:
+        for phase in RepairPhase:
             phases.add_metric([check.name, phase], check.phases.get(phase, 0))
         if check.hold:
             held.add_metric([check.name, check.hold.cause], 1)

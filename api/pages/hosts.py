@@ -7,8 +7,7 @@ from msgspec import Struct
 from api.exchange import Exchange
 from api.pages import parameters, wording
 from conductor.model.errors import Invalid, NotFound
-from conductor.model.health import attention as health
-from conductor.model.health.repairs import Phase
+from conductor.model.health.repairs import RepairPhase
 from conductor.model.history.queries import HistoryQuery
 from conductor.model.hosts.host import NodeState, Sync
 from conductor.model.hosts.summaries import HostSummary
@@ -111,8 +110,8 @@ def _health_concerns(exchange: Exchange, host: HostView) -> Iterator[Concern]:
     if not exchange.allows("get_health_check"):
         return
     for check, decision in exchange.backend.reads.health.decisions_about(host.id):
-        if decision.phase is not Phase.HEALTHY:
+        if decision.phase is not RepairPhase.HEALTHY:
             problem = (
                 f"health check {check}: {wording.decision(decision)}. {wording.sentence(decision.message)}"
             )
-            yield Concern(host.name, problem, health.next_step(decision) or "")
+            yield Concern(host.name, problem, decision.advice())

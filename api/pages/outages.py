@@ -3,7 +3,6 @@
 from api.exchange import Exchange
 from api.pages import fleet, parameters
 from conductor.model.budgets.budgets import Cause, Outage
-from conductor.model.health import attention as health
 from conductor.model.health import checks
 from conductor.model.hosts.views import HostView
 from conductor.model.lifecycle import advice
@@ -28,7 +27,6 @@ def content(exchange: Exchange) -> dict[str, object]:
         "budgets": [usage for usage in report.budgets if usage.group is None],
         "split_budgets": fleet.split_budgets(report.budgets),
         "checks": reads.health.checks().items if exchange.allows("list_health_checks") else None,
-        "next_step": health.next_step,
     }
 
 

@@ -1,6 +1,6 @@
 """What a host is doing, and what a health check has decided, in plain words."""
 
-from conductor.model.health.repairs import Phase
+from conductor.model.health.repairs import RepairPhase
 from conductor.model.health.views import DecisionView
 from conductor.model.hosts.views import HostView
 from conductor.model.lifecycle.steps import Step
@@ -22,9 +22,9 @@ _ACTIVITIES: dict[str, str] = {
     Step.WAIT_FOR_READY: "waiting for its Node to be Ready",
 }
 _DECISIONS = {
-    Phase.HELD: "declined to act",
-    Phase.OBSERVED: "would repair",
-    Phase.NEEDS_OPERATOR: "needs an operator",
+    RepairPhase.HELD: "declined to act",
+    RepairPhase.OBSERVED: "would repair",
+    RepairPhase.NEEDS_OPERATOR: "needs an operator",
 }
 
 

@@ -14,7 +14,6 @@ from conductor.cli.ctl.change import ChangeCommand
 from conductor.cli.ctl.client import ApiCommand, Request
 from conductor.cli.tables import STRUCTURED, Lister
 from conductor.model.commands.paging import Page
-from conductor.model.health import attention
 from conductor.model.health.checks import ConditionStatus, UnhealthyCondition, check_name
 from conductor.model.health.commands import (
     DeleteHealthCheck,
@@ -160,7 +159,7 @@ class Show(ApiCommand):
             repairs = f"; {counted(decision.repairs, 'recent repair')}" if decision.repairs else ""
             terminal.say("", f"{decision.host}: {decision.phase}, since {since}{repairs}")
             terminal.say(*([f"  {decision.message}"] if decision.message else []))
-            if advice := attention.next_step(decision):
+            if advice := decision.advice():
                 terminal.say(f"  next: {advice}")
 
 

@@ -6,17 +6,19 @@ from msgspec.structs import replace
 
 from conductor.engine.runtime import metrics
 from conductor.engine.runtime.change import Change
+from conductor.model.conditions.condition import dated
+from conductor.model.conditions.health import RepairCause, cause_of
 from conductor.model.health.checks import HealthCheck
 from conductor.model.health.planner import Verdict
-from conductor.model.health.repairs import Cause, HostHealth, Phase, record_name
+from conductor.model.health.repairs import HostHealth, RepairPhase, record_name
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
 
 _ACTIONS = {
-    Phase.HELD: Action.HEALTH_HELD,
-    Phase.OBSERVED: Action.HEALTH_OBSERVED,
-    Phase.FENCED: Action.HEALTH_FENCED,
-    Phase.NEEDS_OPERATOR: Action.HEALTH_NEEDS_OPERATOR,
+    RepairPhase.HELD: Action.HEALTH_HELD,
+    RepairPhase.OBSERVED: Action.HEALTH_OBSERVED,
+    RepairPhase.FENCED: Action.HEALTH_FENCED,
+    RepairPhase.NEEDS_OPERATOR: Action.HEALTH_NEEDS_OPERATOR,
 }
 
 
@@ -26,31 +28,42 @@ def log(
     action: Action,
     host: Host | None,
     note: str,
-    cause: Cause | None = None,
+    cause: RepairCause | None = None,
 ) -> None:
     change.log(action, host, new=cause and cause.value, note=note)
     counter = metrics.HEALTH_DECISIONS.labels
     change.on_apply.append(lambda: counter(check.name, action.removeprefix("health "), cause or "").inc())
 
 
-def record(change: Change, check: HealthCheck, host: Host, verdict: Verdict, **fields: object) -> None:
+def record(change: Change, check: HealthCheck, host: Host, verdict: Verdict, **fields: object) -> HostHealth:
     """Stage a host's record with a verdict, and a line of history if that is a new decision."""
     name = record_name(check.name, host.id)
     old = change.inventory.objects.of(HostHealth).get(name)
     new = old or HostHealth(
-        name=name, check=check.name, host_id=host.id, host=host.name, phase=Phase.HEALTHY, since=change.now
+        name=name,
+        check=check.name,
+        host_id=host.id,
+        host=host.name,
+        phase=RepairPhase.HEALTHY,
+        since=change.now,
     )
-    if (new.phase, new.cause) != (verdict.phase, verdict.cause):
+    cause, conditions = cause_of(verdict.conditions), dated(verdict.conditions, new.conditions, change.now)
+    if (new.phase, new.cause) != (verdict.phase, cause):
         if action := _ACTIONS.get(verdict.phase):
-            log(change, check, action, host, verdict.message, verdict.cause)
-        elif verdict.phase is Phase.HEALTHY and new.phase in (Phase.HELD, Phase.OBSERVED) and not new.repair:
+            log(change, check, action, host, verdict.message, cause)
+        elif (
+            verdict.phase is RepairPhase.HEALTHY
+            and new.phase in (RepairPhase.HELD, RepairPhase.OBSERVED)
+            and not new.repair
+        ):
             log(change, check, Action.HEALTH_RECOVERED, host, "it needs no repair any more")
         new = replace(new, since=change.now)
     oldest = change.now - timedelta(seconds=check.spec.repair_window)
     recent = tuple(moment for moment in new.repaired_at if moment > oldest)
-    new = replace(new, phase=verdict.phase, cause=verdict.cause, message=verdict.message, host=host.name)
+    new = replace(new, phase=verdict.phase, cause=cause, conditions=conditions, host=host.name)
     new = replace(new, **{"repaired_at": recent, **fields})
-    if new.phase in (Phase.HEALTHY, Phase.REPAIRED) and not new.repaired_at:
+    if new.phase in (RepairPhase.HEALTHY, RepairPhase.REPAIRED) and not new.repaired_at:
         change.delete_object(HostHealth, name)
     else:
         change.put_object(new)
+    return new

@@ -1,4 +1,4 @@
-"""Running the health checks: deciding about each host that needs a look, and starting a job for each move."""
+"""Running the health checks: deciding about each host that needs a look, and running its repair."""
 
 import asyncio
 import math
@@ -6,16 +6,19 @@ import math
 from msgspec.structs import replace
 
 from conductor.engine.health import decisions
-from conductor.engine.health.moves import MoveJob
-from conductor.engine.health.survey import Assessment, Survey
+from conductor.engine.health.repair import RepairRun
+from conductor.engine.health.tracker import Assessment, CheckTracker
 from conductor.engine.health.view import ClusterView
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.jobs import Jobs
+from conductor.engine.runtime.operations import Operations
+from conductor.model.conditions.condition import dated
+from conductor.model.conditions.health import DUE, cause_of
 from conductor.model.health import planner
 from conductor.model.health.checks import HealthCheck
-from conductor.model.health.planner import Move, Verdict
-from conductor.model.health.repairs import HostHealth, record_name
+from conductor.model.health.planner import Verdict
+from conductor.model.health.repairs import HostHealth, RepairPhase, record_name
 from conductor.model.history.actions import Action
 
 
@@ -36,13 +39,13 @@ class HealthReconciler:
 
     def _reconcile_host(self, host_id: int) -> None:
         for name, run in self._runs.items():
-            if run.survey.track(host_id):
+            if run.tracker.track(host_id):
                 self._objects.enqueue(HealthCheck, name)
 
     def _reconcile_record(self, name: str) -> None:
         check, _, host_id = name.partition("/")
         if run := self._runs.get(check):
-            run.survey.track(int(host_id))
+            run.tracker.track(int(host_id))
             self._objects.enqueue(HealthCheck, check)
 
     def _reconcile_meta(self, _: None) -> None:
@@ -70,7 +73,7 @@ class HealthReconciler:
     def _enqueue_busy_checks(self) -> None:
         """Look again at each check that may be waiting, as for room in a budget or the end of a rollout."""
         for name, check in self._objects.of(HealthCheck).items():
-            if name in self._runs and (self._runs[name].survey.suspects or check.mass_failure):
+            if name in self._runs and (self._runs[name].tracker.suspects or check.mass_failure):
                 self._objects.enqueue(HealthCheck, name)
 
 
@@ -78,68 +81,76 @@ class CheckRun:
     """Reconciles one health check."""
 
     def __init__(self, context: Context, view: ClusterView, check: HealthCheck) -> None:
-        self.survey = Survey(context, view, check)
+        self.tracker = CheckTracker(context, view, check)
         self._context = context
-        self._view = view
         self._name = check.name
-        self._jobs: Jobs[int] = Jobs(context, self._enqueue)
+        self._repairs: Operations[int] = Operations(context, self._enqueue)
         self._moving: set[int] = set()
         self._alarm: asyncio.TimerHandle | None = None
 
     def reconcile(self) -> None:
         if not self._context.nodes.listed:
             return  # Until the Nodes have been listed, every host would seem to have lost its Node.
-        assessment = self.survey.assess()
+        assessment = self.tracker.assess()
         self._publish(assessment)
-        moving = {host_id for host_id in list(self.survey.suspects) if self._decide(host_id, assessment)}
+        moving = {host_id for host_id in list(self.tracker.suspects) if self._decide(host_id, assessment)}
         for host_id in self._moving - moving:
-            self._jobs.cancel(host_id)
+            self._repairs.cancel(host_id)
         self._moving = moving
-        self._set_alarm(self.survey.next_deadline)
+        self._set_alarm(self.tracker.next_deadline)
 
     def stop(self) -> None:
         for host_id in self._moving:
-            self._jobs.cancel(host_id)
+            self._repairs.cancel(host_id)
         self._set_alarm(math.inf)
 
     def _decide(self, host_id: int, assessment: Assessment) -> bool:
-        """Record the verdict on a host, or run the job for its move. Return whether there is a move."""
-        context, check = self._context, self.survey.check
-        host, record = context.inventory.hosts.get(host_id), self.survey.record(host_id)
+        """Record the verdict on a host, or run the step that is due. Return whether one is."""
+        context, check = self._context, self.tracker.check
+        host, record = context.inventory.hosts.get(host_id), self.tracker.record(host_id)
         if host is None:
             context.inventory.objects.delete(HostHealth, record_name(check.name, host_id))
             return False
-        if record and record.repair and (why := planner.why_handed_over(check, host, record.repair)):
+        if record and record.repair and (why := planner.why_handed_over(check, host, record)):
             # A person has looked at the host, so its earlier repairs no longer count against it.
             with Change(context, check.actor) as change:
                 decisions.log(change, check, Action.HEALTH_HANDED_OVER, host, why)
                 change.delete_object(HostHealth, record.name)
             return False
-        facts = self.survey.facts(host, assessment)
-        match planner.decide(facts):
-            case Move() as move:
-                job = MoveJob(context, self._view, self.survey, facts, move)
-                intent = (move, check.spec, record and record.repair)
-                self._jobs.run(host_id, f"the repair of {host.name}", job.run, intent)
-                return True
-            case Verdict() as verdict:
-                with Change(context, check.actor) as change:
-                    decisions.record(change, check, host, verdict)
+        facts = self.tracker.facts(host, assessment)
+        decision = planner.decide(facts)
+        with Change(context, check.actor) as change:
+            if isinstance(decision, Verdict):
+                # An operation that has not got its lock is dropped.
+                operation = record.operation if record and record.repair else None
+                decisions.record(change, check, host, decision, operation=operation)
                 return False
+            if record is None or record.phase in (RepairPhase.HEALTHY, RepairPhase.REPAIRED):
+                record = decisions.record(
+                    change, check, host, Verdict.of(RepairPhase.UNHEALTHY, DUE(facts.due))
+                )
+            operation = planner.operation_for(decision, check, record, change.now)
+            change.put_object(replace(record, operation=operation))
+        run = RepairRun(context, self.tracker, facts)
+        self._repairs.resume(host_id, f"the repair of {host.name}", run, check.spec)
+        return True
 
     def _publish(self, assessment: Assessment) -> None:
         """Store the check's summary, and log each time that it begins or ceases to hold off."""
-        check = self.survey.check
+        check = self.tracker.check
         in_repair = any(
-            (record := self.survey.record(each)) and record.repair for each in self.survey.suspects
+            (record := self.tracker.record(each)) and record.repair for each in self.tracker.suspects
         )
         hold = assessment.hold if assessment.unhealthy or in_repair else None
         with Change(self._context, check.actor) as change:
-            if hold and hold.cause != (check.hold and check.hold.cause):
-                decisions.log(change, check, Action.HEALTH_CHECK_HOLD, None, hold.message, hold.cause)
+            if hold:
+                (hold,) = dated([hold], filter(None, [check.hold]), change.now)
+            cause, old_cause = cause_of([hold]), cause_of([check.hold])
+            if hold and cause != old_cause:
+                decisions.log(change, check, Action.HEALTH_CHECK_HOLD, None, str(hold), cause)
             elif check.hold and not hold:
-                decisions.log(change, check, Action.HEALTH_CHECK_HOLD_END, None, "", check.hold.cause)
-            summary = {"hosts": len(self.survey.covered), "unhealthy": assessment.unhealthy}
+                decisions.log(change, check, Action.HEALTH_CHECK_HOLD_END, None, "", old_cause)
+            summary = {"hosts": len(self.tracker.covered), "unhealthy": assessment.unhealthy}
             change.put_object(replace(check, **summary, hold=hold, mass_failure=assessment.mass_failure))
 
     def _set_alarm(self, seconds: float) -> None:

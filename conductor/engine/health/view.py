@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 
 from conductor.engine.runtime.context import Context
+from conductor.model.conditions import health as conditions
+from conductor.model.conditions.condition import Condition
 from conductor.model.labels.sync import IdentifyCluster, ListNodeVersions
 from conductor.model.requests import Failure
 from conductor.model.text import duration
@@ -20,11 +22,11 @@ class ClusterView:
     A watch that has been cut off looks like a quiet one, so a small request probes the API server.
     """
 
-    def __init__(self, context: Context, on_probe: Callable[[], None]) -> None:
+    def __init__(self, context: Context, on_change: Callable[[], None]) -> None:
         self._context = context
-        self._on_probe = on_probe
-        self._counted = 0.0  # This many seconds were seen, up to the last answer.
-        self._answered_at: float | None = None  # This is None while we cannot see.
+        self._on_change = on_change
+        self._counted = 0.0  # The seconds that were seen, up to the last answer.
+        self._answered_at: float | None = None  # None while we cannot see.
         self._back_at = 0.0
         self._error = "the cluster has not answered yet"
         self._verified_at: float | None = None
@@ -34,12 +36,11 @@ class ClusterView:
         """Return for how many seconds in all we have been able to see."""
         return self._counted + (self._silence() or 0)
 
-    def why_stale(self) -> str | None:
+    def why_stale(self) -> Condition | None:
         if self._context.cache_unsynced or self._silence() is None:
-            return f"our view of the cluster is stale: {self._context.cache_unsynced or self._error}"
+            return conditions.STALE_VIEW(error=self._context.cache_unsynced or self._error)
         if self.settles_in() > 0:
-            settle_time = duration(self._context.conf.health.settle_time)
-            return f"our view of the cluster came back less than {settle_time} ago"
+            return conditions.VIEW_SETTLING(time=duration(self._context.conf.health.settle_time))
         return None
 
     def settles_in(self) -> float:
@@ -64,15 +65,18 @@ class ClusterView:
                     self._note_answer()
                 else:
                     self.lose("another cluster answers at this address")
-            self._on_probe()
+            self._on_change()
             await asyncio.sleep(PROBE_INTERVAL)
 
-    async def verify(self) -> None:
-        """Bring the whole cache up to date, in case the watch is behind. Callers that wait share one list."""
+    async def verify(self) -> bool:
+        """Bring the whole cache up to date, in case the watch is behind, and return whether that worked.
+
+        Callers that wait share one list.
+        """
         asked_at = self._context.loop.time()
         async with self._verifying:
             if self._verified_at is not None and self._verified_at >= asked_at:
-                return
+                return True
             started_at = self._context.loop.time()
             try:
                 names = await self._outdated_nodes()
@@ -80,8 +84,10 @@ class ClusterView:
                     await self._read(names[first : first + _READS_AT_ONCE])
             except Failure as failure:
                 self.lose(str(failure))
-                raise
+                self._on_change()
+                return False
             self._verified_at = started_at
+            return True
 
     async def _outdated_nodes(self) -> list[str]:
         nodes = self._context.nodes

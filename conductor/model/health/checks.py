@@ -7,8 +7,9 @@ from enum import StrEnum
 from msgspec import Struct
 
 from conductor.model.budgets import budgets
+from conductor.model.conditions.condition import Condition
 from conductor.model.errors import Invalid, NotFound
-from conductor.model.health.repairs import Hold, Remedy, RepairStep
+from conductor.model.health.repairs import Remedy, RepairStep
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
 from conductor.model.inventory.meta import Pause
@@ -108,10 +109,10 @@ class HealthCheck(StoredObject, frozen=True, kw_only=True):
 
     # The reconciler sets these.
     hosts: int = 0
-    unhealthy: int = 0  # This counts the hosts that have one of the conditions, for however short a time.
-    hold: Hold | None = None  # This says why the check repairs none of its unhealthy hosts now.
-    # This is the last sign that the fault is not the hosts' own. It stays until its cool-down has ended.
-    mass_failure: Hold | None = None
+    unhealthy: int = 0  # The hosts that have one of the conditions, for however short a time.
+    hold: Condition | None = None  # Why the check repairs none of its unhealthy hosts now.
+    # The last sign that the fault is not the hosts' own. It stays until its cool-down has ended.
+    mass_failure: Condition | None = None
 
     @property
     def actor(self) -> Caller:

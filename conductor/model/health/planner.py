@@ -1,82 +1,111 @@
 """Deciding what a health check does next with one host."""
 
 from collections.abc import Callable
-from enum import Enum, auto
+from datetime import datetime
 
 from msgspec import Struct
 
-from conductor.model.health import holds
+from conductor.model.conditions import health as conditions
+from conductor.model.conditions.condition import Condition
+from conductor.model.conditions.health import RepairCause, cause_of
+from conductor.model.conditions.operations import MIGRATED, REQUEST_FAILED
+from conductor.model.health import holds, repairs
 from conductor.model.health.checks import HealthCheck, UnhealthyCondition
-from conductor.model.health.repairs import Cause, Hold, HostHealth, Phase, Remedy, Repair
+from conductor.model.health.repairs import HostHealth, Move, Remedy, Repair, RepairPhase, RepairStep
 from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels.entries import OUT_OF_SERVICE
 from conductor.model.lifecycle.states import DRAINING_STATES, State
+from conductor.model.operations import Operation
 from conductor.model.power import records as power
 from conductor.model.power.records import PowerAction, PowerRequest
 from conductor.model.text import duration
 
 
-class Move(Enum):
-    """Something for the check to do."""
-
-    LOCK = auto()
-    LEAVE_QUEUE = auto()
-    BEGIN_STEP = auto()
-    TAINT = auto()
-    UNLOCK = auto()
-
-
 class Verdict(Struct, frozen=True):
     """What the check has to say about a host for which there is nothing to do now."""
 
-    phase: Phase
-    message: str = ""
-    cause: Cause | None = None
+    phase: RepairPhase
+    conditions: tuple[Condition, ...]
+
+    @classmethod
+    def of(cls, phase: RepairPhase, *conditions: Condition) -> "Verdict":
+        return cls(phase, conditions)
+
+    @property
+    def message(self) -> str:
+        return repairs.message_of(self.conditions)
 
 
-class Facts(Struct, frozen=True, kw_only=True):
+class HostFacts(Struct, frozen=True, kw_only=True):
     """What is known about one host. Its times count only the seconds in which we could see the cluster."""
 
     check: HealthCheck
     host: Host
     node: Node | None
     record: HostHealth | None
-    conditions: tuple[UnhealthyCondition, ...]  # The Node has these now.
-    due: UnhealthyCondition | None  # It has had this one for long enough.
-    healthy_seconds: float | None  # This is None unless the Node is Ready and has none of the conditions.
-    step_seconds: float
-    power_request: PowerRequest | None  # This is the last one, whoever made it.
+    symptoms: tuple[UnhealthyCondition, ...]  # Those of the check's conditions that the Node has now.
+    due: UnhealthyCondition | None  # One that it has had for long enough.
+    healthy_seconds: float | None  # None unless the Node is Ready and has no symptoms.
+    remedy_seconds: float
+    power_request: PowerRequest | None  # The last one, whoever made it.
     rollout: str | None
 
-    standstill: Hold | None  # While this is set, the check sends no command at all.
-    hold: Hold | None  # While this is set, it starts no repair and no step.
-    # These two count the whole fleet, so they are called only when needed.
-    no_room: Callable[[], Hold | None]
-    no_majority: Callable[[], Hold | None]
+    standstill: Condition | None  # While it is set, the check sends no command at all.
+    hold: Condition | None  # While it is set, the check starts no repair and no remedy.
+    # Both count the whole fleet, so they are called only when needed.
+    no_room: Callable[[], Condition | None]
+    no_majority: Callable[[], Condition | None]
 
 
-def decide(facts: Facts) -> Move | Verdict:
+def decide(facts: HostFacts) -> Move | Verdict:
     if facts.record and facts.record.repair:
-        return _continue_repair(facts, facts.record.repair)
-    if not (facts.conditions and facts.node):
-        if facts.record and facts.record.phase is Phase.REPAIRED:
-            return Verdict(Phase.REPAIRED, facts.record.message)
-        return Verdict(Phase.HEALTHY)
+        return _continue_repair(facts, facts.record, facts.record.repair)
+    if not (facts.symptoms and facts.node):
+        if facts.record and facts.record.phase is RepairPhase.REPAIRED:
+            return Verdict(RepairPhase.REPAIRED, facts.record.conditions)
+        return Verdict.of(RepairPhase.HEALTHY)
     if facts.due is None:
-        first = facts.conditions[0]
-        return Verdict(Phase.UNHEALTHY, f"{first.type}={first.status}, not yet for {duration(first.seconds)}")
+        first = facts.symptoms[0]
+        symptom = conditions.NOT_YET_DUE(first.type, status=first.status, time=duration(first.seconds))
+        return Verdict.of(RepairPhase.UNHEALTHY, symptom)
     if hold := holds.someone_elses(facts.host, facts.node, facts.rollout) or facts.hold or facts.no_room():
-        return _held(f"{facts.due}, but ", hold)
+        return Verdict.of(RepairPhase.HELD, conditions.DUE(facts.due), hold)
     if facts.check.spec.observe:
         steps = facts.check.spec.repair
         if steps[-1].remedy is not Remedy.LOCK and (hold := facts.no_majority()):
-            return _held(f"{facts.due}, but ", hold)
-        return Verdict(Phase.OBSERVED, f"{facts.due}; would {', then '.join(step.remedy for step in steps)}")
+            return Verdict.of(RepairPhase.HELD, conditions.DUE(facts.due), hold)
+        remedies = ", then ".join(step.remedy for step in steps)
+        return Verdict.of(RepairPhase.OBSERVED, conditions.WOULD_REPAIR(facts.due, remedies=remedies))
     return Move.LOCK
 
 
-def why_handed_over(check: HealthCheck, host: Host, repair: Repair) -> str | None:
+def operation_for(move: Move, check: HealthCheck, record: HostHealth, now: datetime) -> Operation:
+    """Return the host's operation with a move as its current step.
+
+    The steps that the move overtakes are kept, since a host may relapse just before it is unlocked.
+    """
+    old = record.operation
+    if old and record.repair:
+        rest = sorted(old.remaining, key=lambda step: (step.name != move, step.name == Move.UNLOCK))
+        steps, position = (*old.steps[: old.position], *rest), old.position
+    else:
+        steps, position = repairs.steps_for(check.spec.repair), 0
+    return old if old and old.steps == steps else Operation(steps, now, position)
+
+
+def outcome(facts: HostFacts) -> Verdict:
+    """Return the verdict on a host that the check unlocks."""
+    if facts.host.queued:
+        return Verdict.of(RepairPhase.HELD, conditions.ROOM_LOST())
+    assert facts.record and facts.record.repair
+    repair, last = facts.record.repair, facts.record.last_remedy
+    if last and not repair.failure:
+        return Verdict.of(RepairPhase.REPAIRED, conditions.REPAIRED(repair.condition, remedy=last.remedy))
+    return Verdict.of(RepairPhase.REPAIRED, conditions.RECOVERED(repair.condition))
+
+
+def why_handed_over(check: HealthCheck, host: Host, record: HostHealth) -> str | None:
     """Return why a host is no longer the check's to repair or to unlock, or None if it still is."""
     if host.lock is None:
         return "someone has unlocked it"
@@ -86,106 +115,89 @@ def why_handed_over(check: HealthCheck, host: Host, repair: Repair) -> str | Non
         return "it is being removed"
     if host.wiped or host.state is State.REINSTALLING:
         return "it is being reinstalled"
-    if host.value(OUT_OF_SERVICE) is not None and not repair.fenced:
+    if host.value(OUT_OF_SERVICE) is not None and not record.tainted:
         return "someone has locked it as powered off"
     return None
 
 
-def _continue_repair(facts: Facts, repair: Repair) -> Move | Verdict:
+def _continue_repair(facts: HostFacts, record: HostHealth, repair: Repair) -> Move | Verdict:
     if facts.host.queued:
-        return Move.LEAVE_QUEUE
-    if repair.fenced:
+        return Move.UNLOCK  # From the queue, the lock would start without our own checks.
+    if record.tainted:
         return _after_fencing(facts)
-    step, request = repair.step, facts.power_request
+    last, request = record.last_remedy, facts.power_request
     ours = request if request and request.id == repair.power_request and not repair.failure else None
-    is_overdue = step is not None and facts.step_seconds >= step.seconds
+    is_overdue = last is not None and facts.remedy_seconds >= last.seconds
 
     if ours and ours.action is PowerAction.OFF and ours.phase is power.Phase.DONE:
         # A fence that has cut the power is finished even in a pause, since the pods wait for its taint.
-        if facts.standstill and facts.standstill.cause is Cause.STALE_VIEW:
-            return _held("its power is off, but ", facts.standstill)
+        if facts.standstill and cause_of([facts.standstill]) is RepairCause.STALE_VIEW:
+            return Verdict.of(RepairPhase.HELD, conditions.TAINT_DUE(), facts.standstill)
         return Move.TAINT
-    if ours and ours.running and not is_overdue:
-        return Verdict(Phase.REPAIRING, f"{step and step.remedy}: its machine is {ours.phase}")
+    if ours and last and ours.running and not is_overdue:
+        return Verdict.of(RepairPhase.REPAIRING, conditions.REMEDY_POWERING(last.remedy, phase=ours.phase))
     # A Node reads Ready for a while after its machine has gone down.
     if facts.healthy_seconds is not None and not (request and request.running):
         return _recover(facts, repair, facts.healthy_seconds)
 
-    failure = repair.failure or (ours.message if ours and ours.phase is power.Phase.FAILED else "")
-    if step and not (failure or is_overdue):
-        return _await_effect(facts, step.remedy, step.seconds)
-    return _escalate(facts, repair, failure)
+    failure = repair.failure
+    if ours and ours.phase is power.Phase.FAILED:
+        failure = REQUEST_FAILED(error=ours.message)
+    is_ready = facts.node is not None and facts.node.ready
+    if is_ready and facts.host.state is State.BLOCKED:
+        causes = (MIGRATED(text=line) for line in facts.host.waiting_for[:1])
+        return Verdict.of(RepairPhase.NEEDS_OPERATOR, conditions.DRAIN_BLOCKED("", *causes))
+    if last and not (failure or is_overdue):
+        return Verdict.of(
+            RepairPhase.REPAIRING, conditions.REMEDY_WORKING(last.remedy, time=duration(last.seconds))
+        )
+    if is_ready and facts.host.state in DRAINING_STATES:
+        return Verdict.of(RepairPhase.DRAINING, conditions.STILL_READY())
+    if (step := record.next_remedy) is None:
+        assert last
+        return Verdict.of(RepairPhase.NEEDS_OPERATOR, _why_giving_up(last, failure))
+    if hold := _why_hands_off(facts) or _why_not_ours(facts, repair) or facts.hold or facts.no_majority():
+        return Verdict.of(RepairPhase.HELD, conditions.REMEDY_DUE(step.remedy), hold)
+    return Move(step.remedy)
 
 
-def _after_fencing(facts: Facts) -> Verdict:
+def _after_fencing(facts: HostFacts) -> Verdict:
     node = facts.node
     if node and facts.host.value(OUT_OF_SERVICE) is None and node.value(OUT_OF_SERVICE) is None:
-        why = "its machine was seen off, but its Node came back before the taint was set"
-        return Verdict(Phase.NEEDS_OPERATOR, why, Cause.NOT_SEEN_OFF)
-    return Verdict(Phase.FENCED, "its machine was seen off, and the out-of-service taint lets its pods move")
+        return Verdict.of(RepairPhase.NEEDS_OPERATOR, conditions.CAME_BACK())
+    return Verdict.of(RepairPhase.FENCED, conditions.FENCED())
 
 
-def _recover(facts: Facts, repair: Repair, healthy_seconds: float) -> Move | Verdict:
+def _recover(facts: HostFacts, repair: Repair, healthy_seconds: float) -> Move | Verdict:
     spec = facts.check.spec
     if repair.is_last:
-        why = f"it has needed too many repairs within {duration(spec.repair_window)}, so it stays locked"
-        return Verdict(Phase.NEEDS_OPERATOR, why, Cause.REPAIRED_TOO_OFTEN)
+        return Verdict.of(RepairPhase.NEEDS_OPERATOR, conditions.TOO_OFTEN(time=duration(spec.repair_window)))
     if healthy_seconds < spec.healthy_for:
-        return Verdict(Phase.RECOVERING, f"it is unlocked after {duration(spec.healthy_for)} in good health")
+        return Verdict.of(RepairPhase.RECOVERING, conditions.RECOVERING(time=duration(spec.healthy_for)))
     if hold := _why_hands_off(facts) or facts.standstill:
-        return _held("it is healthy again, but ", hold)
+        return Verdict.of(RepairPhase.HELD, conditions.UNLOCK_DUE(), hold)
     return Move.UNLOCK
 
 
-def _await_effect(facts: Facts, remedy: Remedy, seconds: float) -> Verdict:
-    if facts.node and facts.node.ready and facts.host.state is State.BLOCKED:
-        return _blocked(facts.host)
-    return Verdict(Phase.REPAIRING, f"{remedy}: it has {duration(seconds)} to become healthy")
+def _why_giving_up(last: RepairStep, failure: Condition | None) -> Condition:
+    if last.remedy is Remedy.FENCE:
+        return conditions.NOT_SEEN_OFF("", failure or conditions.REMEDY_OVERDUE(time=duration(last.seconds)))
+    if failure:
+        return conditions.REMEDY_FAILED(last.remedy, failure)
+    return conditions.STILL_UNHEALTHY(last.remedy, time=duration(last.seconds))
 
 
-def _escalate(facts: Facts, repair: Repair, failure: str) -> Move | Verdict:
-    """Begin the next step, now that the last has failed or none has begun."""
-    host, node, step = facts.host, facts.node, repair.next_step
-    if node and node.ready and host.state in DRAINING_STATES:
-        return _blocked(host) if host.state is State.BLOCKED else Verdict(Phase.DRAINING, "it is still Ready")
-    if step is None:
-        return _give_up(repair, failure)
-    if hold := _why_hands_off(facts) or _why_not_ours_to_power(facts, repair) or facts.hold:
-        return _held(f"{step.remedy} is next, but ", hold)
-    if hold := facts.no_majority():
-        return _held(f"{step.remedy} is next, but ", hold)
-    return Move.BEGIN_STEP
-
-
-def _give_up(repair: Repair, failure: str) -> Verdict:
-    assert repair.step
-    remedy, limit = repair.step.remedy, duration(repair.step.seconds)
-    if remedy is Remedy.FENCE:
-        why = f"it was not seen off, so it has no out-of-service taint: {failure or f'{limit} have passed'}"
-        return Verdict(Phase.NEEDS_OPERATOR, why, Cause.NOT_SEEN_OFF)
-    why = f"the {remedy} failed: {failure}" if failure else f"it is not healthy {limit} after the {remedy}"
-    return Verdict(Phase.NEEDS_OPERATOR, why, Cause.STILL_UNHEALTHY)
-
-
-def _why_hands_off(facts: Facts) -> Hold | None:
+def _why_hands_off(facts: HostFacts) -> Condition | None:
     if facts.host.conflict:
-        return Hold(Cause.IN_CONFLICT, f"it is in conflict, because {facts.host.conflict}")
-    return Hold(Cause.PAUSED, "the check only observes now") if facts.check.spec.observe else None
+        return conditions.IN_CONFLICT(conflict=facts.host.conflict)
+    return conditions.OBSERVING() if facts.check.spec.observe else None
 
 
-def _why_not_ours_to_power(facts: Facts, repair: Repair) -> Hold | None:
+def _why_not_ours(facts: HostFacts, repair: Repair) -> Condition | None:
+    """Return a hold if the machine's power is no longer the check's to change."""
     request = facts.power_request
     if request and request.id > repair.revision and request.by != facts.check.actor.name:
-        return Hold(Cause.POWER_CHANGED, f"{request.by} has asked to {request.action.verb} it")
+        return conditions.POWER_CHANGED(by=request.by, verb=request.action.verb)
     if facts.node and facts.node.uid != repair.node_uid:
-        return Hold(Cause.JOINING, "its Node is a new one")
+        return conditions.NEW_NODE()
     return None
-
-
-def _blocked(host: Host) -> Verdict:
-    why = f"it is still Ready, and its drain is blocked: {'; '.join(host.waiting_for[:1])}"
-    return Verdict(Phase.NEEDS_OPERATOR, why.removesuffix(": "), Cause.DRAIN_BLOCKED)
-
-
-def _held(prefix: str, hold: Hold) -> Verdict:
-    return Verdict(Phase.HELD, prefix + hold.message, hold.cause)

@@ -1,11 +1,15 @@
 """What is stored about a host that a health check has found unhealthy."""
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from enum import StrEnum
 
 from msgspec import Struct
 
+from conductor.model.conditions.condition import Condition
+from conductor.model.conditions.health import RepairCause
 from conductor.model.objects import StoredObject
+from conductor.model.operations import Operation, Step
 from conductor.model.text import duration
 
 
@@ -32,7 +36,7 @@ class RepairStep(Struct, frozen=True, forbid_unknown_fields=True):
         return _DEFAULT_TIMEOUTS[self.remedy] if self.timeout is None else self.timeout
 
 
-class Phase(StrEnum):
+class RepairPhase(StrEnum):
     """How far a check has got with a host."""
 
     UNHEALTHY = "unhealthy"  # It has one of the conditions, but has not had it for long enough.
@@ -47,59 +51,33 @@ class Phase(StrEnum):
     HEALTHY = "healthy"  # It needs no repair now, and the record is kept to count its earlier ones.
 
 
-class Cause(StrEnum):
-    """Why a check does not act, or why it needs an operator. A released value never changes."""
+class Move(StrEnum):
+    """The name of a step in a repair's operation."""
 
-    # These hold back the whole check.
-    PAUSED = "Paused"
-    STALE_VIEW = "StaleView"
-    TOO_MANY_UNHEALTHY = "TooManyUnhealthy"
-    ZONE_DOWN = "ZoneDown"
-    # These hold back one host.
-    LOCKED = "Locked"
-    IN_ROLLOUT = "InRollout"
-    CORDONED = "Cordoned"
-    JOINING = "Joining"
-    IN_CONFLICT = "InConflict"
-    NO_ROOM_IN_BUDGET = "NoRoomInBudget"
-    NO_MAJORITY = "NoMajority"
-    LOCK_REFUSED = "LockRefused"
-    POWER_CHANGED = "PowerChanged"  # Someone else has changed its power since the repair began.
-    # These need an operator.
-    DRAIN_BLOCKED = "DrainBlocked"
-    STILL_UNHEALTHY = "StillUnhealthy"
-    NOT_SEEN_OFF = "NotSeenOff"
-    REPAIRED_TOO_OFTEN = "RepairedTooOften"
+    LOCK = "lock"
+    REBOOT = "reboot"
+    FENCE = "fence"
+    TAINT = "taint"
+    UNLOCK = "unlock"
 
 
-class Hold(Struct, frozen=True):
-    """A reason not to act."""
-
-    cause: Cause
-    message: str
+def steps_for(remedies: tuple[RepairStep, ...]) -> tuple[Step, ...]:
+    """Return the steps of a repair. Its lock has a timeout only if it is also the first remedy."""
+    steps = [Step(each.remedy.value, timeout=each.seconds) for each in remedies]
+    lock = [] if steps[0].name == Move.LOCK else [Step(Move.LOCK.value)]
+    taint = [Step(Move.TAINT.value, timeout=steps[-1].timeout)] if steps[-1].name == Move.FENCE else []
+    return (*lock, *steps, *taint, Step(Move.UNLOCK.value))
 
 
 class Repair(Struct, frozen=True, kw_only=True):
-    """A repair under way. It lasts for as long as the check holds the host's lock."""
+    """What is known of a repair under way. It lasts for as long as the check holds the host's lock."""
 
-    revision: int  # This is the revision of its lock command.
-    condition: str  # This is the condition that called for it.
+    revision: int  # The revision of its lock command.
+    condition: str  # The Node's condition that called for it.
     node_uid: str
-    steps: tuple[RepairStep, ...]  # These are copied, so that a change to the check does not affect them.
-    begun: int = 0  # This many steps have begun. Each is counted together with its command, so none repeats.
-    failure: str = ""  # This says why the last step that began could not be carried out.
-    power_request: int | None = None  # This is the id of that step's request to change the power.
-    fenced: bool = False
-    is_last: bool = False  # If true, the host has needed too many repairs, and stays locked after this one.
-
-    @property
-    def step(self) -> RepairStep | None:
-        """The last step that has begun."""
-        return self.steps[self.begun - 1] if self.begun else None
-
-    @property
-    def next_step(self) -> RepairStep | None:
-        return self.steps[self.begun] if self.begun < len(self.steps) else None
+    failure: Condition | None = None  # Why the last remedy, or its taint, could not be carried out.
+    power_request: int | None = None  # The id of its last request to change the power.
+    is_last: bool = False  # Whether the host has needed too many repairs, and stays locked after this one.
 
 
 class HostHealth(StoredObject, frozen=True, kw_only=True, omit_defaults=True):
@@ -110,12 +88,42 @@ class HostHealth(StoredObject, frozen=True, kw_only=True, omit_defaults=True):
     check: str
     host_id: int
     host: str
-    phase: Phase
+    phase: RepairPhase
     since: datetime
-    cause: Cause | None = None
-    message: str = ""
+    cause: RepairCause | None = None
+    conditions: tuple[Condition, ...] = ()
+    # Its steps are copied from the check, so that a change to the check does not affect a repair under way.
+    operation: Operation | None = None
     repair: Repair | None = None
-    repaired_at: tuple[datetime, ...] = ()  # These are the times of its recent repairs.
+    repaired_at: tuple[datetime, ...] = ()  # The times of its recent repairs.
+
+    @property
+    def last_remedy(self) -> RepairStep | None:
+        return next(_remedies(reversed(self._steps_taken)), None)
+
+    @property
+    def next_remedy(self) -> RepairStep | None:
+        return next(_remedies(self.operation.remaining if self.operation else ()), None)
+
+    @property
+    def tainted(self) -> bool:
+        """Whether the repair has set the out-of-service taint."""
+        is_taken = any(step.name == Move.TAINT for step in self._steps_taken)
+        return is_taken and not (self.repair and self.repair.failure)
+
+    @property
+    def _steps_taken(self) -> tuple[Step, ...]:
+        return self.operation.steps[: self.operation.position] if self.operation else ()
+
+
+def _remedies(steps: Iterable[Step]) -> Iterator[RepairStep]:
+    timed = (step for step in steps if step.timeout is not None and step.name != Move.TAINT)
+    return (RepairStep(Remedy(step.name), step.timeout) for step in timed)
+
+
+def message_of(conditions: Iterable[Condition]) -> str:
+    """Return a decision in words. Where it has two conditions, the second holds back the first."""
+    return ", but ".join(map(str, conditions))
 
 
 def record_name(check: str, host_id: int | str) -> str:

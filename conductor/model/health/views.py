@@ -7,59 +7,77 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from conductor.model.conditions.condition import Condition
+from conductor.model.conditions.health import RepairCause, cause_of
 from conductor.model.health.checks import CheckSpec, HealthCheck
-from conductor.model.health.repairs import Cause, Hold, HostHealth, Phase, Remedy
+from conductor.model.health.repairs import HostHealth, Remedy, RepairPhase, message_of
 from conductor.model.inventory.meta import Pause
 
+MASS_FAILURES = (RepairCause.TOO_MANY_UNHEALTHY, RepairCause.ZONE_DOWN)
 _MOST_URGENT_FIRST = (
-    Phase.NEEDS_OPERATOR,
-    Phase.FENCED,
-    Phase.REPAIRING,
-    Phase.DRAINING,
-    Phase.RECOVERING,
-    Phase.HELD,
-    Phase.OBSERVED,
-    Phase.UNHEALTHY,
-    Phase.REPAIRED,
-    Phase.HEALTHY,
+    RepairPhase.NEEDS_OPERATOR,
+    RepairPhase.FENCED,
+    RepairPhase.REPAIRING,
+    RepairPhase.DRAINING,
+    RepairPhase.RECOVERING,
+    RepairPhase.HELD,
+    RepairPhase.OBSERVED,
+    RepairPhase.UNHEALTHY,
+    RepairPhase.REPAIRED,
+    RepairPhase.HEALTHY,
 )
+
+
+class Hold(Struct, frozen=True):
+    """A reason not to act."""
+
+    cause: RepairCause
+    message: str
 
 
 class DecisionView(Struct, frozen=True, kw_only=True):
     """A check's latest decision about one host."""
 
     host: str
-    phase: Phase
+    phase: RepairPhase
     since: datetime
-    cause: Cause | None  # This says why the host is held, or why it needs an operator.
+    cause: RepairCause | None  # Why the host is held, or why it needs an operator.
     message: str
-    step: Remedy | None  # This is the last step that the repair under way has begun.
-    repairs: int  # This many repairs of the host have ended within the check's window.
+    step: Remedy | None  # The last step that the repair under way has begun.
+    repairs: int  # How many repairs of the host have ended within the check's window.
+    conditions: tuple[Condition, ...] = ()
+
+    def advice(self) -> str:
+        """Return what a person should do about the host. What holds back the whole check has none here."""
+        is_own = self.conditions and self.cause not in MASS_FAILURES
+        return self.conditions[-1].advice(host=self.host) if is_own else ""
 
     @classmethod
     def of(cls, record: HostHealth) -> "DecisionView":
-        step = record.repair.step if record.repair else None
+        step = record.last_remedy
         return cls(
             host=record.host,
             phase=record.phase,
             since=record.since,
             cause=record.cause,
-            message=record.message,
+            message=message_of(record.conditions),
             step=step.remedy if step else None,
             repairs=len(record.repaired_at),
+            conditions=record.conditions,
         )
 
 
 class HealthCheckView(CheckSpec, frozen=True, kw_only=True):
     name: str
-    state: str  # This is active, observing, held or paused.
+    state: str  # One of active, observing, held or paused.
     pause: Pause | None
-    hold: Hold | None  # This says why the check repairs none of its unhealthy hosts now.
+    hold: Hold | None  # Why the check repairs none of its unhealthy hosts now.
     hosts: int
     unhealthy: int
-    allowed: int  # This is `max_unhealthy` as a number of hosts.
-    phases: Mapping[Phase, int]  # This counts all the decisions, even where only some are listed.
+    allowed: int  # `max_unhealthy` as a number of hosts.
+    phases: Mapping[RepairPhase, int]  # Counts all the decisions, even where only some are listed.
     decisions: tuple[DecisionView, ...]  # The most urgent come first.
+    conditions: tuple[Condition, ...] = ()
 
     @classmethod
     def of(
@@ -71,12 +89,13 @@ class HealthCheckView(CheckSpec, frozen=True, kw_only=True):
             name=check.name,
             state=_state(check),
             pause=check.pause,
-            hold=check.hold,
+            hold=Hold(cause, str(check.hold)) if (cause := cause_of([check.hold])) else None,
             hosts=check.hosts,
             unhealthy=check.unhealthy,
             allowed=check.spec.allowance(check.hosts),
             phases=dict(Counter(each.phase for each in ordered)),
             decisions=tuple(map(DecisionView.of, ordered[:limit])),
+            conditions=(check.hold,) if check.hold else (),
         )
 
 

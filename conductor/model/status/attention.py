@@ -6,7 +6,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from conductor.model.health import attention as health
+from conductor.model.health.repairs import RepairPhase
+from conductor.model.health.views import HealthCheckView
 from conductor.model.hosts.host import NodeState, Sync
 from conductor.model.hosts.views import HostView
 from conductor.model.lifecycle import advice
@@ -92,11 +93,22 @@ def _of_service(status: Status) -> Iterator[Concern]:
     for key in status.failing:
         yield Concern(key.name, f"failing: {key.condition}", key.condition.advice())
     for check in status.health_checks:
-        yield from (Concern(*problem) for problem in health.problems(check))
+        yield from _of_check(check)
     for row, reason in status.blocked_in_cloud.items():
         yield Concern(row, f"blocked: {reason}", "clear that; 'conductorctl cloud list' shows what is left")
     yield from (Concern(*problem) for problem in rule_attention.problems(status))
     yield from (Concern(each.subject, each.problem, each.next_step) for each in status.untrusted_matches)
+
+
+def _of_check(check: HealthCheckView) -> Iterator[Concern]:
+    for hold in check.conditions:
+        if hold.needs_person and not check.observe:
+            problem = f"it repairs nothing, because {hold}"
+            yield Concern(f"health check {check.name}", problem, hold.advice(check=check.name))
+    for decision in check.decisions:
+        if (next_step := decision.advice()) and not (check.observe and decision.phase is RepairPhase.HELD):
+            problem = f"{decision.phase} (health check {check.name}): {decision.message}"
+            yield Concern(f"host {decision.host}", problem, next_step)
 
 
 def _of_rollout(rollout: RolloutView) -> Concern | None:

@@ -11,10 +11,12 @@ from conductor.engine.lifecycle.locks import count_capacity
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.model.budgets.availability import Capacity, Member
+from conductor.model.conditions import health as conditions
+from conductor.model.conditions.condition import Condition
 from conductor.model.health import holds
 from conductor.model.health.checks import HealthCheck, UnhealthyCondition, locked_by_a_check
-from conductor.model.health.planner import Facts
-from conductor.model.health.repairs import Cause, Hold, HostHealth, record_name
+from conductor.model.health.planner import HostFacts
+from conductor.model.health.repairs import HostHealth, record_name
 from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.lifecycle.states import State
@@ -24,7 +26,7 @@ from conductor.model.rollouts.hosts import HostStep, RolloutHost
 from conductor.model.rollouts.rollout import ENDED, Rollout
 
 
-class Survey:
+class CheckTracker:
     """Which hosts a check covers, which of them need a look, and for how long each has been as it is.
 
     The times are kept only in memory. After a restart they start again, which can only delay a repair.
@@ -32,11 +34,11 @@ class Survey:
 
     def __init__(self, context: Context, view: ClusterView, check: HealthCheck) -> None:
         self._context = context
-        self._view = view
+        self.view = view
         self._name = check.name
         self._spec, self._selector = check.spec, check.spec.parsed_selector
-        self.covered: dict[int, str | None] = {}  # This has each host's zone, by id.
-        # These hosts are unhealthy or have a record. Each has what was last seen of it.
+        self.covered: dict[int, str | None] = {}  # Each host's zone, by id.
+        # What was last seen of each host that is unhealthy or has a record.
         self.suspects: dict[int, object] = {}
         self._started: dict[int, dict[Hashable, float]] = {}
         self._mass_failure_at = view.seconds()
@@ -61,7 +63,7 @@ class Survey:
             self.covered[host_id] = node.labels.get(holds.ZONE)
         else:
             self.covered.pop(host_id, None)
-        if (record := self.record(host_id)) or (host_id in self.covered and self._conditions(node)):
+        if (record := self.record(host_id)) or (host_id in self.covered and self._symptoms(node)):
             power = context.inventory.objects.of(HostPower).get(str(host_id))
             # A heartbeat changes only the Node's version.
             seen = (host, node and replace(node, version=0), power and power.request, record is None)
@@ -79,54 +81,54 @@ class Survey:
             self._track_all()
         self.next_deadline = math.inf
         hosts = [context.inventory.hosts[each] for each in self.suspects if each in self.covered]
-        sick = [host for host in hosts if self._conditions(context.node_of(host))]
+        sick = [host for host in hosts if self._symptoms(context.node_of(host))]
         # A host that a person or a rollout has locked is expected to be down, and is no sign of trouble.
         unhealthy = sum(locked_by_a_check(host) or not host.lock or host.queued for host in sick)
         failure = holds.too_many(check, unhealthy, len(self.covered)) or (self._zone_down() if sick else None)
         if failure:
-            self._mass_failure_at = self._view.seconds()
+            self._mass_failure_at = self.view.seconds()
         elif check.mass_failure and not self._has_passed(self._mass_failure_at, context.conf.health.cooldown):
             failure = holds.cooling_down(check.mass_failure)
-        if sick and (settles_in := self._view.settles_in()) > 0:
+        if sick and (settles_in := self.view.settles_in()) > 0:
             self.next_deadline = min(self.next_deadline, settles_in)
         return Assessment(context, unhealthy, self._standstill(), failure)
 
-    def facts(self, host: Host, assessment: "Assessment") -> Facts:
+    def facts(self, host: Host, assessment: "Assessment") -> HostFacts:
         context, check, record = self._context, self.check, self.record(host.id)
         node, repair = context.node_of(host), record.repair if record else None
-        conditions = self._conditions(node) if repair or host.id in self.covered else ()
-        earlier, started, now = self._started.get(host.id, {}), {}, self._view.seconds()
+        symptoms = self._symptoms(node) if repair or host.id in self.covered else ()
+        earlier, started, now = self._started.get(host.id, {}), {}, self.view.seconds()
 
         def seconds(state: Hashable, limit: float) -> float:
             """Return for how long a state has lasted. One that is not asked about each time starts again."""
             started[state] = earlier.get(state, now)
             return limit if self._has_passed(started[state], limit) else max(0, now - started[state])
 
-        due, healthy_seconds, step_seconds = None, None, 0.0
+        due, healthy_seconds, remedy_seconds = None, None, 0.0
         if node and not repair:
             # A host that has just been given back to us gets the whole duration.
             in_service = host.state is State.UNLOCKED and not host.lock and not host.cordon
-            for each in conditions:
+            for each in symptoms:
                 if seconds((node.uid, each.find(node), in_service), each.seconds) >= each.seconds:
                     due = due or each
-        if repair and node and node.ready and not conditions:
+        if repair and node and node.ready and not symptoms:
             watched = tuple(
                 node.condition(kind) for kind in ("Ready", *(each.type for each in check.spec.when))
             )
             healthy_seconds = seconds((node.uid, node.boot_id, watched), check.spec.healthy_for)
-        if repair and repair.step:
-            step_seconds = seconds((repair.revision, repair.begun), repair.step.seconds)
+        if repair and record and (last := record.last_remedy):
+            remedy_seconds = seconds((repair.revision, repair.power_request), last.seconds)
         self._started[host.id] = started
         power = context.inventory.objects.of(HostPower).get(str(host.id))
-        return Facts(
+        return HostFacts(
             check=check,
             host=host,
             node=node,
             record=record,
-            conditions=conditions,
+            symptoms=symptoms,
             due=due,
             healthy_seconds=healthy_seconds,
-            step_seconds=step_seconds,
+            remedy_seconds=remedy_seconds,
             power_request=power.request if power else None,
             rollout=self._rollout_of(host) if due else None,
             standstill=assessment.standstill,
@@ -140,16 +142,16 @@ class Survey:
         for host_id in (*self._context.inventory.hosts, *(each.host_id for each in recorded)):
             self.track(host_id)
 
-    def _conditions(self, node: Node | None) -> tuple[UnhealthyCondition, ...]:
+    def _symptoms(self, node: Node | None) -> tuple[UnhealthyCondition, ...]:
         return tuple(each for each in self._spec.when if each.find(node)) if node else ()
 
     def _has_passed(self, started: float, limit: float) -> bool:
         """Return whether a time has run out. If not, have the check looked at again when it does."""
-        if (left := started + limit - self._view.seconds()) > 0:
+        if (left := started + limit - self.view.seconds()) > 0:
             self.next_deadline = min(self.next_deadline, left)
         return left <= 0 or limit == 0
 
-    def _zone_down(self) -> Hold | None:
+    def _zone_down(self) -> Condition | None:
         context = self._context
         if not (zones := {zone for zone in self.covered.values() if zone}):
             return None
@@ -158,13 +160,13 @@ class Survey:
         in_repair = {host.node_name for host in hosts if host and host.node_name}
         return holds.zone_down(context.nodes.items.values(), zones, in_repair)
 
-    def _standstill(self) -> Hold | None:
-        if why := self._view.why_stale():
-            return Hold(Cause.STALE_VIEW, why)
+    def _standstill(self) -> Condition | None:
+        if stale := self.view.why_stale():
+            return stale
         if pause := self.check.pause:
-            return Hold(Cause.PAUSED, f"{pause.by} has paused the check")
+            return conditions.PAUSED("check", by=pause.by)
         if pause := self._context.inventory.meta.pause:
-            return Hold(Cause.PAUSED, f"{pause.by} has paused the conductor")
+            return conditions.PAUSED("conductor", by=pause.by)
         return None
 
     def _rollout_of(self, host: Host) -> str | None:
@@ -185,7 +187,7 @@ class Assessment:
     """How a check's hosts are as a whole, at one moment."""
 
     def __init__(
-        self, context: Context, unhealthy: int, standstill: Hold | None, mass_failure: Hold | None
+        self, context: Context, unhealthy: int, standstill: Condition | None, mass_failure: Condition | None
     ) -> None:
         self._context = context
         self.unhealthy = unhealthy
@@ -193,14 +195,14 @@ class Assessment:
         self.mass_failure = mass_failure
         self.hold = standstill or mass_failure
 
-    def no_room(self, host: Host) -> Hold | None:
+    def no_room(self, host: Host) -> Condition | None:
         node = self._context.node_of(host)
         if not (node and node.ready):
             return None
         capacity, members = self._capacity
         return holds.no_room(capacity, members[host.id])
 
-    def no_majority(self, host: Host) -> Hold | None:
+    def no_majority(self, host: Host) -> Condition | None:
         if not (host.node_control_plane or host.node_etcd):
             return None
         capacity, members = self._capacity
