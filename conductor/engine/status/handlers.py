@@ -1,5 +1,6 @@
 """Pausing and resuming the conductor."""
 
+from conductor.engine.cloud import records
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.history.actions import Action
@@ -26,7 +27,7 @@ def pause(change: Change, command: Pause) -> str:
 def resume(change: Change, _: Resume) -> str:
     if not change.meta.pause:
         return "not paused"
-    resources = [str(row) for row in change.inventory.ledger.live.values() if row.creates_parts]
+    resources = [str(row) for row in records.live(change.context).values() if row.creates_parts]
     if change.meta.pause.after_restore and resources:
         change.caution = f"this makes {listed(resources)} as in the backup, even if deleted or changed since"
     change.update_meta(pause=None)
@@ -41,7 +42,7 @@ def resume(change: Change, _: Resume) -> str:
     # After a restore every stamp is renewed, which must not crowd out the changes that matter.
     waiting.sort(key=lambda line: line.endswith(sync.ONLY_THE_STAMP))
     change.notes += waiting[:_SHOWN]
-    change.notes += [f"{row}: {row.state}" for row in change.inventory.ledger.live.values()][:_SHOWN]
+    change.notes += [f"{row}: {row.state}" for row in records.live(change.context).values()][:_SHOWN]
     if len(waiting) > _SHOWN:
         change.notes.append(f"and {len(waiting) - _SHOWN:,} more, which 'host list' shows")
     return f"resume, with work waiting on {counted(len(waiting), 'host')}" if waiting else "resume"
