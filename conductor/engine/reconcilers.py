@@ -18,7 +18,7 @@ from conductor.engine.lifecycle.reconciler import LifecycleReconciler
 from conductor.engine.lifecycle.tokens import JoinTokenReconciler
 from conductor.engine.machines import MachineReconciler
 from conductor.engine.power.reconciler import PowerReconciler
-from conductor.engine.rollouts.job_cleanup import JobCleanup
+from conductor.engine.rollouts.jobs import JobCleanup
 from conductor.engine.rollouts.reconciler import RolloutReconciler
 from conductor.engine.rules.adoption import HostForgetter, NodeAdopter
 from conductor.engine.rules.reconciler import RuleReconciler

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from conductor.model.commands.paging import Page
+from conductor.model.conditions import rollouts as conditions
 from conductor.model.objects import StoredObject
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, record_name
 from conductor.model.rollouts.queries import GetRollout, ListRolloutHosts
@@ -80,11 +81,11 @@ def abort_unfinished(connection: sa.Connection, cause: str, now: datetime) -> li
 
     Their records may be behind what was done, so going on could do a host twice or unlock a broken one.
     """
-    why = f"aborted by {cause}"
+    why = conditions.ABORTED_BY(by=cause, reason="")
     rollouts = [each for each in objects.load(connection, Rollout) if each.state not in ENDED]
     changed: list[StoredObject] = [replace(each, aborted=each.aborted or why) for each in rollouts]
     changed += (
-        record.ended(HostStep.FAILED, now, f"its rollout was {why}, so its outcome is unknown")
+        record.ended(HostStep.FAILED, now, conditions.ABORTED_IN_FLIGHT("", why))
         for record in objects.load(connection, RolloutHost)
         if record.in_flight
     )

@@ -57,7 +57,7 @@ class Pages(Service):
         ]
         summary = {
             "counts": dict(Counter(record.step for record in records)),
-            "shown": tuple(record.host_id for record in records if record.message),
+            "shown": tuple(record.host_id for record in records if record.cause),
             "created_at": datetime.now(UTC),
         }
         rollout = Rollout(

@@ -64,7 +64,7 @@ COMMANDS = {
     "rollout pause": "rollouts.control:Pause",
     "rollout resume": "rollouts.control:Resume",
     "rollout retry": "rollouts.control:Retry",
-    "rollout run": "rollouts.run:Run",
+    "rollout run": "rollouts.run:Attach",
     "rollout show": "rollouts.show:Show",
     "rollout skip": "rollouts.control:Skip",
     "rollout start": "rollouts.start:Start",

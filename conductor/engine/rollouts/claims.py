@@ -9,14 +9,16 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from conductor.engine.rollouts.control import find_record, find_rollout
-from conductor.engine.rollouts.host_run import begin_action, end_of, log, why_not_drained
+from conductor.engine.rollouts.run import begin_action, end_of, log
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
+from conductor.model.conditions.condition import Condition
 from conductor.model.errors import Refused
 from conductor.model.history.actions import Action
 from conductor.model.reasons import Reason
 from conductor.model.rollouts.commands import ClaimRolloutHost, ReportRolloutHost
-from conductor.model.rollouts.hosts import Claim, HostStep, RolloutHost, Task
+from conductor.model.rollouts.hosts import HostStep, RolloutHost, RunnerClaim, Task
+from conductor.model.rollouts.planner import why_not_drained
 from conductor.model.rollouts.rollout import Rollout
 
 
@@ -28,7 +30,9 @@ def claim_rollout_host(change: Change, command: ClaimRolloutHost) -> str:
     if (claim := record.claim) and claim.id == command.claim:
         record = _revived(change, rollout, record)
         if not record.in_flight:
-            raise Refused(f"the claim on {record.host} has ended: {record.message}", Reason.CLAIM_LOST)
+            raise Refused(
+                f"the claim on {record.host} has ended: {record.cause or record.step}", Reason.CLAIM_LOST
+            )
         change.put_object(
             replace(record, claim=replace(claim, ttl=command.ttl, expires_at=expires_at, lapsed=False))
         )
@@ -37,7 +41,9 @@ def claim_rollout_host(change: Change, command: ClaimRolloutHost) -> str:
     task = Task(command.task)
     if why := _why_not_offered(change, rollout, record, task):
         raise Refused(f"cannot claim the {task} of {record.host}: {why}", Reason.NOT_OFFERED)
-    claim = Claim(id=command.claim, task=task, by=change.caller.name, ttl=command.ttl, expires_at=expires_at)
+    claim = RunnerClaim(
+        id=command.claim, task=task, by=change.caller.name, ttl=command.ttl, expires_at=expires_at
+    )
     record = change.put_object(replace(record, claim=claim, offered=None))
     if task is Task.EXEC:
         begin_action(change, record)
@@ -64,7 +70,9 @@ def report_rollout_host(change: Change, command: ReportRolloutHost) -> str:
     return f"report the {claim.task} of {record.host} in rollout {rollout.name}: {command.result}"
 
 
-def _why_not_offered(change: Change, rollout: Rollout, record: RolloutHost, task: Task) -> str | None:
+def _why_not_offered(
+    change: Change, rollout: Rollout, record: RolloutHost, task: Task
+) -> str | Condition | None:
     if record.claim and record.in_flight:
         return f"the runner of {record.claim.by} has claimed it"
     if record.offered is not task:
@@ -80,8 +88,10 @@ def _why_not_offered(change: Change, rollout: Rollout, record: RolloutHost, task
 def _revived(change: Change, rollout: Rollout, record: RolloutHost) -> RolloutHost:
     """Put a host back in flight if it failed only because its runner was silent, and that runner is back."""
     has_lapsed = record.step is HostStep.FAILED and record.claim and record.claim.lapsed
-    if not (has_lapsed and rollout.holds(change.inventory.hosts.get(record.host_id))):
+    if not (has_lapsed and record.operation and rollout.holds(change.inventory.hosts.get(record.host_id))):
         return record
     log(change, Action.ROLLOUT_HOST_RETRY, record, "its runner is back, so its command is not run again")
     deadline = change.now + timedelta(seconds=rollout.spec.host_timeout)
-    return record.moved_to(HostStep.ACTING, message="", ended_at=None, acknowledged=False, deadline=deadline)
+    return replace(record, cause=None, ended_at=None, acknowledged=False, deadline=deadline).following(
+        record.operation
+    )

@@ -2,9 +2,10 @@
 
 from msgspec.structs import replace
 
-from conductor.engine.rollouts.host_run import log, put_record
+from conductor.engine.rollouts.run import log, next_attempt, put_record
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
+from conductor.model.conditions import rollouts as conditions
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.inventory.near_names import did_you_mean
@@ -17,7 +18,7 @@ from conductor.model.rollouts.commands import (
     RetryRolloutHosts,
     SkipRolloutHosts,
 )
-from conductor.model.rollouts.hosts import HostStep, RolloutHost, record_name
+from conductor.model.rollouts.hosts import HostStep, RolloutHost, StepName, record_name
 from conductor.model.rollouts.rollout import ENDED, Rollout, RolloutState, no_such_rollout
 from conductor.model.text import listed
 
@@ -25,7 +26,9 @@ from conductor.model.text import listed
 @handler
 def pause_rollout(change: Change, command: PauseRollout) -> str:
     rollout = _unfinished(change, command.rollout, "pause")
-    change.put_object(replace(rollout, paused=_by_whom(change, "paused", command.reason)))
+    change.put_object(
+        replace(rollout, paused=conditions.PAUSED_BY(by=change.caller.name, reason=command.reason))
+    )
     log(change, Action.ROLLOUT_PAUSE, rollout, command.reason)
     if in_flight := [record.host for record in _records(change, rollout.name) if record.in_flight]:
         change.notes.append(f"the hosts in flight go on: {listed(in_flight)}")
@@ -41,7 +44,7 @@ def resume_rollout(change: Change, command: ResumeRollout) -> str:
             change.put_object(replace(record, acknowledged=True))
     elif not rollout.paused:
         change.notes.append("it is running already")
-    change.put_object(replace(rollout, paused=None, stalled=False))
+    change.put_object(replace(rollout, paused=None, failures_leave_no_room=False))
     log(change, Action.ROLLOUT_RESUME, rollout)
     _note_locked(change, rollout, failed)
     return f"resume rollout {rollout.name}"
@@ -50,7 +53,9 @@ def resume_rollout(change: Change, command: ResumeRollout) -> str:
 @handler
 def abort_rollout(change: Change, command: AbortRollout) -> str:
     rollout = _unfinished(change, command.rollout, "abort")
-    change.put_object(replace(rollout, aborted=_by_whom(change, "aborted", command.reason)))
+    change.put_object(
+        replace(rollout, aborted=conditions.ABORTED_BY(by=change.caller.name, reason=command.reason))
+    )
     log(change, Action.ROLLOUT_ABORT, rollout, command.reason)
     records = _records(change, rollout.name)
     if begun := [record.host for record in records if record.in_flight and record.action_started_at]:
@@ -89,30 +94,31 @@ def retry_rollout_hosts(change: Change, command: RetryRolloutHosts) -> str:
         if (claim := record.claim) and not claim.result:
             change.caution = f"the last command on {record.host} may have run, or may still be running"
         if rollout.holds(change.inventory.hosts.get(record.host_id)):
-            attempt = record.next_attempt(change.now, rollout.spec.host_timeout)
-            change.put_object(replace(attempt, kept_lock=True))
+            change.put_object(replace(next_attempt(change.context, rollout, record), kept_lock=True))
         else:
             change.put_object(record.reset())
         log(change, Action.ROLLOUT_HOST_RETRY, record)
     state = RolloutState.RUNNING if rollout.state is RolloutState.FINISHED else rollout.state
-    change.put_object(replace(rollout, stalled=False, state=state))
+    change.put_object(replace(rollout, failures_leave_no_room=False, state=state))
     return f"retry {listed([record.host for record in records])} in rollout {rollout.name}"
 
 
 @handler
 def skip_rollout_hosts(change: Change, command: SkipRolloutHosts) -> str:
     rollout = find_rollout(change, command.rollout)
-    records, why = _named(change, rollout, command.hosts), f"skipped by {change.caller.name}"
+    records, by = _named(change, rollout, command.hosts), change.caller.name
     for record in records:
+        why = conditions.SKIPPED(by=by)
         if record.step is HostStep.DONE:
             raise Refused(f"cannot skip {record.host}: it is done", Reason.WRONG_STATE)
         if record.step is HostStep.RELEASING or (record.only_drained and not record.kept_lock):
-            change.put_object(record.releasing(HostStep.SKIPPED, why))
+            change.put_object(record.put_back(StepName.SKIP, change.now, why))
         elif record.step is not HostStep.SKIPPED:
-            after = f", after {record.message}" if record.step is HostStep.FAILED else ""
-            put_record(change, record.ended(HostStep.SKIPPED, change.now, why + after))
+            if record.step is HostStep.FAILED and record.cause:
+                why = conditions.SKIPPED_AFTER_FAILURE("", record.cause, by=by)
+            put_record(change, record.ended(HostStep.SKIPPED, change.now, why))
             _note_locked(change, rollout, [record])
-    change.put_object(replace(rollout, stalled=False))
+    change.put_object(replace(rollout, failures_leave_no_room=False))
     return f"skip {listed([record.host for record in records])} in rollout {rollout.name}"
 
 
@@ -160,11 +166,8 @@ def _records(change: Change, name: str) -> list[RolloutHost]:
 
 
 def _named(change: Change, rollout: Rollout, references: tuple[str, ...]) -> list[RolloutHost]:
-    return list(dict.fromkeys(find_record(change, rollout, reference) for reference in references))
-
-
-def _by_whom(change: Change, done: str, reason: str) -> str:
-    return f"{done} by {change.caller.name}" + (f": {reason}" if reason else "")
+    records = (find_record(change, rollout, reference) for reference in references)
+    return list({record.name: record for record in records}.values())
 
 
 def _note_locked(change: Change, rollout: Rollout, records: list[RolloutHost]) -> None:

@@ -9,12 +9,14 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from conductor.engine.rollouts import steps
-from conductor.engine.rollouts.host_run import HostRun, log
+from conductor.engine.rollouts.run import RolloutRun, log
 from conductor.engine.rollouts.starter import Starter
 from conductor.engine.rollouts.steering import Steering
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
-from conductor.engine.runtime.jobs import Jobs
+from conductor.engine.runtime.operations import Operations
+from conductor.model.conditions.condition import dated
+from conductor.model.conditions.lifecycle import WRITES_BLOCKED
 from conductor.model.history.actions import Action
 from conductor.model.rollouts import interruptions
 from conductor.model.rollouts.hosts import RolloutHost, record_name
@@ -37,12 +39,13 @@ class RolloutReconciler:
         self._objects = objects = context.inventory.objects
         self._rosters: dict[str, Roster] = defaultdict(Roster)
         self._starters: dict[str, Starter] = {}
-        self._runs: dict[str, HostRun] = {}
         self._alarms: dict[str, asyncio.TimerHandle] = {}
-        self._told_hosts: dict[str, object] = {}  # This is what each rollout's hosts last knew of it.
-        self._rollout_jobs: Jobs[str] = Jobs(context, functools.partial(objects.enqueue, Rollout))
-        self._host_jobs: Jobs[str] = Jobs(context, functools.partial(objects.enqueue, RolloutHost))
-        self._working_since: datetime | None = None  # This is None while writes are blocked.
+        self._last_states: dict[str, object] = {}  # Of each rollout, the fields that can interrupt a host.
+        self._rollout_jobs: Operations[str] = Operations(context, functools.partial(objects.enqueue, Rollout))
+        self._host_jobs: Operations[str] = Operations(
+            context, functools.partial(objects.enqueue, RolloutHost)
+        )
+        self._working_since: datetime | None = None  # None while writes are blocked.
         objects.subscribe(RolloutHost, self._reconcile_record)
         objects.subscribe(Rollout, self._reconcile_rollout)
         self._steering = Steering(context, self._rosters)
@@ -79,15 +82,12 @@ class RolloutReconciler:
             alarm.cancel()
         if record and record.in_flight and self._working_since and not self._context.writes_blocked:
             self._run_step(record, self._working_since)
-        elif self._runs.pop(name, None):
+        else:
             self._host_jobs.cancel(name)
 
     def _run_step(self, record: RolloutHost, working_since: datetime) -> None:
         context, name, now = self._context, record.name, self._context.now()
-        if name not in self._runs:
-            self._runs[name] = HostRun(context, name, functools.partial(self._host_jobs.recovered, name))
-        run = self._runs[name]
-        run.changed.set()
+        run = RolloutRun(context, record, steps.STEPS)
         host, title = (
             context.inventory.hosts.get(record.host_id),
             f"{record.host} in {run.rollout.lock_reason}",
@@ -97,10 +97,7 @@ class RolloutReconciler:
         if instead := instead or interruptions.scope_interruption(run.rollout, record, host, node, now):
             self._host_jobs.run(name, title, functools.partial(steps.interrupt, run, instead), instead)
             return
-        intent = (record.step, record.attempts, record.action)
-        self._host_jobs.run(name, title, functools.partial(steps.take_step, run), intent)
-        if failure := self._host_jobs.failure(name):
-            run.update(waiting_for=(str(failure),))
+        self._host_jobs.resume(name, title, run)
         if due := min(filter(None, interruptions.limits(run.rollout, record, working_since)), default=None):
             seconds = max((due - now).total_seconds(), 0.001)
             self._alarms[name] = context.loop.call_later(seconds, self._objects.enqueue, RolloutHost, name)
@@ -110,33 +107,35 @@ class RolloutReconciler:
         if before is None:
             self._stop_starter(name)
             self._rosters.pop(name, None)
-            self._told_hosts.pop(name, None)
+            self._last_states.pop(name, None)
             return
         rollout = summarised(before, self._rosters[name], context.now())
         if rollout.state is not RolloutState.RUNNING:
             self._stop_starter(name)
         elif why := context.writes_blocked:
             self._stop_starter(name)
-            rollout = replace(rollout, waiting_for=(why,), idle_since=None, stuck=False)
-        elif failure := self._run_starter(name):
-            rollout = replace(rollout, waiting_for=(failure,)).idle(context.now())
+            waits = dated([WRITES_BLOCKED(why=why)], rollout.waits, context.now())
+            rollout = replace(rollout, waits=waits, idle_since=None, stuck=False)
+        elif self._rollout_jobs.failure(name):
+            rollout = rollout.idle(context.now())
         self._objects.put(rollout)
+        if rollout.state is RolloutState.RUNNING and not context.writes_blocked:
+            if name not in self._starters:
+                self._starters[name] = Starter(context, name, self._rosters)
+            self._rollout_jobs.resume(name, f"rollout {name}", self._starters[name])
         if rollout.state is not before.state and rollout.state in _LOGGED_STATES:
             counts = ", ".join(f"{count:,} {step}" for step, count in rollout.counts.items())
             with Change(context, rollout.actor) as change:
-                log(change, _LOGGED_STATES[rollout.state], rollout, "; ".join((*rollout.waiting_for, counts)))
-        # Only these fields can interrupt a host. The counts change with every step of every other host.
-        if self._told_hosts.get(name) != (news := (rollout.state, rollout.aborted, rollout.opens_at)):
-            self._told_hosts[name] = news
+                log(
+                    change,
+                    _LOGGED_STATES[rollout.state],
+                    rollout,
+                    "; ".join((*map(str, rollout.waits), counts)),
+                )
+        # The counts change with every step of every host, which must not reconcile all the others.
+        if self._last_states.get(name) != (state := (rollout.state, rollout.aborted, rollout.opens_at)):
+            self._last_states[name] = state
             self._enqueue_in_flight(name)
-
-    def _run_starter(self, name: str) -> str | None:
-        """Make sure that the rollout's job is running, and return its error if it is failing."""
-        if name not in self._starters:
-            recovered = functools.partial(self._rollout_jobs.recovered, name)
-            self._starters[name] = Starter(self._context, name, self._rosters, recovered)
-            self._rollout_jobs.run(name, f"rollout {name}", self._starters[name].run)
-        return str(self._rollout_jobs.failure(name) or "")
 
     def _stop_starter(self, name: str) -> None:
         self._starters.pop(name, None)

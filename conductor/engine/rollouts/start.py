@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from conductor.engine.labels.handlers import MANY_HOSTS
 from conductor.engine.lifecycle.locks import count_capacity, matching_hosts
-from conductor.engine.rollouts.actions import ACTIONS
+from conductor.engine.rollouts import jobs
 from conductor.engine.rollouts.control import delete_records
-from conductor.engine.rollouts.host_run import log
-from conductor.engine.rollouts.survey import Survey
+from conductor.engine.rollouts.pod_lists import PodLists
+from conductor.engine.rollouts.run import log
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model import limits
@@ -18,16 +18,17 @@ from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
 from conductor.model.labels.entries import EntryKey, Kind
+from conductor.model.power import targets
 from conductor.model.reasons import Reason
 from conductor.model.rollouts.commands import StartRollout
 from conductor.model.rollouts.evictions import Demand
-from conductor.model.rollouts.hosts import HostStep, RolloutHost, record_name
+from conductor.model.rollouts.hosts import ACTIONS, HostStep, RolloutHost, record_name
 from conductor.model.rollouts.planner import Observed
 from conductor.model.rollouts.preview import preview
 from conductor.model.rollouts.rollout import ENDED, Rollout, RolloutSpec
 from conductor.model.text import counted, listed
 
-_HOSTS_SURVEYED = 100  # A dry run lists the pods of this many hosts, so that it answers in a few seconds.
+_HOSTS_LISTED = 100  # A dry run lists the pods of this many hosts, so that it answers in a few seconds.
 
 
 @handler
@@ -39,18 +40,17 @@ def start_rollout(change: Change, command: StartRollout) -> str:
             Reason.ALREADY_EXISTS,
         )
     spec = msgspec.convert(command, RolloutSpec, from_attributes=True)
-    if not (actions := [action for action in ACTIONS.values() if action.is_wanted(spec)]):
+    if not spec.actions:
         raise Invalid(f"a rollout needs an action: {', '.join(ACTIONS)}")
     hosts = _select_hosts(change, command)
     change.expect(len(hosts))
-    for action in actions:
-        action.validate(change, spec, hosts)
+    _check_actions(change, spec, hosts)
     _make_room(change, len(hosts))
 
     rollout = Rollout(
         name=name,
-        spec=replace(spec, expect_reboot=spec.expect_reboot or any(action.reboots for action in actions)),
-        actions=tuple(action.name for action in actions),
+        spec=replace(spec, expect_reboot=spec.expect_reboot or spec.reboot),
+        actions=spec.actions,
         created_by=change.caller.name,
         created_at=change.now,
         scope=change.caller.scope,
@@ -83,6 +83,28 @@ def _select_hosts(change: Change, command: StartRollout) -> list[Host]:
     if len(hosts) > limits.ROLLOUT_HOSTS:
         raise Invalid(f"a rollout takes at most {limits.ROLLOUT_HOSTS:,} hosts, not {len(hosts):,}")
     return hosts
+
+
+def _check_actions(change: Change, spec: RolloutSpec, hosts: list[Host]) -> None:
+    """Refuse a rollout whose action is sure to fail, before any host is drained."""
+    if spec.reinstall and not (spec.will_remove_etcd_member or spec.unsafe):
+        has_etcd_labels = any(host.node_etcd for host in change.inventory.hosts.values())
+        if members := [
+            each.name for each in hosts if (each.node_etcd if has_etcd_labels else each.control_plane)
+        ]:
+            raise Refused(
+                f"cannot reinstall {listed(members)} without --will-remove-etcd-member: the etcd member of "
+                "each must be removed, with 'etcdctl member remove'",
+                Reason.ETCD_MEMBER,
+            )
+    if spec.job:
+        jobs.check_template(change, spec.job)
+    if spec.reboot and (without := [host.name for host in hosts if targets.target_of(host) is None]):
+        raise Refused(
+            f"cannot reboot {listed(without)}: each host needs a Redfish BMC or a Nova instance; "
+            "give it one with 'host update', or leave it out",
+            Reason.NO_POWER_CONTROL,
+        )
 
 
 def _make_room(change: Change, hosts: int) -> None:
@@ -132,18 +154,18 @@ def _in_order(change: Change, rollout: Rollout, hosts: list[Host]) -> list[Rollo
 
 
 def _preview(change: Change, rollout: Rollout, records: list[RolloutHost]) -> list[str]:
-    async def take_survey() -> Survey:
-        survey = Survey(change.context, rollout.spec)
-        await survey.list_budgets()
-        await survey.list_pods(records[:_HOSTS_SURVEYED])
-        return survey
+    async def list_pods() -> PodLists:
+        pods = PodLists(change.context, rollout.spec)
+        await pods.list_budgets()
+        await pods.list_pods(records[:_HOSTS_LISTED])
+        return pods
 
-    survey, objects = change.awaited("survey", take_survey), change.inventory.objects
-    demands = {record.host_id: survey.demands.get(record.host_id, Demand()) for record in records}
+    pods, objects = change.awaited("pods", list_pods), change.inventory.objects
+    demands = {record.host_id: pods.demands.get(record.host_id, Demand()) for record in records}
     others = {each.host_id: each.rollout for each in objects.of(RolloutHost).values() if each.in_flight}
     capacity, members = count_capacity(change)
 
-    observed = Observed(change.inventory.hosts, members, capacity, others, survey.pod_budgets, demands)
+    observed = Observed(change.inventory.hosts, members, capacity, others, pods.pod_budgets, demands)
 
     similar = [
         each
@@ -153,6 +175,6 @@ def _preview(change: Change, rollout: Rollout, records: list[RolloutHost]) -> li
     ]
     latest = max(similar, key=lambda each: each.created_at, default=None)
     lines = preview(rollout, records, observed, latest, change.now)
-    if len(records) > _HOSTS_SURVEYED:
-        lines.append(f"only the pods of the first {_HOSTS_SURVEYED} hosts were looked at")
+    if len(records) > _HOSTS_LISTED:
+        lines.append(f"only the pods of the first {_HOSTS_LISTED} hosts were looked at")
     return lines

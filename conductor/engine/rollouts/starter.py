@@ -1,104 +1,106 @@
 """Starting a running rollout's hosts, as the planner chooses them."""
 
-import asyncio
-import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
 from conductor.engine.lifecycle.locks import count_capacity
-from conductor.engine.rollouts.host_run import put_record
-from conductor.engine.rollouts.survey import Survey
+from conductor.engine.rollouts.pod_lists import PodLists
+from conductor.engine.rollouts.run import next_attempt, put_record
 from conductor.engine.runtime import dispatch
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
+from conductor.engine.runtime.operations import Run
+from conductor.model.conditions import rollouts as conditions
+from conductor.model.conditions.operations import COMMAND_REFUSED
 from conductor.model.errors import ConductorError
 from conductor.model.lifecycle.commands import LockHosts
+from conductor.model.operations import Operation, Step
 from conductor.model.rollouts import planner
-from conductor.model.rollouts.hosts import HostStep, RolloutHost
-from conductor.model.rollouts.planner import Observed, Plan
+from conductor.model.rollouts.hosts import HostStep, RolloutHost, StepName
+from conductor.model.rollouts.planner import Observed, StartPlan
 from conductor.model.rollouts.rollout import Rollout
 from conductor.model.rollouts.roster import Roster
 from conductor.model.rollouts.window import Window
 from conductor.model.text import timestamp
 
-# PodDisruptionBudgets are not watched, so a rollout that waits for one asks again at growing intervals.
-_MIN_POLL, _MAX_POLL = 0.1, 10.0
 _MAX_SLEEP = 30.0
-_SURVEY_IS_VALID_FOR, _CHOICE_IS_VALID_FOR = 30.0, 1.0
-_HOSTS_PER_SURVEY = 20
+_LIST_IS_VALID_FOR, _CHOICE_IS_VALID_FOR = 30.0, 1.0
+_HOSTS_RELISTED = 20
 _REFUSED_RETRY = timedelta(minutes=1)
 
 
-class Starter:
-    """The job of a running rollout. It keeps nothing that it could not find out again."""
+class Starter(Run):
+    """The one step of a running rollout. It keeps nothing that it could not find out again."""
 
-    def __init__(
-        self, context: Context, name: str, rosters: Mapping[str, Roster], recovered: Callable[[], None]
-    ) -> None:
-        self.changed = asyncio.Event()  # This is set when a host changes its step, or a budget its room.
-        self._context = context
+    def __init__(self, context: Context, name: str, rosters: Mapping[str, Roster]) -> None:
+        super().__init__(context)
         self._name = name
         self._rosters = rosters
-        self._recovered = recovered
-        self._survey = Survey(context, self._rollout.spec)
-        self._poll = _MIN_POLL
+        self._pods = PodLists(context, self._rollout.spec)
 
     @property
     def _rollout(self) -> Rollout:
-        return self._context.inventory.objects.of(Rollout)[self._name]
+        return self.context.inventory.objects.of(Rollout)[self._name]
 
-    async def run(self) -> None:
+    def load(self) -> Operation:
+        return Operation((Step("start hosts"),), self._rollout.created_at, conditions=self._rollout.waits)
+
+    def store(self, operation: Operation) -> None:
+        self.context.inventory.objects.put(replace(self._rollout, waits=operation.conditions))
+
+    async def perform(self, step: Step) -> None:
         while True:
-            self.changed.clear()
-            seconds = await self._start_what_can_start()
-            self._recovered()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await self.changed.wait()
-                    self._poll = _MIN_POLL
+            plan = await self._informed_plan() if self._is_worth_planning() else StartPlan()
+            if opens_at := self._next_opening():
+                self._record(StartPlan(), opens_at)
+                seconds = min((opens_at - self.context.now()).total_seconds(), _MAX_SLEEP)
+                await self.wait(conditions.WINDOW_CLOSED(time=timestamp(opens_at)), at_most=seconds)
+                continue
+            self._record(plan)
+            if plan.start or plan.pass_over:
+                await self._carry_out(plan)
+                self.report(*plan.waits)
+                await self.context.reconciled()  # The roster must see the hosts that have just started.
+            elif plan.blocked or plan.unknown:  # PodDisruptionBudgets are not watched.
+                await self.poll(*plan.waits, at_least=0.1, at_most=10, wake=True)
+            else:
+                await self.wait(*plan.waits, at_most=_MAX_SLEEP)
 
-    async def _start_what_can_start(self) -> float:
-        """Make one plan and carry it out. Return the longest time to sleep before the next."""
-        if seconds := self._wait_for_window():
-            return seconds
-        if not self._is_worth_planning():
-            self._report(Plan())
-            return _MAX_SLEEP
-        plan = self._plan()
+    async def _informed_plan(self) -> StartPlan:
+        """Make a plan, once the pods on which it depends have been listed."""
+        plan, pods = self._plan(), self._pods
         if plan.unknown or plan.candidates or plan.blocked:
-            await self._update_survey(plan)
+            stale = [
+                each for each in (*plan.candidates, *plan.blocked) if pods.age(each) > _LIST_IS_VALID_FOR
+            ]
+            await pods.list_budgets()
+            await pods.list_pods(
+                (*plan.unknown, *plan.start, *sorted(stale, key=pods.age)[-_HOSTS_RELISTED:])
+            )
             plan = self._plan()
         # Pods may have come to the chosen hosts since they were listed, from the drains of earlier ones.
-        if unsure := [record for record in plan.start if self._survey.age(record) > _CHOICE_IS_VALID_FOR]:
-            await self._survey.list_pods(unsure)
+        if unsure := [record for record in plan.start if pods.age(record) > _CHOICE_IS_VALID_FOR]:
+            await pods.list_pods(unsure)
             plan = self._plan()
-        if seconds := self._wait_for_window():
-            return seconds
-        await self._carry_out(plan)
-        await self._context.reconciled()  # The roster must see the hosts that have just started.
-        self._report(plan)
-        if not (plan.blocked or plan.unknown):
-            return _MAX_SLEEP
-        self._poll = min(self._poll * 1.25, _MAX_POLL)
-        return self._poll
+        return plan
 
-    def _wait_for_window(self) -> float | None:
-        """If the window is closed, record that, and return how long to sleep."""
-        now, window = self._context.now(), self._rollout.spec.window
-        if not (opening := Window.parse(window).next_opening(now) if window else None):
-            return None
-        self._report(Plan(waiting_for=[f"its window opens at {timestamp(opening)}"]), opening)
-        return min((opening - now).total_seconds(), _MAX_SLEEP)
+    def _next_opening(self) -> datetime | None:
+        """Return when the window opens, or None if hosts may start now."""
+        window = self._rollout.spec.window
+        return Window.parse(window).next_opening(self.context.now()) if window else None
 
     def _is_worth_planning(self) -> bool:
         roster = self._rosters[self._name]
-        has_slots = planner.free_slots(self._rollout, roster, self._context.inventory.hosts)
-        return bool(roster.at(HostStep.PENDING) and (has_slots or not roster.in_flight))
+        has_slots = planner.free_slots(self._rollout, roster, self.context.inventory.hosts)
+        return (
+            bool(roster.at(HostStep.PENDING) and (has_slots or not roster.in_flight))
+            and not self._next_opening()
+        )
 
-    def _plan(self) -> Plan:
-        context = self._context
+    def _plan(self) -> StartPlan:
+        context = self.context
         capacity, members = count_capacity(Change(context))
         others = {
             record.host_id: name
@@ -106,36 +108,20 @@ class Starter:
             if name != self._name
             for record in roster.in_flight
         }
-        survey = self._survey
-        observed = Observed(
-            context.inventory.hosts,
-            members,
-            capacity,
-            others,
-            survey.pod_budgets,
-            survey.demands,
-            context.node_of,
-        )
+        hosts, pods = context.inventory.hosts, self._pods
+        observed = Observed(hosts, members, capacity, others, pods.pod_budgets, pods.demands, context.node_of)
         return planner.plan(self._rollout, self._rosters[self._name], observed, context.now())
 
-    async def _update_survey(self, plan: Plan) -> None:
-        survey = self._survey
-        stale = [
-            each for each in (*plan.candidates, *plan.blocked) if survey.age(each) > _SURVEY_IS_VALID_FOR
-        ]
-        await survey.list_budgets()
-        await survey.list_pods(
-            dict.fromkeys((*plan.unknown, *plan.start, *sorted(stale, key=survey.age)[-_HOSTS_PER_SURVEY:]))
-        )
-
-    async def _carry_out(self, plan: Plan) -> None:
+    async def _carry_out(self, plan: StartPlan) -> None:
         rollout, to_lock = self._rollout, []
-        with Change(self._context, rollout.actor) as change:
+        with Change(self.context, rollout.actor) as change:
             for record, why in plan.pass_over:
                 put_record(change, record.ended(HostStep.PASSED_OVER, change.now, why))
             for record in plan.start:
                 if rollout.spec.check and not planner.has_passed_check(record, change.now):
-                    change.put_object(self._renamed(record).reset(step=HostStep.CHECKING))
+                    change.put_object(
+                        self._renamed(record).reset().following(Operation.of(change.now, StepName.CHECK))
+                    )
                 else:
                     to_lock.append(record)
         if to_lock:
@@ -143,7 +129,7 @@ class Starter:
 
     async def _lock(self, records: list[RolloutHost]) -> None:
         """Lock hosts with one command. If that is refused, find out which host is the cause."""
-        context, rollout = self._context, self._rollout
+        context, rollout = self.context, self._rollout
         spec, objects, now = rollout.spec, context.inventory.objects, context.now()
         hosts = context.inventory.hosts
         command = LockHosts(
@@ -168,25 +154,26 @@ class Starter:
                 return
         except ConductorError as error:
             if len(records) == 1:
-                objects.put(records[0].reset(message=str(error), not_before=now + _REFUSED_RETRY))
-                self.changed.set()
+                cause = error.condition or COMMAND_REFUSED(error=error)
+                objects.put(records[0].reset(cause=cause, not_before=now + _REFUSED_RETRY))
                 return
             for record in records:
                 await self._lock([record])
         else:
             for record in records:
-                objects.put(self._renamed(record).next_attempt(now, spec.host_timeout))
+                objects.put(next_attempt(context, rollout, self._renamed(record)))
 
     def _renamed(self, record: RolloutHost) -> RolloutHost:
         """Return the record with the names that its host has now, which a runner will be given."""
-        host = self._context.inventory.hosts[record.host_id]
+        host = self.context.inventory.hosts[record.host_id]
         return replace(record, host=host.name, node_name=host.node_name)
 
-    def _report(self, plan: Plan, opens_at: datetime | None = None) -> None:
-        waiting_for = tuple(plan.waiting_for)
-        rollout = replace(self._rollout, waiting_for=waiting_for, stalled=plan.stalled, opens_at=opens_at)
+    def _record(self, plan: StartPlan, opens_at: datetime | None = None) -> None:
+        rollout = replace(
+            self._rollout, failures_leave_no_room=plan.failures_leave_no_room, opens_at=opens_at
+        )
         if plan.start or plan.pass_over or opens_at or self._rosters[self._name].in_flight:
             rollout = replace(rollout, idle_since=None, stuck=False)
         else:
-            rollout = rollout.idle(self._context.now())
-        self._context.inventory.objects.put(rollout)
+            rollout = rollout.idle(self.context.now())
+        self.context.inventory.objects.put(rollout)

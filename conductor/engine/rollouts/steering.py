@@ -21,9 +21,9 @@ class Steering:
     def __init__(self, context: Context, rosters: Mapping[str, Roster]) -> None:
         self._context = context
         self._rosters = rosters
-        self._steering: set[str] = set()  # These are the names of the rollouts that steer now.
+        self._steering: set[str] = set()  # The names of the rollouts that steer now.
         self._hosts: set[int] = set()
-        # This queue comes last, so that the hosts of a turn are changed together, from complete rosters.
+        # The queue comes last, so that the hosts of a turn are changed together, from complete rosters.
         self._due = context.add_queue(WorkQueue[None]("steering of pods"))
         self._due.subscribe(self._reconcile)
         context.inventory.objects.subscribe(Rollout, self._reconcile_rollout)

@@ -15,7 +15,7 @@ from conductor.model.rollouts.window import Window
 from conductor.model.text import quoted
 
 _WEEK = 7 * 86_400
-_REASON_LENGTH = 180  # This leaves room for the rollout's name in the reason of its locks.
+_REASON_LENGTH = 180  # Leaves room for the rollout's name in the reason of its locks.
 
 
 class RolloutCommand(Command, frozen=True):
@@ -39,7 +39,7 @@ class StartRollout(RolloutCommand, frozen=True, kw_only=True):
     selector: str | None = None
     all: bool = False
 
-    # These are the actions. Each drained host gets those that are given, in this order.
+    # The actions. Each drained host gets those that are given, in this order.
     labels: dict[str, str] = {}
     reinstall: bool = False
     exec: bool = False  # A runner claims each drained host, changes it, and reports.
@@ -47,8 +47,8 @@ class StartRollout(RolloutCommand, frozen=True, kw_only=True):
     reboot: bool = False  # Power the host off and on, through its BMC or Nova.
 
     by: str | None = None  # Finish the hosts with one value of this label before starting the next.
-    max_unavailable: str | int | None = None  # This counts the rollout's own hosts. The budgets apply too.
-    canary: int = 0  # This many hosts must be done before any other starts.
+    max_unavailable: str | int | None = None  # Of the rollout's own hosts. The budgets apply too.
+    canary: int = 0  # How many hosts must be done before any other starts.
     steer: bool = True  # Taint the pending hosts PreferNoSchedule, so that pods move to finished ones.
     # Lock a host even if a PodDisruptionBudget with no unhealthy pod allows none of them to be evicted.
     cordon_blocked: bool = False
@@ -60,7 +60,7 @@ class StartRollout(RolloutCommand, frozen=True, kw_only=True):
     host_timeout: float = DEFAULT_HOST_TIMEOUT  # A host has this many seconds from its lock to its unlock.
     max_failures: int = 1
 
-    # These mean the same as in `LockHost` and `ReinstallHost`.
+    # The same as in `LockHost` and `ReinstallHost`.
     reason: str = ""
     force: bool = False
     unsafe: bool = False
@@ -200,7 +200,7 @@ class ReportRolloutHost(RunnerCommand, frozen=True, kw_only=True):
     positional = ("rollout", "host", "claim", "result")
 
     result: Result
-    message: str = ""  # This is the cause in a few words, such as "exit status 1".
+    message: str = ""  # The cause in a few words, such as "exit status 1".
     output: str = ""  # Only its end is kept.
 
     def __post_init__(self) -> None:

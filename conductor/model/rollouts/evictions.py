@@ -6,6 +6,9 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from conductor.model.conditions import rollouts as conditions
+from conductor.model.conditions.condition import Condition
+from conductor.model.conditions.operations import MIGRATED
 from conductor.model.lifecycle import drain
 from conductor.model.lifecycle.drain import Pod, PodDisruptionBudget
 from conductor.model.lifecycle.locks import Drain
@@ -16,11 +19,11 @@ _BLOCKERS_KEPT = 3
 
 
 class Demand(Struct, frozen=True):
-    """What the drain of one host would need. This is all that a rollout remembers of the host's pods."""
+    """What the drain of one host would need. It is all that a rollout remembers of the host's pods."""
 
     evictions: Mapping[str, int] = {}  # The key is a PodDisruptionBudget's namespace/name.
-    blockers: tuple[str, ...] = ()  # Only an operator can clear these.
-    unready_daemon: str | None = None  # The host would not count as healthy while this lasts.
+    blockers: tuple[Condition, ...] = ()  # Only an operator can clear these.
+    unready_daemon: Condition | None = None  # The host would not count as healthy while this lasts.
 
 
 class PodBudgets:
@@ -56,7 +59,9 @@ class PodBudgets:
                 blockers.append(drain.held_by(pod, covering))
             evictions.update(_key(budget) for budget in covering if pod.ready or budget.guards_unready)
         unready_daemon = next(iter(health.unready_daemons(pods)), None)
-        return Demand(dict(evictions), tuple(blockers[:_BLOCKERS_KEPT]), unready_daemon)
+        return Demand(
+            dict(evictions), tuple(MIGRATED(text=x) for x in blockers[:_BLOCKERS_KEPT]), unready_daemon
+        )
 
 
 class Allowance:
@@ -69,15 +74,15 @@ class Allowance:
     def take(self, demand: Demand) -> None:
         self._taken.update(demand.evictions)
 
-    def why_blocked(self, demand: Demand) -> str | None:
+    def why_blocked(self, demand: Demand) -> Condition | None:
         """Return why a drain would only wait, or None if each of its budgets lets at least one pod go."""
         if demand.blockers:
             return demand.blockers[0]
         for key in demand.evictions:
             if key in self._all_healthy and not self._allowed[key]:
-                return f"disruption budget {key} allows no eviction at full health"
+                return conditions.NO_EVICTION_AT_FULL_HEALTH(key)
             if key in self._allowed and self._allowed[key] <= self._taken[key]:
-                return f"disruption budget {key} allows no eviction now"
+                return conditions.NO_EVICTION_NOW(key)
         return None
 
 

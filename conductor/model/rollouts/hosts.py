@@ -1,16 +1,19 @@
 """What is stored about each host of a rollout."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from enum import StrEnum
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from conductor.model.conditions.condition import Condition
 from conductor.model.objects import StoredObject
+from conductor.model.operations import Operation, Step
 
 
 class HostStep(StrEnum):
-    """Where a host is in a rollout."""
+    """Where a host is in a rollout, as the replies show it and the planner counts it."""
 
     PENDING = "pending"
 
@@ -25,7 +28,7 @@ class HostStep(StrEnum):
     DONE = "done"
     FAILED = "failed"
     SKIPPED = "skipped"  # An operator took it out of the rollout.
-    PASSED_OVER = "passed over"  # The rollout could not take it, and `message` says why.
+    PASSED_OVER = "passed over"  # The rollout could not take it, and `cause` says why.
 
 
 IN_FLIGHT = (
@@ -37,6 +40,44 @@ IN_FLIGHT = (
     HostStep.SOAKING,
     HostStep.RELEASING,
 )
+
+
+class StepName(StrEnum):
+    """The steps of a host's operation."""
+
+    CHECK = "check"
+    DRAIN = "drain"
+
+    # The actions. A rollout with several does them in this order.
+    LABEL = "label"
+    REINSTALL = "reinstall"
+    EXEC = "exec"
+    JOB = "job"
+    REBOOT = "reboot"
+
+    RECOVER = "recover"
+    UNLOCK = "unlock"
+    SOAK = "soak"
+
+    # A host that is put back is released, and one of the others follows.
+    RELEASE = "release"
+    REQUEUE = "requeue"
+    SKIP = "skip"
+    PASS_OVER = "pass over"
+
+
+ACTIONS = (StepName.LABEL, StepName.REINSTALL, StepName.EXEC, StepName.JOB, StepName.REBOOT)
+_SHOWN_AS: dict[str, HostStep] = {
+    StepName.CHECK: HostStep.CHECKING,
+    StepName.DRAIN: HostStep.DRAINING,
+    **dict.fromkeys(ACTIONS, HostStep.ACTING),
+    StepName.RECOVER: HostStep.RECOVERING,
+    StepName.UNLOCK: HostStep.UNLOCKING,
+    StepName.SOAK: HostStep.SOAKING,
+    **dict.fromkeys(
+        (StepName.RELEASE, StepName.REQUEUE, StepName.SKIP, StepName.PASS_OVER), HostStep.RELEASING
+    ),
+}
 
 
 class Task(StrEnum):
@@ -55,7 +96,7 @@ class Result(StrEnum):
     DISCONNECTED = "disconnected"
 
 
-class Claim(Struct, frozen=True, kw_only=True):
+class RunnerClaim(Struct, frozen=True, kw_only=True):
     """A runner's exclusive right to do a task. It is stored before the runner begins."""
 
     id: str
@@ -78,28 +119,26 @@ class RolloutHost(StoredObject, frozen=True, kw_only=True, omit_defaults=True):
     host: str
     node_name: str | None = None
     position: int
-    group: str | None = None  # This is its value of the rollout's `by` label.
+    group: str | None = None  # Its value of the rollout's `by` label.
 
     step: HostStep = HostStep.PENDING
-    message: str = ""  # This says why it failed, was passed over or was put back.
-    waiting_for: tuple[str, ...] = ()
-    attempts: int = 0  # This counts the times that the rollout has locked it.
+    operation: Operation | None = (
+        None  # It runs while the host is in flight, and then shows where it stopped.
+    )
+    cause: Condition | None = None  # Why it failed, was passed over or was put back.
+    attempts: int = 0  # How often the rollout has locked it.
     not_before: datetime | None = None
     checked_at: datetime | None = None
     deadline: datetime | None = None
-    after_release: HostStep = HostStep.PENDING
-    acknowledged: bool = False  # If true, an operator has resumed the rollout despite this failure.
-    # If true, the host is being retried under the lock that it failed with, and may be broken.
-    kept_lock: bool = False
+    acknowledged: bool = False  # Whether an operator has resumed the rollout despite this failure.
+    kept_lock: bool = False  # Whether it is retried under the lock that it failed with, and so may be broken.
 
-    action: str | None = None  # This is the action that is running, or that failed.
-    action_begun: bool = False  # If true, that action may have had an effect, and must not be repeated.
-    boot_id: str = ""  # This is the Node's boot id from before the action.
+    boot_id: str = ""  # The Node's boot id from before the action.
     offered: Task | None = None  # A runner may claim this task now.
-    claim: Claim | None = None
-    output: str = ""  # This is the end of the action's output.
+    claim: RunnerClaim | None = None
+    output: str = ""  # The end of the action's output.
 
-    # These are the times of the latest attempt.
+    # The times of the latest attempt
     started_at: datetime | None = None
     drained_at: datetime | None = None
     action_started_at: datetime | None = None
@@ -117,32 +156,56 @@ class RolloutHost(StoredObject, frozen=True, kw_only=True, omit_defaults=True):
         """Whether the rollout has locked the host, but no action has begun in this attempt."""
         return self.step in (HostStep.DRAINING, HostStep.ACTING) and self.action_started_at is None
 
-    def moved_to(self, step: HostStep, **fields: object) -> "RolloutHost":
-        return replace(self, **{"step": step, "waiting_for": (), "offered": None, **fields})
+    @property
+    def action(self) -> str | None:
+        """The action that is running, or that failed."""
+        step = self.operation and self.operation.step
+        return step.name if step and step.name in ACTIONS else None
 
-    def ended(self, step: HostStep, now: datetime, message: str = "") -> "RolloutHost":
-        return self.moved_to(step, ended_at=now, message=message)
+    @property
+    def waits(self) -> tuple[Condition, ...]:
+        return self.operation.conditions if self.operation and self.in_flight else ()
 
-    def releasing(self, then: HostStep, message: str, not_before: datetime | None = None) -> "RolloutHost":
-        """Return the record of a host that is to be unlocked untouched, and then go to another step."""
-        return self.moved_to(
-            HostStep.RELEASING, after_release=then, message=message, not_before=not_before, deadline=None
+    def following(self, operation: Operation) -> "RolloutHost":
+        """Return the record of a host that is in flight, at the current step of an operation."""
+        assert operation.step
+        return replace(
+            self,
+            step=_SHOWN_AS[operation.step.name],
+            operation=operation,
+            offered=None if operation.failure else self.offered,
         )
+
+    def ended(self, step: HostStep, now: datetime, cause: Condition | None = None) -> "RolloutHost":
+        return replace(self, step=step, offered=None, ended_at=now, cause=cause and replace(cause, since=now))
+
+    def put_back(
+        self,
+        then: StepName,
+        now: datetime,
+        cause: Condition | None = None,
+        not_before: datetime | None = None,
+    ) -> "RolloutHost":
+        """Return the record of a host that is to be unlocked untouched, and then take one more step."""
+        cause = cause and replace(cause, since=now)
+        record = replace(self, offered=None, cause=cause, not_before=not_before, deadline=None)
+        return record.following(Operation.of(now, StepName.RELEASE, then))
 
     def beginning_action(self, boot_id: str, now: datetime) -> "RolloutHost":
         """Return the record that must be stored before the current action has any effect."""
+        assert self.operation
         return replace(
             self,
-            action_begun=True,
+            operation=replace(self.operation, begun=True),
             action_started_at=self.action_started_at or now,
             boot_id=boot_id or self.boot_id,
         )
 
-    def next_attempt(self, now: datetime, timeout: float) -> "RolloutHost":
+    def next_attempt(self, actions: Iterable[Step], now: datetime, timeout: float) -> "RolloutHost":
         """Return the record of a host that has just been locked, or is retried under its lock."""
         deadline = now + timedelta(seconds=timeout)
-        return self.reset(
-            step=HostStep.DRAINING, attempts=self.attempts + 1, started_at=now, deadline=deadline
+        return self.reset(attempts=self.attempts + 1, started_at=now, deadline=deadline).following(
+            Operation.of(now, StepName.DRAIN, *actions, StepName.RECOVER, StepName.UNLOCK, StepName.SOAK)
         )
 
     def reset(self, **fields: object) -> "RolloutHost":

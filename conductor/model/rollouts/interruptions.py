@@ -4,15 +4,17 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from conductor.model.conditions import rollouts as conditions
+from conductor.model.conditions.condition import Condition
+from conductor.model.conditions.operations import MIGRATED
 from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.lifecycle.states import State
-from conductor.model.rollouts.hosts import HostStep, RolloutHost, Task
+from conductor.model.rollouts.hosts import HostStep, RolloutHost, StepName, Task
 from conductor.model.rollouts.planner import why_not_ours
 from conductor.model.rollouts.rollout import Rollout, RolloutState
-from conductor.model.text import duration, one_line
+from conductor.model.text import duration
 
-NO_RUNNER = "no runner claimed it"
 # Once the conductor can see the cluster again, a host has this long to show that it was healthy in time.
 _GRACE = timedelta(seconds=60)
 _FIRST_RETRY, _LAST_RETRY = timedelta(minutes=5), timedelta(hours=1)
@@ -28,6 +30,8 @@ def interruption(
     deadline, claim_expiry = limits(rollout, record, working_since)
     is_late = deadline is not None and now >= deadline
     has_lapsed = claim_expiry is not None and now >= claim_expiry
+    if record.operation and record.operation.failure:
+        return record.ended(HostStep.FAILED, now, record.operation.failure)
     if record.step is HostStep.RELEASING:
         return None
     if record.step is HostStep.CHECKING:
@@ -36,9 +40,9 @@ def interruption(
     if record.only_drained:
         return _before_action(rollout, record, host, now, is_late)
     if host is None:
-        return record.ended(HostStep.FAILED, now, "it left the inventory before it was seen healthy")
+        return record.ended(HostStep.FAILED, now, conditions.LEFT_UNHEALTHY())
     if record.claim and has_lapsed:
-        why = f"the runner of {record.claim.by} stopped renewing its claim, so the outcome is unknown"
+        why = conditions.CLAIM_LAPSED(by=record.claim.by)
         return replace(record.ended(HostStep.FAILED, now, why), claim=replace(record.claim, lapsed=True))
     return record.ended(HostStep.FAILED, now, _timed_out(rollout, record)) if is_late else None
 
@@ -52,7 +56,7 @@ def scope_interruption(
         return None
     if record.kept_lock:
         return record.ended(HostStep.FAILED, now, why)
-    return record.releasing(HostStep.PASSED_OVER, why)
+    return record.put_back(StepName.PASS_OVER, now, why)
 
 
 def limits(
@@ -73,23 +77,23 @@ def _before_action(
     rollout: Rollout, record: RolloutHost, host: Host | None, now: datetime, is_late: bool
 ) -> RolloutHost | None:
     if host is None or not rollout.holds(host):
-        return record.ended(HostStep.PASSED_OVER, now, why_not_ours(host) or "someone else unlocked it")
+        return record.ended(HostStep.PASSED_OVER, now, why_not_ours(host) or conditions.UNLOCKED_BY_OTHER())
     if record.kept_lock:  # An earlier attempt may have broken it, so it is never unlocked from here.
-        why = "the rollout was aborted before its retry" if rollout.aborted else _timed_out(rollout, record)
+        why = conditions.RETRY_ABORTED() if rollout.aborted else _timed_out(rollout, record)
         return record.ended(HostStep.FAILED, now, why) if rollout.aborted or is_late else None
     if rollout.aborted or rollout.state is RolloutState.STOPPED:
-        return record.releasing(HostStep.PENDING, "")
+        return record.put_back(StepName.REQUEUE, now)
     if host.queued or host.cordon:
-        return record.releasing(HostStep.PENDING, "")  # The planner waits for room, or passes it over.
+        return record.put_back(StepName.REQUEUE, now)  # The planner waits for room, or passes it over.
     if host.state is State.BLOCKED or (is_late and record.offered is not Task.EXEC):
-        why = f"its drain was blocked: {one_line(next(iter(host.waiting_for), host.step), 200)}"
+        why = conditions.DRAIN_BLOCKED("", *(MIGRATED(text=x) for x in host.waiting_for[:1]))
         wait = min(_FIRST_RETRY * record.attempts, _LAST_RETRY)
-        return record.releasing(HostStep.PENDING, why, now + wait)
-    return record.releasing(HostStep.PENDING, NO_RUNNER) if is_late else None
+        return record.put_back(StepName.REQUEUE, now, why, now + wait)
+    return record.put_back(StepName.REQUEUE, now, conditions.NO_RUNNER()) if is_late else None
 
 
-def _timed_out(rollout: Rollout, record: RolloutHost) -> str:
-    why = f"it was still {record.step} after {duration(rollout.spec.host_timeout)}"
-    if record.step is HostStep.ACTING and record.action_begun:
-        why += f", so the outcome of its {record.action} is unknown"
-    return ": ".join((why, *record.waiting_for[:1]))
+def _timed_out(rollout: Rollout, record: RolloutHost) -> Condition:
+    timeout = duration(rollout.spec.host_timeout)
+    if record.operation and record.operation.begun:
+        return conditions.ACTION_TIMED_OUT("", *record.waits[:1], timeout=timeout, action=record.action)
+    return conditions.TIMED_OUT("", *record.waits[:1], timeout=timeout, step=record.step)

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from conductor.model.lifecycle.drain import JOB_NAMESPACE
 from conductor.model.objects import StoredObject
+from conductor.model.operations import Operation
 from conductor.model.requests import Request
 from conductor.model.rollouts.hosts import RolloutHost
 
@@ -24,26 +25,27 @@ class HostJob(StoredObject, frozen=True, kw_only=True):
     kind = "host job"
 
     job: str
-    # These are the name of the `RolloutHost` that it was made for, and the start of that attempt.
+    # The name of the `RolloutHost` that it was made for, and the start of that attempt.
     record: str
     started_at: datetime | None
+    cleanup: Operation | None = None
 
 
 class JobPod(Struct, frozen=True, kw_only=True):
     """What the pod of a Job says about how far it has got."""
 
     started: bool = False
-    # If true, it ended by a signal or with its machine, and not by a failure of its own.
+    # Whether it ended by a signal or with its machine, and not by a failure of its own.
     interrupted: bool = False
-    status: str = ""  # This says in a few words why it waits, or how it failed.
-    output: str = ""  # This is the end of a failed container's log.
+    status: str = ""  # In a few words, why it waits, or how it failed.
+    output: str = ""  # The end of a failed container's log.
 
 
 class Job(Struct, frozen=True, kw_only=True):
     name: str
     uid: str
     version: int
-    never_resumed: bool  # If true, it is still suspended as it was created, so it has had no pod.
+    never_resumed: bool  # Whether it is still suspended as it was created, so it has had no pod.
     reboots: bool
     succeeded: bool
     failure: str | None
@@ -99,7 +101,3 @@ def job_name(record: RolloutHost, host_uuid: str) -> str:
         f"{host_uuid} {record.name} {record.attempts} {record.started_at and record.started_at.timestamp()}"
     )
     return f"{record.rollout[:40].rstrip('.-')}-{hashlib.sha256(attempt.encode()).hexdigest()[:10]}"
-
-
-def no_such_template(name: str) -> str:
-    return f"there is no PodTemplate {name} in the namespace {JOB_NAMESPACE}"

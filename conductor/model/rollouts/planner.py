@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 
 from conductor.model.budgets import budgets
 from conductor.model.budgets.availability import Capacity, Member
+from conductor.model.conditions import rollouts as conditions
+from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host, NodeState
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.lifecycle.states import BEING_REMOVED, State
@@ -27,27 +29,26 @@ class Observed:
 
     hosts: Mapping[int, Host]
     members: Mapping[int, Member]
-    capacity: Capacity  # A plan counts the hosts that it starts against this.
-    in_other_rollouts: Mapping[int, str]  # These hosts are in flight in the rollouts of these names.
+    capacity: Capacity  # A plan counts the hosts that it starts against it.
+    in_other_rollouts: Mapping[int, str]  # The name of the rollout in which each host is in flight.
     pod_budgets: PodBudgets
     demands: Mapping[int, Demand]  # A host whose pods have not been listed is missing here.
     node_of: Callable[[Host], Node | None] = lambda _: None
 
 
 @dataclass
-class Plan:
+class StartPlan:
     start: list[RolloutHost] = field(default_factory=list)
-    pass_over: list[tuple[RolloutHost, str]] = field(default_factory=list)
-    # These hosts would be considered if their pods had been listed.
-    unknown: list[RolloutHost] = field(default_factory=list)
+    pass_over: list[tuple[RolloutHost, Condition]] = field(default_factory=list)
+    unknown: list[RolloutHost] = field(default_factory=list)  # Their pods must be listed first.
     candidates: list[RolloutHost] = field(default_factory=list)
-    blocked: list[RolloutHost] = field(default_factory=list)  # These hosts' pods cannot leave now.
-    waiting_for: list[str] = field(default_factory=list)
-    stalled: bool = False  # If true, the rollout's failed hosts take up the room that the others need.
+    blocked: list[RolloutHost] = field(default_factory=list)  # Their pods cannot leave now.
+    waits: list[Condition] = field(default_factory=list)
+    failures_leave_no_room: bool = False
 
-    def wait_for(self, why: str) -> None:
-        if len(self.waiting_for) < _REASONS_SHOWN:
-            self.waiting_for.append(why)
+    def wait_for(self, record: RolloutHost, why: Condition) -> None:
+        if len(self.waits) < _REASONS_SHOWN:
+            self.waits.append(conditions.HOST_WAITS(record.host, why))
 
 
 def free_slots(rollout: Rollout, roster: Roster, hosts: Mapping[int, Host]) -> int:
@@ -60,12 +61,12 @@ def free_slots(rollout: Rollout, roster: Roster, hosts: Mapping[int, Host]) -> i
     return max(0, slots)
 
 
-def plan(rollout: Rollout, roster: Roster, observed: Observed, now: datetime) -> Plan:
+def plan(rollout: Rollout, roster: Roster, observed: Observed, now: datetime) -> StartPlan:
     """Return the hosts to start now and those to pass over, or what the rollout waits for."""
     return _Planner(rollout, roster, observed, now).plan()
 
 
-def why_passed_over(rollout: Rollout, record: RolloutHost, observed: Observed) -> str | None:
+def why_passed_over(rollout: Rollout, record: RolloutHost, observed: Observed) -> Condition | None:
     """Return why the rollout cannot take a host however long it waits, or None."""
     host, member = observed.hosts.get(record.host_id), observed.members.get(record.host_id)
     if record.host_id in observed.in_other_rollouts:
@@ -73,30 +74,38 @@ def why_passed_over(rollout: Rollout, record: RolloutHost, observed: Observed) -
     if why := why_not_ours(host):
         return why
     if host is None or member is None or host.node is NodeState.MISSING:
-        return "it has no Node"
+        return conditions.WITHOUT_NODE()
     if why := rollout.why_out_of_scope(host, observed.node_of(host)):
         return why
     if not member.ready and not rollout.spec.force:
-        return "its Node is NotReady"
+        return conditions.NOT_READY_AT_START()
     limits = () if rollout.spec.unsafe else observed.capacity.obstacles(member)
     if never := next((tally for tally in limits if not tally.allowed), None):
-        return f"no budget could let it go: {never.why_full(member)}"
+        return conditions.NEVER_ROOM("", never.no_room(member))
     return None
 
 
-def why_not_ours(host: Host | None) -> str | None:
+def why_not_ours(host: Host | None) -> Condition | None:
     """Return what someone else has done with a host that keeps a rollout from locking it, or None."""
     if host is None:
-        return "it has left the inventory"
+        return conditions.LEFT_INVENTORY()
     if host.state in BEING_REMOVED or host.delete_after_drain:
-        return "it is being removed from the inventory"
+        return conditions.LEAVING_INVENTORY()
     if host.lock:
-        return f"it is locked by {host.lock.by}" + (f": {host.lock.reason}" if host.lock.reason else "")
+        return conditions.LOCKED_BY_OTHER(by=host.lock.by, reason=host.lock.reason)
     if host.state not in (State.UNLOCKED, State.UNLOCKING, State.ADDED):
-        return f"it is {host.state}"
+        return conditions.IN_STATE(state=host.state)
     if host.cordon:
-        return f"it is cordoned by {host.cordon.by or 'someone else'}"
-    return f"it is in conflict, because {host.conflict}" if host.conflict else None
+        return conditions.CORDONED_BY_OTHER(by=host.cordon.by or "someone else")
+    return conditions.IN_CONFLICT(why=host.conflict) if host.conflict else None
+
+
+def why_not_drained(rollout: Rollout, host: Host) -> Condition | None:
+    if not rollout.holds(host):
+        return conditions.LOCK_LOST()
+    if host.conflict:
+        return conditions.IN_CONFLICT(why=host.conflict)
+    return None if host.state is State.LOCKED else conditions.IN_STATE(state=host.state)
 
 
 def has_passed_check(record: RolloutHost, now: datetime) -> bool:
@@ -106,7 +115,7 @@ def has_passed_check(record: RolloutHost, now: datetime) -> bool:
 class _Planner:
     def __init__(self, rollout: Rollout, roster: Roster, observed: Observed, now: datetime) -> None:
         self._rollout, self._roster, self._observed, self._now = rollout, roster, observed, now
-        self._plan = Plan()
+        self._plan = StartPlan()
         self._in_flight = roster.in_flight
         self._failed = _failed_and_locked(rollout, roster, observed.hosts)
         self._slots = free_slots(rollout, roster, observed.hosts)
@@ -120,13 +129,13 @@ class _Planner:
             if member := observed.members.get(record.host_id):
                 observed.capacity.take_out(member)
 
-    def plan(self) -> Plan:
+    def plan(self) -> StartPlan:
         plan = self._plan
         if not self._slots:
             if not self._in_flight:
-                plan.stalled = True
+                plan.failures_leave_no_room = True
                 failed = listed([record.host for record in self._failed])
-                plan.wait_for(f"its failed hosts ({failed}) are all that its max_unavailable allows")
+                plan.waits.append(conditions.FAILURES_FILL_SLOTS(names=failed))
             return plan
         self._find_candidates()
         for record in sorted(plan.candidates, key=self._priority):
@@ -135,8 +144,8 @@ class _Planner:
         if self._rollout.spec.force and plan.blocked and not (plan.start or plan.unknown or self._in_flight):
             self._start(plan.blocked[0])  # A forced drain overrides disruption budgets, so it goes last.
         if len(plan.start) == self._slots:
-            plan.waiting_for.clear()
-        plan.stalled = plan.stalled and not (plan.start or plan.unknown or plan.blocked or self._in_flight)
+            plan.waits.clear()
+        plan.failures_leave_no_room &= not (plan.start or plan.unknown or plan.blocked or self._in_flight)
         return plan
 
     def _find_candidates(self) -> None:
@@ -148,7 +157,7 @@ class _Planner:
             if why := why_passed_over(self._rollout, record, self._observed):
                 unfit.append((record, why))
             elif why := self._why_later(record):
-                plan.wait_for(f"{record.host}: {why}")
+                plan.wait_for(record, why)
             elif not self._has_room(record):
                 if not (self._observed.capacity.cluster.room or self._rollout.spec.unsafe):
                     return
@@ -168,13 +177,13 @@ class _Planner:
         current = next((record.group for record in self._in_flight or pending), None)
         return (record for record in pending if record.group == current)
 
-    def _why_later(self, record: RolloutHost) -> str | None:
+    def _why_later(self, record: RolloutHost) -> Condition | None:
         if other := self._observed.in_other_rollouts.get(record.host_id):
-            return f"rollout {other} has it now"
-        if record.not_before and self._now < record.not_before:
-            return f"{record.message}; it is tried again at {timestamp(record.not_before)}"
+            return conditions.IN_OTHER_ROLLOUT(other)
+        if record.cause and record.not_before and self._now < record.not_before:
+            return conditions.TRIED_LATER("", record.cause, time=timestamp(record.not_before))
         if (state := self._observed.hosts[record.host_id].state) is not State.UNLOCKED:
-            return f"it is {state}"
+            return conditions.IN_STATE(state=state)
         return None
 
     def _has_room(self, record: RolloutHost) -> bool:
@@ -182,14 +191,14 @@ class _Planner:
         failed = {each.host for each in self._failed}
         if self._control_plane_out is not None and self._is_control_plane(record.host_id):
             other = self._observed.members[self._control_plane_out].name
-            plan.wait_for(f"{record.host}: control-plane hosts go one at a time, and {other} is out")
-            plan.stalled |= other in failed
+            plan.wait_for(record, conditions.CONTROL_PLANE_OUT(other))
+            plan.failures_leave_no_room |= other in failed
             return False
         if self._rollout.spec.unsafe or not (full := self._observed.capacity.obstacles(member)):
             return True
-        if len(plan.waiting_for) < _REASONS_SHOWN and not (plan.start or self._in_flight):
-            plan.wait_for(f"{record.host}: {full[0].why_full(member)}")
-        plan.stalled |= any(
+        if len(plan.waits) < _REASONS_SHOWN and not (plan.start or self._in_flight):
+            plan.wait_for(record, full[0].no_room(member))
+        plan.failures_leave_no_room |= any(
             len(failed & set(tally.out.values())) >= tally.allowed for tally in full if failed
         )
         return False
@@ -197,7 +206,7 @@ class _Planner:
     def _pods_can_leave(self, record: RolloutHost) -> bool:
         if why := self._allowance.why_blocked(self._observed.demands[record.host_id]):
             self._plan.blocked.append(record)
-            self._plan.wait_for(f"{record.host}: {why}")
+            self._plan.wait_for(record, why)
         return not why
 
     def _priority(self, record: RolloutHost) -> tuple[bool, bool, int, int, int]:

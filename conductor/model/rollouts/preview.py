@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from conductor.model.conditions.condition import Condition
 from conductor.model.rollouts import planner
 from conductor.model.rollouts.evictions import Allowance
 from conductor.model.rollouts.hosts import HostStep, RolloutHost
@@ -27,15 +28,16 @@ def preview(
 
     `similar` is an earlier rollout to take the pace from.
     """
-    obstacles = {record: why for record in records if (why := _obstacle(rollout, record, observed))}
+    obstacles = {record.host_id: why for record in records if (why := _obstacle(rollout, record, observed))}
     roster = Roster(
-        record.ended(HostStep.PASSED_OVER, now) if record in obstacles else record for record in records
+        record.ended(HostStep.PASSED_OVER, now) if record.host_id in obstacles else record
+        for record in records
     )
     lines, widest = list[str](), 1
     while roster.at(HostStep.PENDING) and len(lines) < _ROUNDS_SHOWN:
         plan = planner.plan(rollout, roster, observed, now)
         if not plan.start:
-            return [*lines, *(f"would wait: {why}" for why in plan.waiting_for), *_shown(obstacles)]
+            return [*lines, *(f"would wait: {why}" for why in plan.waits), *_shown(obstacles)]
         lines.append(f"round {len(lines) + 1}{_group(rollout, plan.start[0])}: {_names(plan.start)}")
         widest = max(widest, len(plan.start))
         for record in plan.start:
@@ -56,10 +58,10 @@ def _obstacle(rollout: Rollout, record: RolloutHost, observed: Observed) -> str 
     if other := observed.in_other_rollouts.get(record.host_id):
         return f"would wait for {record.host}: rollout {other} has it now"
     why = _why_blocked(rollout, record, observed)
-    return why and f"would block on {record.host}: {why}"
+    return f"would block on {record.host}: {why}" if why else None
 
 
-def _why_blocked(rollout: Rollout, record: RolloutHost, observed: Observed) -> str | None:
+def _why_blocked(rollout: Rollout, record: RolloutHost, observed: Observed) -> Condition | None:
     allowance = Allowance(observed.pod_budgets)
     return None if rollout.spec.force else allowance.why_blocked(observed.demands[record.host_id])
 
@@ -75,7 +77,7 @@ def _warnings(rollout: Rollout, records: list[RolloutHost], observed: Observed) 
         yield f"would stay locked unless the action mends it: {_names(unhealthy)}, where {example}"
 
 
-def _shown(obstacles: dict[RolloutHost, str]) -> list[str]:
+def _shown(obstacles: dict[int, str]) -> list[str]:
     lines, more = list(obstacles.values())[:_HOSTS_SHOWN], len(obstacles) - _HOSTS_SHOWN
     return [*lines, f"and {more:,} more that would block or be passed over"] if more > 0 else lines
 

@@ -8,6 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from conductor.model.access.scope import Scope
+from conductor.model.conditions import rollouts as conditions
+from conductor.model.conditions.condition import Condition
 from conductor.model.errors import NotFound
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
@@ -15,8 +17,8 @@ from conductor.model.kubernetes.nodes import Node
 from conductor.model.lifecycle.states import BEING_REMOVED
 from conductor.model.objects import StoredObject
 from conductor.model.reasons import Reason
-from conductor.model.rollouts.hosts import HostStep
-from conductor.model.text import quoted
+from conductor.model.rollouts.hosts import ACTIONS, HostStep
+from conductor.model.text import counted, quoted
 
 ACTOR_PREFIX = "rollout/"
 DEFAULT_HOST_TIMEOUT = 3_600.0
@@ -67,6 +69,11 @@ class RolloutSpec(Struct, frozen=True, kw_only=True):
     will_remove_etcd_member: bool = False
 
     @property
+    def actions(self) -> tuple[str, ...]:
+        wanted = (self.labels, self.reinstall, self.exec, self.job, self.reboot)
+        return tuple(name.value for name, is_wanted in zip(ACTIONS, wanted, strict=True) if is_wanted)
+
+    @property
     def reboots_itself(self) -> bool:
         """Whether a command or a Job is expected to reboot its host, and so may be cut off."""
         return self.expect_reboot and not self.reboot
@@ -78,24 +85,24 @@ class Rollout(StoredObject, frozen=True, kw_only=True):
     kind = "rollout"
 
     spec: RolloutSpec
-    actions: tuple[str, ...]  # These are the names of its actions, in the order in which they run.
+    actions: tuple[str, ...]  # In the order in which they run.
     created_by: str
     created_at: datetime
-    scope: Scope | None = None  # This is the scope of its creator, which limits the rollout too.
-    paused: str | None = None  # This says who paused it, and why.
-    aborted: str | None = None  # This says who aborted it, and why.
+    scope: Scope | None = None  # The scope of its creator, which limits the rollout too.
+    paused: Condition | None = None
+    aborted: Condition | None = None
 
-    # The planner sets these.
-    waiting_for: tuple[str, ...] = ()  # These say why no more hosts start now.
+    # What the planner has found
+    waits: tuple[Condition, ...] = ()  # Why no more hosts start now.
     idle_since: datetime | None = None  # No host has been in flight or able to start since then.
-    stuck: bool = False  # If true, it has been idle for so long that a person should look.
-    opens_at: datetime | None = None  # This is set while the window is closed.
-    stalled: bool = False  # If true, its failed hosts take up all the room that the others need.
+    stuck: bool = False  # Whether it has been idle for so long that a person should look.
+    opens_at: datetime | None = None  # Set while the window is closed.
+    failures_leave_no_room: bool = False  # Whether its failed hosts take up the room that the others need.
 
-    # These summarise the hosts, so that a reader need not load them all.
+    # A summary of the hosts, so that a reader need not load them all
     state: RolloutState = RolloutState.RUNNING
     counts: Mapping[HostStep, int] = {}
-    shown: tuple[int, ...] = ()  # These are the ids of the hosts in flight, and of some that need attention.
+    shown: tuple[int, ...] = ()  # The ids of the hosts in flight, and of some that need attention.
     most_in_flight: int = 0
     seconds_per_host: float | None = None
     seconds_left: float | None = None
@@ -115,15 +122,31 @@ class Rollout(StoredObject, frozen=True, kw_only=True):
         """Whether its pending hosts are tainted. They are not while it is held up for hours or days."""
         return self.spec.steer and self.state is RolloutState.RUNNING and not (self.opens_at or self.stuck)
 
+    @property
+    def concern(self) -> Condition | None:
+        """Why the rollout needs a person, if it does."""
+        causes, failed = self.waits[:3], self.counts.get(HostStep.FAILED)
+        if self.state is RolloutState.STOPPED:
+            concern = conditions.STOPPED(self.name, *causes)
+        elif self.state is RolloutState.PAUSED:
+            concern = conditions.PAUSED(self.name, *causes)
+        elif self.stuck:
+            concern = conditions.STUCK(self.name, *causes)
+        elif failed and self.state not in ENDED:
+            return conditions.HAS_FAILURES(self.name, hosts=counted(failed, "host"))
+        else:
+            return None
+        return replace(concern, since=self.idle_since or next((each.since for each in causes), None))
+
     def idle(self, now: datetime) -> "Rollout":
         """Return the record of a running rollout that has no host in flight, and cannot start one."""
         since = self.idle_since or now
         return replace(self, idle_since=since, stuck=now - since >= _STUCK_AFTER)
 
-    def why_out_of_scope(self, host: Host | None, node: Node | None) -> str | None:
+    def why_out_of_scope(self, host: Host | None, node: Node | None) -> Condition | None:
         """Return why a host is no longer its creator's to take, or None."""
         if self.scope and host and node and not self.scope.covers_host(host, node):
-            return f"it no longer matches {self.scope.selector}, to which {self.created_by} is limited"
+            return conditions.OUT_OF_SCOPE(selector=self.scope.selector, by=self.created_by)
         return None
 
     def holds(self, host: Host | None) -> bool:

@@ -8,6 +8,8 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from conductor.model.conditions import rollouts as conditions
+from conductor.model.conditions.condition import Condition, dated
 from conductor.model.rollouts.hosts import IN_FLIGHT, HostStep, RolloutHost
 from conductor.model.rollouts.rollout import ENDED, Rollout, RolloutState
 from conductor.model.text import counted, listed
@@ -71,9 +73,8 @@ def summarised(rollout: Rollout, roster: Roster, now: datetime) -> Rollout:
     is_past_canaries = len(roster.at(HostStep.DONE)) >= rollout.spec.canary
     has_estimate = seconds is not None and is_past_canaries and state not in ENDED and not rollout.aborted
     if state is not RolloutState.RUNNING or state is not rollout.state:
-        rollout = replace(
-            rollout, waiting_for=(why,) if why else (), idle_since=None, stuck=False, opens_at=None
-        )
+        waits = dated([why] if why else [], rollout.waits, now)
+        rollout = replace(rollout, waits=waits, idle_since=None, stuck=False, opens_at=None)
     return replace(
         rollout,
         state=state,
@@ -86,19 +87,19 @@ def summarised(rollout: Rollout, roster: Roster, now: datetime) -> Rollout:
     )
 
 
-def _state(rollout: Rollout, roster: Roster) -> tuple[RolloutState, str | None]:
+def _state(rollout: Rollout, roster: Roster) -> tuple[RolloutState, Condition | None]:
     """Return the rollout's state, and the reason for it if the rollout is held up."""
     if rollout.aborted:
         return RolloutState.ABORTING if roster.in_flight else RolloutState.ABORTED, rollout.aborted
     is_over = not (roster.in_flight or roster.at(HostStep.PENDING))
     if failed := [record.host for record in roster.at(HostStep.FAILED) if not record.acknowledged]:
-        failures = f"{counted(len(failed), 'host')} failed ({listed(failed)})"
+        failures = conditions.HOSTS_FAILED(hosts=counted(len(failed), "host"), names=listed(failed))
         if len(failed) >= rollout.spec.max_failures or is_over:
             return RolloutState.STOPPED, failures
         if len(roster.at(HostStep.DONE)) < rollout.spec.canary:
-            return RolloutState.STOPPED, f"{failures} before the canaries were done"
-        if rollout.stalled:
-            return RolloutState.STOPPED, f"{failures}, which leaves no room for another"
+            return RolloutState.STOPPED, conditions.CANARIES_FAILED("", failures)
+        if rollout.failures_leave_no_room:
+            return RolloutState.STOPPED, conditions.FAILURES_LEAVE_NO_ROOM("", failures)
     if is_over:
         return RolloutState.FINISHED, None
     return RolloutState.PAUSED if rollout.paused else RolloutState.RUNNING, rollout.paused

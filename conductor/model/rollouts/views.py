@@ -2,14 +2,20 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from typing import TypeVar
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from conductor.model.access.scope import Scope
+from conductor.model.conditions import rollouts as conditions
+from conductor.model.conditions.condition import Condition
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, Task
 from conductor.model.rollouts.rollout import Rollout, RolloutSpec, RolloutState
+
+V = TypeVar("V", bound=Struct)
+
+_NEEDS_PERSON = {HostStep.FAILED: conditions.HOST_FAILED, HostStep.PASSED_OVER: conditions.HOST_PASSED_OVER}
 
 
 class Viewer(Struct, frozen=True, kw_only=True):
@@ -38,6 +44,9 @@ class RolloutHostView(Struct, frozen=True, kw_only=True):
     claimed_by: str | None = None
     message: str
     waiting_for: tuple[str, ...]
+    conditions: tuple[
+        Condition, ...
+    ] = ()  # What it waits for while in flight, or else why it is at its step.
     output: str
     output_hidden: bool = False  # There is output, but only admins and the rollout's starter may see it.
     attempts: int
@@ -52,10 +61,17 @@ class RolloutHostView(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, record: RolloutHost, *, with_output: bool) -> "RolloutHostView":
-        view = msgspec.convert(record, cls, from_attributes=True)
-        if record.output and not with_output:
-            view = replace(view, output="", output_hidden=True)
-        return replace(view, claimed_by=record.claim.by) if record.claim else view
+        is_hidden = bool(record.output) and not with_output
+        return _view(
+            cls,
+            record,
+            claimed_by=record.claim and record.claim.by,
+            message=str(record.cause or ""),
+            waiting_for=tuple(map(str, record.waits)),
+            conditions=_conditions(record),
+            output="" if is_hidden else record.output,
+            output_hidden=is_hidden,
+        )
 
 
 class RolloutView(Struct, frozen=True, kw_only=True):
@@ -67,18 +83,24 @@ class RolloutView(Struct, frozen=True, kw_only=True):
     created_at: datetime
     ended_at: datetime | None
     counts: Mapping[HostStep, int]  # A step that no host is at is left out.
-    waiting_for: tuple[str, ...]  # These say why no more hosts start now.
+    waiting_for: tuple[str, ...]  # Why no more hosts start now.
+    conditions: tuple[Condition, ...] = ()  # The same as data, after why it needs a person, if it does.
     idle_since: datetime | None  # No host has been in flight or able to start since then.
-    stuck: bool = False  # If true, it has been idle for so long that a person should look.
-    opens_at: datetime | None  # This is set while the window is closed.
-    seconds_left: float | None  # This estimate leaves out any time for which the window is closed.
-    # These are all the hosts in flight, and the first that failed or were passed over. A list has none.
+    stuck: bool = False  # Whether it has been idle for so long that a person should look.
+    opens_at: datetime | None  # Set while the window is closed.
+    seconds_left: float | None  # The estimate leaves out any time for which the window is closed.
+    # All the hosts in flight, and the first that failed or were passed over. A list has none.
     hosts: tuple[RolloutHostView, ...] = ()
 
     @classmethod
     def of(cls, rollout: Rollout, hosts: Iterable[RolloutHostView] = ()) -> "RolloutView":
-        view = msgspec.convert(rollout, cls, from_attributes=True)
-        return replace(view, hosts=tuple(hosts))
+        return _view(
+            cls,
+            rollout,
+            waiting_for=tuple(map(str, rollout.waits)),
+            conditions=tuple(filter(None, (rollout.concern, *rollout.waits))),
+            hosts=tuple(hosts),
+        )
 
     @property
     def total(self) -> int:
@@ -86,3 +108,17 @@ class RolloutView(Struct, frozen=True, kw_only=True):
 
     def count(self, *steps: HostStep) -> int:
         return sum(self.counts.get(step, 0) for step in steps)
+
+
+def _view(kind: type[V], record: Struct, **rendered: object) -> V:
+    """Return a view whose other fields are the record's of the same names."""
+    copied = {name: getattr(record, name) for name in kind.__struct_fields__ if name not in rendered}
+    return kind(**copied, **rendered)
+
+
+def _conditions(record: RolloutHost) -> tuple[Condition, ...]:
+    if record.in_flight or record.cause is None:
+        return record.waits
+    if template := _NEEDS_PERSON.get(record.step):
+        return (replace(template(record.host, record.cause, rollout=record.rollout), since=record.ended_at),)
+    return (record.cause,)

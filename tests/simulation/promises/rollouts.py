@@ -53,7 +53,7 @@ class Rollouts:
         database, hosts = self._rig.database, stored.hosts(self._rig.database)
         for rollout in stored_objects(database, "rollout"):
             if rollout["state"] not in ("finished", "aborted"):
-                yield f"rollout {rollout['name']} is still {rollout['state']}: {rollout['waiting_for']}"
+                yield f"rollout {rollout['name']} is still {rollout['state']}: {rollout['waits']}"
         for record in stored_objects(database, "rollout host"):
             actor, name, step = f"rollout/{record['rollout']}", record["host"], record.get("step", "pending")
             is_held = name in hosts and hosts[name].lock and hosts[name].lock["by"] == actor

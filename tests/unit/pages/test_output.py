@@ -4,11 +4,16 @@ import pytest
 
 from api.pages import refreshes
 from conductor.model.access.scope import Scope
+from conductor.model.conditions.rollouts import EXEC_FAILED
 from conductor.model.rollouts.hosts import HostStep
 from conductor.store.tokens import Role
 from tests.unit.pages.conftest import Visitor
 
-FAILED = {"step": HostStep.FAILED, "message": "exit status 1", "output": "the password is hunter2"}
+FAILED = {
+    "step": HostStep.FAILED,
+    "cause": EXEC_FAILED(message="exit status 1"),
+    "output": "the password is hunter2",
+}
 
 
 def sees_output(pages, token):

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 from conductor.cli.ctl.client import Client
 from conductor.cli.ctl.rollouts.progress import Display, PlainLines
-from conductor.cli.ctl.rollouts.runner import MAX_OUTAGE, TRANSIENT_ERRORS, Runner
+from conductor.cli.ctl.rollouts.runner import MAX_OUTAGE, TRANSIENT_ERRORS, TaskRunner
 from conductor.model.rollouts.hosts import IN_FLIGHT
 from conductor.model.rollouts.rollout import ENDED, RolloutState
 from conductor.model.rollouts.views import RolloutHostView, RolloutView
@@ -24,7 +24,9 @@ _MAX_IDLE = timedelta(minutes=15)
 class Attachment:
     """Follows a rollout until it ends or stops, the timeout has passed, or the user interrupts."""
 
-    def __init__(self, client: Client, runner: Runner, rollout: RolloutView, timeout: float | None) -> None:
+    def __init__(
+        self, client: Client, runner: TaskRunner, rollout: RolloutView, timeout: float | None
+    ) -> None:
         self._client, self._runner, self._rollout = client, runner, rollout
         self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         self._changed_at = self._answered_at = time.monotonic()
@@ -99,8 +101,8 @@ class Attachment:
         # A runner stays through a pause or a closed window, because the rollout cannot go on without it.
         if self._runner.commands or self._deadline < math.inf:
             return False
-        is_stalled = rollout.idle_since is not None and datetime.now(UTC) - rollout.idle_since > _MAX_IDLE
-        return rollout.state is RolloutState.PAUSED or rollout.opens_at is not None or is_stalled
+        is_long_idle = rollout.idle_since is not None and datetime.now(UTC) - rollout.idle_since > _MAX_IDLE
+        return rollout.state is RolloutState.PAUSED or rollout.opens_at is not None or is_long_idle
 
     def _display(self) -> Display:
         if sys.stderr.isatty():

@@ -6,7 +6,8 @@ from typing import Protocol
 
 from conductor.cli import terminal
 from conductor.cli.ctl.rollouts import wording
-from conductor.model.rollouts.hosts import HostStep
+from conductor.model.conditions.rollouts import CHECK_FAILED
+from conductor.model.rollouts.hosts import IN_FLIGHT, HostStep
 from conductor.model.rollouts.views import RolloutHostView, RolloutView
 
 # Most waits are over in a moment, and would bury the rest. One is printed once it has lasted this long.
@@ -60,5 +61,8 @@ class PlainLines:
 def _waits(rollout: RolloutView) -> Iterator[str]:
     yield from (f"waiting: {why}" for why in rollout.waiting_for)
     for host in rollout.hosts:
-        if not host.claimed_by or host.step is not HostStep.ACTING:
-            yield from (f"{host.host}: waiting: {why}" for why in host.waiting_for if why != host.message)
+        if host.step in IN_FLIGHT and not (host.claimed_by and host.step is HostStep.ACTING):
+            # A failed check is in the host's own line.
+            yield from (
+                f"{host.host}: waiting: {why}" for why in host.conditions if not CHECK_FAILED.find([why])
+            )

@@ -9,7 +9,7 @@ from conductor.cli.ctl import arguments
 from conductor.cli.ctl.client import ApiCommand, Client
 from conductor.cli.ctl.rollouts import wording
 from conductor.cli.ctl.rollouts.attachment import Attachment
-from conductor.cli.ctl.rollouts.runner import Runner
+from conductor.cli.ctl.rollouts.runner import TaskRunner
 from conductor.model.errors import Invalid
 from conductor.model.rollouts.commands import check_name
 from conductor.model.rollouts.hosts import HostStep, Task
@@ -22,7 +22,7 @@ CHECK_HELP = "run this here before each host is locked, until it exits 0"
 _CLAIM_TTL, _MAX_CLAIM_TTL = 120, 86_400
 
 
-class Run(ApiCommand):
+class Attach(ApiCommand):
     """Attach to a rollout: run its commands, if you give them, and show its progress.
 
     It exits 0 when every host is done, 1 if the rollout has stopped on a failure or was aborted, and 3 if it
@@ -78,7 +78,7 @@ def attach(command: ApiCommand, args: argparse.Namespace) -> Exit:
         if task in _tasks(rollout) and task not in commands and not rollout.ended_at:
             terminal.remark(f"note: without --{task} here, another runner must do the rollout's {task}")
 
-    runner = Runner(command.client, commands, _api_variables(command.app.options), args.claim_ttl)
+    runner = TaskRunner(command.client, commands, _api_variables(command.app.options), args.claim_ttl)
     rollout = Attachment(command.client, runner, rollout, args.timeout).follow()
     if args.format == "json":
         terminal.say_json(rollout)

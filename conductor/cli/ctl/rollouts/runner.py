@@ -23,7 +23,7 @@ _WAIT_STEP = 0.25
 _SSH_DISCONNECTED = 255
 
 
-class Runner:
+class TaskRunner:
     """Does each task that a rollout offers on a thread of its own.
 
     The threads never print, so that a closed terminal or pipe cannot keep a result from being reported.
@@ -67,7 +67,7 @@ class Runner:
 class _TaskThread(threading.Thread):
     """One task, from its claim to its report."""
 
-    def __init__(self, runner: Runner, rollout: RolloutView, host: RolloutHostView, task: Task) -> None:
+    def __init__(self, runner: TaskRunner, rollout: RolloutView, host: RolloutHostView, task: Task) -> None:
         super().__init__(name=f"{task} {host.host}")
         self.host = host
         self._runner, self._rollout, self._task = runner, rollout, task

@@ -9,11 +9,11 @@ from conductor.model.rollouts.evictions import Demand, PodBudgets
 from conductor.model.rollouts.hosts import RolloutHost
 from conductor.model.rollouts.rollout import RolloutSpec
 
-_LISTS_AT_ONCE = 4  # This leaves most of the workers free for labels and drains.
+_LISTS_AT_ONCE = 4  # Leaves most of the workers free for labels and drains.
 
 
-class Survey:
-    """The PodDisruptionBudgets, and each surveyed host's demand on them.
+class PodLists:
+    """The PodDisruptionBudgets, and each listed host's demand on them.
 
     It only guides the choice of hosts. The API server still decides each eviction, so stale data is safe.
     """
@@ -35,15 +35,16 @@ class Survey:
         self.pod_budgets = PodBudgets(budgets, cordon_blocked=self._spec.cordon_blocked)
 
     async def list_pods(self, records: Iterable[RolloutHost]) -> None:
-        for result in await asyncio.gather(*map(self._list_pods, records), return_exceptions=True):
+        host_ids = dict.fromkeys(record.host_id for record in records)
+        for result in await asyncio.gather(*map(self._list_pods, host_ids), return_exceptions=True):
             if result:
                 raise result
 
-    async def _list_pods(self, record: RolloutHost) -> None:
+    async def _list_pods(self, host_id: int) -> None:
         context = self._context
         async with self._lists:
-            host = context.inventory.hosts.get(record.host_id)
+            host = context.inventory.hosts.get(host_id)
             node_name = host.node_name if host else None
             pods = await context.send(ListPods(node_name, allow_stale=True)) if node_name else []
-        self.demands[record.host_id] = self.pod_budgets.demand_of(pods, self._spec, context.now())
-        self._listed_at[record.host_id] = context.loop.time()
+        self.demands[host_id] = self.pod_budgets.demand_of(pods, self._spec, context.now())
+        self._listed_at[host_id] = context.loop.time()

@@ -1,0 +1,121 @@
+"""One host's run through a rollout, and the changes to its record that the history shows."""
+
+from collections.abc import Awaitable, Callable, Mapping
+
+from msgspec.structs import replace
+
+from conductor.engine.runtime.change import Change
+from conductor.engine.runtime.context import Context
+from conductor.engine.runtime.operations import Run
+from conductor.model import limits
+from conductor.model.conditions.condition import Condition
+from conductor.model.conditions.operations import MIGRATED
+from conductor.model.history.actions import Action
+from conductor.model.masking import mask
+from conductor.model.operations import Operation, Step
+from conductor.model.requests import Failure, FailureKind
+from conductor.model.rollouts.hosts import HostStep, RolloutHost, StepName
+from conductor.model.rollouts.planner import why_not_drained
+from conductor.model.rollouts.rollout import Rollout
+from conductor.model.text import printable
+
+Steps = Mapping[str, Callable[["RolloutRun"], Awaitable[None]]]
+
+_REASONS_SHOWN = 3
+_LOGGED_STEPS = {
+    HostStep.DONE: Action.ROLLOUT_HOST_DONE,
+    HostStep.FAILED: Action.ROLLOUT_HOST_FAILED,
+    HostStep.SKIPPED: Action.ROLLOUT_HOST_SKIPPED,
+    HostStep.PASSED_OVER: Action.ROLLOUT_HOST_PASSED_OVER,
+}
+
+
+class RolloutRun(Run):
+    """Runs the operation of a host in flight. If it fails, the host stays locked."""
+
+    def __init__(self, context: Context, record: RolloutHost, steps: Steps) -> None:
+        super().__init__(context, record.host_id)
+        self._name = record.name
+        self._steps = steps
+        self.actor = self.rollout.actor
+
+    @property
+    def record(self) -> RolloutHost:
+        return self.context.inventory.objects.of(RolloutHost)[self._name]
+
+    @property
+    def rollout(self) -> Rollout:
+        return self.context.inventory.objects.of(Rollout)[self.record.rollout]
+
+    def load(self) -> Operation | None:
+        return self.record.operation if self.record.in_flight else None
+
+    def store(self, operation: Operation) -> None:
+        self.context.inventory.objects.put(self.record.following(operation))
+
+    async def perform(self, step: Step) -> None:
+        if self.record.action and not self.operation.begun:
+            await self.until_drained()
+        await self._steps[step.name](self)
+
+    def show(self, *conditions: Condition) -> None:
+        super().show(*conditions[:_REASONS_SHOWN])
+
+    def mark_begun(self) -> None:
+        with Change(self.context, self.actor) as change:
+            begin_action(change, self.record)
+
+    def put(self, record: RolloutHost) -> None:
+        with Change(self.context, self.actor) as change:
+            put_record(change, record)
+
+    def update(self, **fields: object) -> None:
+        self.context.inventory.objects.put(replace(self.record, **fields))
+
+    async def until_drained(self) -> None:
+        """Return once the host is locked and drained. Someone may have lifted its cordon since its drain."""
+        while why := why_not_drained(self.rollout, self.host):
+            if not self.rollout.holds(self.host):
+                raise Failure(why, kind=FailureKind.PERMANENT)
+            await self.wait(*[MIGRATED(text=x) for x in self.host.waiting_for] or (why,))
+
+
+def next_attempt(context: Context, rollout: Rollout, record: RolloutHost) -> RolloutHost:
+    """Return the record of a host that the rollout has locked, with all the steps ahead of it."""
+    bmc_timeout = context.conf.power.change_timeout
+    actions = (
+        Step(name, timeout=bmc_timeout if name == StepName.REBOOT else None) for name in rollout.actions
+    )
+    return record.next_attempt(actions, context.now(), rollout.spec.host_timeout)
+
+
+def begin_action(change: Change, record: RolloutHost) -> RolloutHost:
+    host = change.inventory.hosts[record.host_id]
+    node = change.context.node_of(host)
+    log(change, Action.ROLLOUT_HOST_ACTION, record, record.action or "")
+    return change.put_object(record.beginning_action(node.boot_id if node else "", change.now))
+
+
+def put_record(change: Change, record: RolloutHost) -> None:
+    """Stage a host's record, with a line in the history if the host has just reached an end."""
+    before = change.inventory.objects.of(RolloutHost)[record.name]
+    change.put_object(record)
+    if record.step is not before.step and record.step in _LOGGED_STEPS:
+        log(change, _LOGGED_STEPS[record.step], record, str(record.cause or ""))
+
+
+def log(change: Change, action: Action, about: Rollout | RolloutHost, note: str = "") -> None:
+    """Stage a history event whose key is the rollout's name."""
+    change.log(action, note=note)
+    if isinstance(about, Rollout):
+        change.events[-1] = replace(change.events[-1], key=about.name)
+    else:
+        change.events[-1] = replace(
+            change.events[-1], key=about.rollout, host_id=about.host_id, host=about.host
+        )
+
+
+def end_of(output: str) -> str:
+    """Return the end of a command's output, with secrets masked and control characters escaped."""
+    lines = mask(output)[-limits.KEPT_OUTPUT :].expandtabs().splitlines()
+    return "\n".join(map(printable, lines))[-limits.KEPT_OUTPUT :]

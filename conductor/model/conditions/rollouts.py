@@ -1,0 +1,126 @@
+"""What a rollout and its hosts wait for, and why a host failed, was put back or was passed over."""
+
+from conductor.model.conditions.condition import Template
+
+_SHOW = "run 'conductorctl rollout show {subject}'"
+
+# Why a rollout needs a person. The subject is the rollout.
+STOPPED = Template(
+    "RolloutStopped",
+    "stopped: {causes}",
+    _SHOW + ", and then retry, skip, resume or abort",
+    needs_person=True,
+)
+PAUSED = Template(
+    "RolloutPaused", "{causes}", "run 'conductorctl rollout resume {subject}'", needs_person=True
+)
+STUCK = Template(
+    "RolloutStuck",
+    "no host can start: {causes}",
+    _SHOW + ", and clear the cause or skip the host",
+    needs_person=True,
+)
+HAS_FAILURES = Template("RolloutHasFailures", "{hosts} failed", _SHOW, needs_person=True)
+
+# Why a rollout starts no more hosts
+PAUSED_BY = Template("RolloutPausedBy", "paused by {by}: {reason}")
+PAUSED_FOR_RUNNER = Template("RolloutPausedForRunner", "paused, because no runner claimed {subject}")
+ABORTED_BY = Template("RolloutAbortedBy", "aborted by {by}: {reason}")
+HOSTS_FAILED = Template("RolloutHostsFailed", "{hosts} failed ({names})")
+CANARIES_FAILED = Template("CanariesFailed", "{causes} before the canaries were done")
+FAILURES_LEAVE_NO_ROOM = Template("FailuresLeaveNoRoom", "{causes}, which leaves no room for another")
+FAILURES_FILL_SLOTS = Template(
+    "FailuresFillSlots", "its failed hosts ({names}) are all that its max_unavailable allows"
+)
+WINDOW_CLOSED = Template("WindowClosed", "its window opens at {time}")
+HOST_WAITS = Template("RolloutHostWaits", "{subject}: {causes}")
+
+# Why a pending host cannot start yet
+IN_OTHER_ROLLOUT = Template("InOtherRollout", "rollout {subject} has it now")
+TRIED_LATER = Template("TriedLater", "{causes}; it is tried again at {time}")
+CONTROL_PLANE_OUT = Template("ControlPlaneOut", "control-plane hosts go one at a time, and {subject} is out")
+NO_EVICTION_NOW = Template("NoEvictionNow", "disruption budget {subject} allows no eviction now")
+NO_EVICTION_AT_FULL_HEALTH = Template(
+    "NoEvictionAtFullHealth",
+    "disruption budget {subject} allows no eviction at full health",
+    "add a replica, loosen that budget, or start a rollout with --cordon-blocked",
+    needs_person=True,
+)
+
+# Why a host is not the rollout's to take
+LEFT_INVENTORY = Template("LeftInventory", "it has left the inventory")
+LEAVING_INVENTORY = Template("LeavingInventory", "it is being removed from the inventory")
+LOCKED_BY_OTHER = Template("LockedByOther", "it is locked by {by}: {reason}")
+CORDONED_BY_OTHER = Template("CordonedByOther", "it is cordoned by {by}")
+UNLOCKED_BY_OTHER = Template("UnlockedByOther", "someone else unlocked it")
+LOCK_LOST = Template("RolloutLockLost", "someone else has unlocked it, or taken over its lock")
+IN_STATE = Template("RolloutHostInState", "it is {state}")
+IN_CONFLICT = Template("RolloutHostInConflict", "it is in conflict, because {why}")
+WITHOUT_NODE = Template("RolloutHostWithoutNode", "it has no Node")
+NOT_READY_AT_START = Template("NotReadyAtStart", "its Node is NotReady")
+OUT_OF_SCOPE = Template("OutOfRolloutScope", "it no longer matches {selector}, to which {by} is limited")
+NEVER_ROOM = Template("NeverRoom", "no budget could let it go: {causes}")
+
+# What a host in flight waits for. The subject of a runner's task is the rollout.
+CHECK_OFFERED = Template(
+    "CheckOffered",
+    "a runner must check it, as 'rollout run {subject} --check COMMAND' does",
+    "if no runner is attached, run 'conductorctl rollout run {subject} --check COMMAND'",
+)
+CHECK_RUNNING = Template("CheckRunning", "the runner of {by} is checking")
+CHECK_FAILED = Template("CheckFailed", "its check failed: {message}")
+EXEC_OFFERED = Template(
+    "ExecOffered",
+    "a runner must claim it, as 'rollout run {subject} --exec COMMAND' does",
+    "if no runner is attached, run 'conductorctl rollout run {subject} --exec COMMAND'",
+)
+EXEC_RUNNING = Template("ExecRunning", "the runner of {by} has not reported yet")
+LABELS_PENDING = Template("RolloutLabelsPending", "its labels have not reached its Node")
+EARLIER_JOB = Template("EarlierJob", "its earlier Job {subject} has not gone yet")
+JOB_RUNNING = Template("JobRunning", "{subject} is {status}")
+JOB_WITHOUT_POD = Template("JobWithoutPod", "{subject} has no pod; 'kubectl describe' shows its events")
+REBOOTING = Template("RolloutRebooting", "{phase}: {causes}")
+NODE_NOT_JOINED = Template("RolloutNodeNotJoined", "Node {subject} has not joined")
+NODE_NOT_REBOOTED = Template("NodeNotRebooted", "Node {subject} has not rebooted: its boot id is unchanged")
+NODE_NOT_READY = Template("RolloutNodeNotReady", "Node {subject} is NotReady")
+DAEMON_NOT_READY = Template("DaemonNotReady", "DaemonSet {subject} is not Ready")
+
+# Why a host failed
+EXEC_FAILED = Template("ExecFailed", "its command failed: {message}")
+EXEC_DISCONNECTED = Template("ExecDisconnected", "its command lost its connection: {message}")
+CLAIM_LAPSED = Template(
+    "ClaimLapsed", "the runner of {by} stopped renewing its claim, so the outcome is unknown"
+)
+NO_TEMPLATE = Template("NoPodTemplate", "there is no PodTemplate {subject} in the namespace {namespace}")
+JOB_REFUSED = Template("JobRefused", "its Job was refused: {causes}")
+JOB_NOT_STARTED = Template("JobNotStarted", "{causes}, before its Job had started")
+JOB_DELETED = Template("JobDeleted", "Job {subject} was deleted, so its outcome is unknown")
+JOB_FAILED = Template("JobFailed", "{subject} failed: {status}")
+REBOOT_TARGET_GONE = Template("RebootTargetGone", "its BMC or instance was taken away during the reboot")
+REBOOT_REPLACED = Template("RebootReplaced", "{by} replaced its reboot with a request to {verb} it")
+REBOOT_FAILED = Template("RolloutRebootFailed", "its reboot failed: {causes}")
+SOAK_FAILED = Template("SoakFailed", "during its soak, {causes}")
+LEFT_UNHEALTHY = Template("LeftBeforeHealthy", "it left the inventory before it was seen healthy")
+RETRY_ABORTED = Template("RetryAborted", "the rollout was aborted before its retry")
+TIMED_OUT = Template("RolloutHostTimedOut", "it was still {step} after {timeout}: {causes}")
+ACTION_TIMED_OUT = Template(
+    "ActionTimedOut",
+    "it was still acting after {timeout}, so the outcome of its {action} is unknown: {causes}",
+)
+ABORTED_IN_FLIGHT = Template("AbortedInFlight", "its rollout was {causes}, so its outcome is unknown")
+
+# Why a host was put back or skipped, or is done but does not serve
+NO_RUNNER = Template("NoRunner", "no runner claimed it")
+DRAIN_BLOCKED = Template("RolloutDrainBlocked", "its drain was blocked: {causes}")
+SKIPPED = Template("Skipped", "skipped by {by}")
+SKIPPED_AFTER_FAILURE = Template("SkippedAfterFailure", "skipped by {by}, after {causes}")
+STAYS_OUT = Template("StaysOutOfService", "it stays out of service, since {causes}")
+
+# Why a host needs a person. The subject is the host.
+_RETRY = "run 'conductorctl rollout retry {rollout} {subject}'"
+HOST_FAILED = Template(
+    "RolloutHostFailed", "{causes}", "it stays locked; clear the cause, and " + _RETRY, needs_person=True
+)
+HOST_PASSED_OVER = Template(
+    "RolloutHostPassedOver", "{causes}", "once it can be taken, " + _RETRY, needs_person=True
+)
