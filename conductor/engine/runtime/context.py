@@ -14,7 +14,7 @@ from conductor.engine.runtime.inventory import Inventory
 from conductor.engine.runtime.loop import Loop
 from conductor.engine.runtime.outbox import Outbox
 from conductor.engine.runtime.work_queue import Phase, WorkQueue
-from conductor.model.budgets.members import Members
+from conductor.model.budgets.members import BudgetMembers
 from conductor.model.budgets.roles import RoleLabels
 from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.nodes import Node
@@ -43,7 +43,7 @@ class Context:
         self.urgent_hosts: set[int] = set()  # Someone is probably waiting for the patches of these hosts.
         self.cordoning: set[int] = set()  # These hosts have a cordon on its way to the API server.
         self.roles = RoleLabels(tuple(conf.lifecycle.control_plane_labels), tuple(conf.lifecycle.etcd_labels))
-        self.members = Members()  # These are the hosts and Nodes that the budgets count.
+        self.members = BudgetMembers()  # These are the hosts and Nodes that the budgets count.
         self.availability_changed: WorkQueue[None] = WorkQueue("budgets")
         # A queue is served only while those before it are empty.
         self.work_queues: list[WorkQueue[Any]] = [
