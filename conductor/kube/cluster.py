@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, cast
 
 from conductor.kube import access, drain, jobs, join, machines, nodes, observers, tokens, uninstall, volumes
-from conductor.kube.credentials import Credentials
+from conductor.kube.credentials import KubeCredentials
 from conductor.kube.join import JoinSecret
 from conductor.kube.transport import Transport
 from conductor.model.hosts.host import Host
@@ -85,8 +85,8 @@ class Cluster:
         request_timeout: float,
         watch_timeout: float,
     ) -> None:
-        """Read the kubeconfig, or raise `Invalid`. This does not contact the cluster."""
-        credentials = Credentials(kubeconfig, context, connections + _WATCHES)
+        """Read the kubeconfig, or raise `Invalid`. It does not contact the cluster."""
+        credentials = KubeCredentials(kubeconfig, context, connections + _WATCHES)
         self.name = credentials.cluster_name
         self._transport = Transport(credentials, request_timeout)
         self._watch_timeout = watch_timeout
@@ -117,7 +117,7 @@ class Cluster:
         return list(uninstall.left_behind(self._transport, meta, hosts))
 
     def nodes(self) -> list[Node]:
-        """List every Node. This is for offline tools; a running conductor uses its watch."""
+        """List every Node, for offline tools; a running conductor uses its watch."""
         return nodes.list_all(self._transport)
 
     def uid(self) -> str:

@@ -1,4 +1,8 @@
-"""Finds the cluster, and keeps the credentials for it current."""
+"""Finds the cluster, and keeps the credentials for it current.
+
+The library renews a credential only by its expiry, and then for every request in its last five minutes. It
+does not notice a refusal, or a file that has been replaced.
+"""
 
 import logging
 import math
@@ -7,19 +11,14 @@ import threading
 import time
 from pathlib import Path
 
-import urllib3
-
-from conductor.kube import connections, exec_plugin, identity, oidc
-from conductor.kube.issued import Issued
-from conductor.kube.kubeconfig import Cluster, Context, User, inline_files, load_context
+from conductor.kube import exec_plugin, oidc
+from conductor.kube.client import KubeClient
+from conductor.kube.kubeconfig import KubeContext, in_cluster_context, inline_files, load_context
 from conductor.model.errors import Invalid
 from conductor.model.requests import Failure
 
 LOG = logging.getLogger(__name__)
 
-SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-
-_DEFAULT_TIMEOUT = 15.0
 _REREAD_INTERVAL = 60.0
 # At least this many seconds pass between the end of one renewal and the start of the next.
 _RENEWAL_INTERVAL = 2.0
@@ -28,17 +27,15 @@ _EXPIRY_MARGIN = 10.0
 _HINT = "name a working one with [kubernetes] kubeconfig or --kubeconfig"
 
 
-class Credentials:
-    """Holds the server's URL, its connection pool and the authentication headers. It is thread-safe."""
+class KubeCredentials:
+    """Holds the server's URL, and a client with the latest credentials. It is thread-safe."""
 
     def __init__(self, kubeconfig: str | None, context: str | None, connections: int) -> None:
         """Reads the kubeconfig, or raises `Invalid`. An exec plugin is not run until the first request."""
         self._path = kubeconfig or _default_path()
         self._connections = connections
         self._lock = threading.Lock()
-        self._issued: Issued | None = None
-        self._issue_at = 0.0  # This is in seconds since the epoch.
-        self._pool_settings: tuple[Cluster, bytes, bytes] | None = None
+        self._issue_at = 0.0  # In seconds since the epoch.
         self._failure: str | None = None
         self._reread_error: str | None = None
         self._refused = False
@@ -58,18 +55,8 @@ class Credentials:
         """The cluster's name in the kubeconfig. It is empty when we use a pod's service account."""
         return self._selected.cluster_name
 
-    @property
-    def anonymous(self) -> bool:
-        """Whether requests carry neither a token nor a client certificate."""
-        issued = self._issued and self._issued.certificate
-        return not (issued or self._context.user.client_certificate_data or "Authorization" in self._headers)
-
-    def headers(self) -> dict[str, str]:
-        """Returns only the headers of `for_request`, with the values of a repeated one joined."""
-        return dict(self.for_request(_DEFAULT_TIMEOUT)[1])
-
-    def for_request(self, timeout: float) -> tuple[urllib3.PoolManager, urllib3.HTTPHeaderDict]:
-        """Returns the pool and the headers for a request, after renewing them if that is due.
+    def client(self, timeout: float) -> KubeClient:
+        """Returns the client for a request, after renewing its credentials if that is due.
 
         A renewal gets `timeout` seconds. If it fails, all the threads that waited for it get the same
         `Failure`, and a later call tries again.
@@ -79,13 +66,16 @@ class Credentials:
                 self._renew(timeout)
             if self._failure:
                 raise Failure(f"no credentials for {self.server}: {self._failure}")
-            return self.pool, self._headers.copy()
+            return self._client
 
-    def reload(self) -> None:
+    def close_idle_connections(self) -> None:
+        self._client.close_idle_connections()
+
+    def note_refusal(self) -> None:
         """Notes that the server refused the credentials, so that the next request gets new ones."""
         self._refused = True
 
-    def handshake_failed(self) -> None:
+    def note_broken_connection(self) -> None:
         """Notes that a connection broke, which is how a server may refuse a client certificate."""
         self._connection_broke = True
 
@@ -102,7 +92,7 @@ class Credentials:
                 self._failure = None
             except Invalid as error:
                 self._failure, self._issue_at = str(error), 0.0
-        elif broke and self._issued and self._issued.certificate:
+        elif broke and self._user.client_certificate_data:
             try:
                 self._issue(timeout)
             except Invalid as error:
@@ -135,47 +125,30 @@ class Credentials:
             LOG.warning("Keeping the credentials for %s that were read earlier: %s", self.server, problem)
         self._reread_error = problem
 
-    def _select(self, name: str | None) -> Context:
-        context = load_context(self._path, name) if self._path else _service_account()
+    def _select(self, name: str | None) -> KubeContext:
+        context = load_context(self._path, name) if self._path else in_cluster_context()
         if context.user.exec:
             exec_plugin.check(context.user.exec)
         return context
 
-    def _use_context(self, context: Context) -> None:
-        user = context.user
-        headers = identity.headers(user, "")
-        _check_forwarding(context.cluster, headers)
-        self._use_pool(context.cluster, user.client_certificate_data, user.client_key_data)
-        self._context, self._headers, self._issued, self._issue_at = context, headers, None, 0.0
+    def _use_context(self, context: KubeContext) -> None:
+        self._client = KubeClient(context.cluster, context.user, self._connections)
+        self._context, self._user, self._issue_at = context, context.user, 0.0
 
     def _issue(self, timeout: float) -> None:
         """Asks the exec plugin or the auth-provider. As in kubectl, a static credential comes before both."""
-        cluster, user = self._context.cluster, self._context.user
-        static = user.token or user.username
-        if user.exec and not (static or user.client_certificate_data):
-            issued = exec_plugin.run(user.exec, cluster, timeout)
-            self._use_pool(cluster, issued.certificate, issued.key)
-            margin = min(_EXPIRY_MARGIN, (issued.expires_at - time.time()) / 4)
-        elif user.auth_provider and not static:
-            issued, margin = oidc.issue(user.auth_provider.config, self._issued, timeout), 0
+        cluster, configured = self._context.cluster, self._context.user
+        static = configured.token or configured.username
+        if configured.exec and not (static or configured.client_certificate_data):
+            user, expires_at = exec_plugin.run(configured, cluster, timeout)
+            expires_at -= min(_EXPIRY_MARGIN, (expires_at - time.time()) / 4)
+        elif configured.auth_provider and not static:
+            user, expires_at = oidc.renew(self._user, timeout)
         else:
-            self._issue_at = math.inf
-            return
-        self._headers = identity.headers(user, issued.token)
-        self._issued, self._issue_at = issued, issued.expires_at - margin
-
-    def _use_pool(self, cluster: Cluster, certificate: bytes, key: bytes) -> None:
-        """Replaces the pool if its settings differ, since a connection cannot change its certificate."""
-        if (settings := (cluster, certificate, key)) != self._pool_settings:
-            self.pool = connections.pool(cluster, certificate, key, self._connections)
-            self._pool_settings = settings
-
-
-def _check_forwarding(cluster: Cluster, headers: urllib3.HTTPHeaderDict) -> None:
-    """Refuses the one case in which urllib3 would join repeated headers, making two groups into one name."""
-    forwarded = cluster.server.lower().startswith("http:") and connections.proxy_url(cluster)
-    if forwarded and any(len(headers.getlist(name)) > 1 for name in headers):
-        raise Invalid("several as-groups or as-user-extra values need an https server when there is a proxy")
+            user, expires_at = configured, math.inf
+        if user != self._user:
+            self._client = KubeClient(cluster, user, self._connections)
+        self._user, self._issue_at = user, expires_at
 
 
 def _default_path() -> str | None:
@@ -194,13 +167,3 @@ def _exists(path: str) -> bool:
         return Path(path).expanduser().exists()
     except (OSError, RuntimeError):
         return True  # Loading it will name the cause.
-
-
-def _service_account() -> Context:
-    """Returns the context that Kubernetes gives to a pod."""
-    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{name}") for name in ("HOST", "PORT"))
-    if not (host and port):
-        raise Invalid("KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT must both be set")
-    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-    cluster = Cluster(server=server, certificate_authority=str(SERVICE_ACCOUNT / "ca.crt"))
-    return Context("", "", cluster, User(token_file=str(SERVICE_ACCOUNT / "token")))

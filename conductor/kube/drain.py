@@ -44,7 +44,7 @@ class _Volume(Wire):
     empty_dir: dict[str, Raw] | None = None
     persistent_volume_claim: _Claim | None = None
     ephemeral: dict[str, Raw] | None = None
-    # These are the kinds of volume that Kubernetes still attaches without CSI.
+    # The kinds of volume that Kubernetes still attaches without CSI.
     iscsi: dict[str, Raw] | None = None
     fc: dict[str, Raw] | None = None
 

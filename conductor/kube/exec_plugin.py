@@ -1,4 +1,8 @@
-"""Runs a kubeconfig's exec plugin, with a limit on its time and its output."""
+"""Runs a kubeconfig's exec plugin, with a limit on its time and its output.
+
+The library's runner has neither limit. It also gives the plugin our standard input, writes its key to a
+temporary file, never renews its certificate, and goes on anonymously when it fails.
+"""
 
 import math
 import os
@@ -13,9 +17,9 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
-from conductor.kube.issued import Issued
-from conductor.kube.kubeconfig import Cluster, Exec
+from conductor.kube.kubeconfig import AuthInfo, ClusterInfo, ExecConfig
 from conductor.kube.wire import Wire
 from conductor.model.errors import Invalid
 from conductor.model.text import one_line
@@ -25,7 +29,7 @@ _CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 _LARGEST_OUTPUT = 2**20
 
 
-class _Status(Wire):
+class _ExecStatus(Wire):
     token: str | None = None
     client_certificate_data: str | None = None
     client_key_data: str | None = None
@@ -34,11 +38,11 @@ class _Status(Wire):
 
 class _ExecCredential(Wire):
     api_version: str
-    status: _Status
+    status: _ExecStatus
     kind: Literal["ExecCredential"] = "ExecCredential"
 
 
-def check(plugin: Exec) -> None:
+def check(plugin: ExecConfig) -> None:
     """Raises `Invalid` if the plugin is described in a way that can never work."""
     if not plugin.command:
         raise Invalid("exec has no command")
@@ -48,15 +52,29 @@ def check(plugin: Exec) -> None:
         raise Invalid("exec has interactiveMode Always, but a service has no terminal to give it")
 
 
-def run(plugin: Exec, cluster: Cluster, timeout: float) -> Issued:
-    """Returns the plugin's credential, or raises `Invalid`. No error quotes its standard output."""
+def run(user: AuthInfo, cluster: ClusterInfo, timeout: float) -> tuple[AuthInfo, float]:
+    """Returns the user with its plugin's credential, and the time at which that expires.
+
+    Raises `Invalid`, which never quotes the plugin's standard output.
+    """
+    plugin = user.exec
+    assert plugin
     try:
-        return _credential(plugin, _output(plugin, cluster, timeout))
+        status = _status(plugin, _output(plugin, cluster, timeout))
+        certificate = (status.client_certificate_data or "").encode()
+        key = (status.client_key_data or "").encode()
+        if bool(certificate) != bool(key) or not (status.token or certificate):
+            raise Invalid("it must print a token, or both clientCertificateData and clientKeyData")
+        expires_at = status.expiration_timestamp.timestamp() if status.expiration_timestamp else math.inf
+        if certificate:
+            expires_at = min(expires_at, _not_after(certificate))
     except (Invalid, OSError, TypeError, ValueError) as error:
         raise Invalid(f"exec plugin {one_line(plugin.command)}: {one_line(str(error))}") from None
+    issued = replace(user, token=status.token or "", client_certificate_data=certificate, client_key_data=key)
+    return issued, expires_at
 
 
-def _output(plugin: Exec, cluster: Cluster, timeout: float) -> bytes:
+def _output(plugin: ExecConfig, cluster: ClusterInfo, timeout: float) -> bytes:
     # As in kubectl, a PATH in the plugin's `env` has no say in where the plugin itself is found.
     program = shutil.which(plugin.command)
     if not program:
@@ -130,7 +148,7 @@ def _communicate(process: subprocess.Popen[bytes], timeout: float) -> tuple[byte
     return bytes(output), bytes(errors)
 
 
-def _exec_info(plugin: Exec, cluster: Cluster) -> str:
+def _exec_info(plugin: ExecConfig, cluster: ClusterInfo) -> str:
     spec: dict[str, Any] = {"interactive": False}
     if plugin.provide_cluster_info:
         optional = {
@@ -150,7 +168,7 @@ def _exec_info(plugin: Exec, cluster: Cluster) -> str:
     return msgspec.json.encode(info).decode()
 
 
-def _credential(plugin: Exec, output: bytes) -> Issued:
+def _status(plugin: ExecConfig, output: bytes) -> _ExecStatus:
     try:
         reply = msgspec.json.decode(output, type=_ExecCredential)
     except ValueError as error:
@@ -159,17 +177,7 @@ def _credential(plugin: Exec, output: bytes) -> Issued:
         raise Invalid(
             f"it printed apiVersion {reply.api_version}, and the kubeconfig has {plugin.api_version}"
         )
-    status = reply.status
-    certificate, key = (
-        (status.client_certificate_data or "").encode(),
-        (status.client_key_data or "").encode(),
-    )
-    if bool(certificate) != bool(key) or not (status.token or certificate):
-        raise Invalid("it must print a token, or both clientCertificateData and clientKeyData")
-    expires_at = status.expiration_timestamp.timestamp() if status.expiration_timestamp else math.inf
-    if certificate:
-        expires_at = min(expires_at, _not_after(certificate))
-    return Issued(token=status.token or "", certificate=certificate, key=key, expires_at=expires_at)
+    return reply.status
 
 
 def _not_after(certificate: bytes) -> float:

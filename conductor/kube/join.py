@@ -28,7 +28,7 @@ class JoinSecret(Struct, frozen=True, kw_only=True):
     expires_at: datetime
     endpoint: str
     ca_cert_hashes: tuple[str, ...]
-    release: tuple[int, int] = V1BETA4_SINCE  # This is the cluster's major and minor version.
+    release: tuple[int, int] = V1BETA4_SINCE  # The cluster's major and minor version.
 
     def __repr__(self) -> str:
         return f"JoinSecret(endpoint={self.endpoint!r}, expires_at={self.expires_at.isoformat()})"

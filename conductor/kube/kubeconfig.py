@@ -1,17 +1,20 @@
-"""Reads kubeconfig files by kubectl's rules.
+"""Chooses a context from kubeconfig files by kubectl's rules, and refuses what kubectl refuses.
 
-The `kubernetes` library's loader is not used, because it merges files in another order, ignores
-impersonation, and writes private keys to temporary files.
+The library lets the last `current-context` win, cannot read an empty or a UTF-16 file, and takes any text,
+even "false", to turn verification off. So it is given only the chosen context, once that is checked.
 """
 
 import os
-from collections.abc import Hashable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NoReturn, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
 import yaml
+from kubernetes.client import Configuration
+from kubernetes.config import ConfigException, load_incluster_config
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -27,12 +30,12 @@ class _Section(Struct, frozen=True, rename="kebab"):
         return f"{type(self).__name__}(...)"  # The fields may hold secrets.
 
 
-class Extension(_Section, frozen=True):
+class NamedExtension(_Section, frozen=True):
     name: str = ""
     extension: Any = None
 
 
-class Cluster(_Section, frozen=True):
+class ClusterInfo(_Section, frozen=True):
     server: str = ""
     tls_server_name: str = ""
     insecure_skip_tls_verify: bool = False
@@ -40,19 +43,19 @@ class Cluster(_Section, frozen=True):
     certificate_authority_data: bytes = b""
     proxy_url: str = ""
     disable_compression: bool = False
-    extensions: tuple[Extension, ...] = ()
+    extensions: tuple[NamedExtension, ...] = ()
 
 
-class Variable(_Section, frozen=True):
+class ExecEnvVar(_Section, frozen=True):
     name: str
     value: str = ""
 
 
-class Exec(_Section, frozen=True, rename="camel"):
+class ExecConfig(_Section, frozen=True, rename="camel"):
     command: str = ""
     api_version: str = ""
     args: tuple[str, ...] = ()
-    env: tuple[Variable, ...] = ()
+    env: tuple[ExecEnvVar, ...] = ()
     install_hint: str = ""
     provide_cluster_info: bool = False
     interactive_mode: Literal["", "Never", "IfAvailable", "Always"] = ""
@@ -63,7 +66,7 @@ class AuthProvider(_Section, frozen=True):
     config: dict[str, str] = {}
 
 
-class User(_Section, frozen=True):
+class AuthInfo(_Section, frozen=True):
     client_certificate: str = ""
     client_certificate_data: bytes = b""
     client_key: str = ""
@@ -72,7 +75,7 @@ class User(_Section, frozen=True):
     token_file: str = field(default="", name="tokenFile")
     username: str = ""
     password: str = ""
-    exec: Exec | None = None
+    exec: ExecConfig | None = None
     auth_provider: AuthProvider | None = None
     as_user: str = field(default="", name="as")
     as_uid: str = ""
@@ -80,13 +83,13 @@ class User(_Section, frozen=True):
     as_user_extra: dict[str, tuple[str, ...]] = {}
 
 
-class Context(_Section, frozen=True):
+class KubeContext(_Section, frozen=True):
     """A context, with the cluster and the user that it names."""
 
     name: str
     cluster_name: str
-    cluster: Cluster
-    user: User
+    cluster: ClusterInfo
+    user: AuthInfo
 
 
 class _Names(_Section, frozen=True):
@@ -98,8 +101,8 @@ class _Entry(_Section, frozen=True):
     """An item of `clusters`, `users` or `contexts`. Only the part that belongs to its list is filled in."""
 
     name: str = ""
-    cluster: Cluster = Cluster()
-    user: User = User()
+    cluster: ClusterInfo = ClusterInfo()
+    user: AuthInfo = AuthInfo()
     context: _Names = _Names()
 
 
@@ -112,10 +115,10 @@ class _File(_Section, frozen=True):
     contexts: tuple[_Entry, ...] = ()
 
 
-_Located = TypeVar("_Located", Cluster, User)
+_Located = TypeVar("_Located", ClusterInfo, AuthInfo)
 
 
-def load_context(paths: str, context_name: str | None) -> Context:
+def load_context(paths: str, context_name: str | None) -> KubeContext:
     """Returns the named context, or else the current one, from a list of files such as KUBECONFIG holds.
 
     The first file to set `current-context`, or to define a name, wins. Missing files are skipped.
@@ -138,17 +141,29 @@ def load_context(paths: str, context_name: str | None) -> Context:
     _check_user(user)
     if not secure:
         # kubectl never sends credentials over plain HTTP, but it does impersonate.
-        cluster = Cluster(server=cluster.server, proxy_url=cluster.proxy_url)
-        user = User(
+        cluster = ClusterInfo(server=cluster.server, proxy_url=cluster.proxy_url)
+        user = AuthInfo(
             as_user=user.as_user,
             as_uid=user.as_uid,
             as_groups=user.as_groups,
             as_user_extra=user.as_user_extra,
         )
-    return Context(name, names.cluster, cluster, user)
+    return KubeContext(name, names.cluster, cluster, user)
 
 
-def inline_files(context: Context) -> Context:
+def in_cluster_context() -> KubeContext:
+    """Returns the context that Kubernetes gives to a pod, with its present token."""
+    found = Configuration()
+    try:
+        load_incluster_config(found, try_refresh_token=False)
+    except (ConfigException, OSError, UnicodeError) as error:
+        needs = "a token, a CA, KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT"
+        raise Invalid(f"{str(error).rstrip('.')} (a pod has {needs})") from None
+    cluster = ClusterInfo(server=found.host, certificate_authority=found.ssl_ca_cert or "")
+    return KubeContext("", "", cluster, AuthInfo(token=found.api_key["BearerToken"].partition(" ")[2]))
+
+
+def inline_files(context: KubeContext) -> KubeContext:
     """Returns the context with the present content of each file that it names in the matching data field."""
     cluster, user = context.cluster, context.user
     if path := cluster.certificate_authority:
@@ -175,7 +190,12 @@ class _Loader(yaml.CSafeLoader):
                 mapping[key] = "".join(mapping[key].splitlines())
         return {key: value for key, value in mapping.items() if value is not None}
 
+    def refuse_tag(self, node: yaml.Node) -> NoReturn:
+        # PyYAML would quote the tag, which may be a password that begins with "!".
+        raise ValueError(f"the value on line {node.start_mark.line + 1} needs quotes")
 
+
+_Loader.add_multi_constructor("!", lambda loader, _, node: loader.refuse_tag(node))
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
@@ -197,16 +217,10 @@ def _parse(path: Path, content: bytes) -> _File:
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise Invalid(f"{path} is malformed: {one_line(str(error))}") from None
     for section in ("clusters", "users", "contexts"):
-        _check_unique(path, section, getattr(file, section))
+        for name, count in Counter(entry.name for entry in getattr(file, section)).items():
+            if count > 1:
+                raise Invalid(f"{path} has the name {quoted(name)} twice in {section}")
     return file
-
-
-def _check_unique(path: Path, section: str, entries: Iterable[_Entry]) -> None:
-    seen = set()
-    for entry in entries:
-        if entry.name in seen:
-            raise Invalid(f"{path} has the name {quoted(entry.name)} twice in {section}")
-        seen.add(entry.name)
 
 
 def _read(path: Path | str, what: str) -> bytes:
@@ -229,13 +243,13 @@ def _find(files: dict[Path, _File], section: str, name: str) -> tuple[Path, _Ent
     raise Invalid(f"there is no {quoted(name)} in {section}")
 
 
-def _user(files: dict[Path, _File], name: str, *, required: bool) -> User:
+def _user(files: dict[Path, _File], name: str, *, required: bool) -> AuthInfo:
     try:
         directory, entry = _find(files, "users", name)
     except Invalid:
         if required:
             raise
-        return User()
+        return AuthInfo()
     user = _with_absolute_paths(entry.user, directory, "client_certificate", "client_key", "token_file")
     if user.exec and os.sep in user.exec.command:  # A bare name is looked up in PATH.
         user = replace(user, exec=replace(user.exec, command=_join(directory, user.exec.command)))
@@ -252,7 +266,7 @@ def _join(directory: Path, path: str) -> str:
     return path if Path(path).is_absolute() else os.path.normpath(directory / path)
 
 
-def _check_cluster(cluster: Cluster) -> None:
+def _check_cluster(cluster: ClusterInfo) -> None:
     if not _is_url(cluster.server, "https", "http"):
         raise Invalid("its cluster has no server URL that starts with https:// or http://")
     if any(character in cluster.server for character in "?#") or "@" in urlsplit(cluster.server).netloc:
@@ -276,7 +290,7 @@ def _is_url(text: str, *schemes: str) -> bool:
         return False
 
 
-def _check_user(user: User) -> None:
+def _check_user(user: AuthInfo) -> None:
     _at_most_one({"token": user.token or user.token_file, "username": user.username or user.password})
     _at_most_one({"exec": user.exec, "auth-provider": user.auth_provider})
     _at_most_one(

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from msgspec import Meta, Raw
 
 from conductor.kube import wire
-from conductor.kube.transport import METADATA_LIST, Query, Transport
+from conductor.kube.client import Query
+from conductor.kube.transport import METADATA_LIST, Transport
 from conductor.kube.wire import Wire
 from conductor.model.kubernetes.nodes import Node, NodeCondition, NodeVersion, Taint
 from conductor.model.labels.sync import (
@@ -170,7 +171,7 @@ def list_all(transport: Transport) -> list[Node]:
 def list_versions(transport: Transport, request: ListNodeVersions) -> VersionPage:
     query: Query = {"limit": _VERSIONS_PER_PAGE, "continue": request.cursor}
     data = transport.send("GET", NODES, accept=METADATA_LIST, query=query)
-    page = wire.decode(data, wire.Page[wire.Identified])
+    page = wire.decode(data, wire.ObjectList[wire.Identified])
     found = (item.metadata for item in page.items or ())
     versions = [NodeVersion(each.name, each.uid, each.version) for each in found]
     return VersionPage(versions, page.metadata.cursor or None)

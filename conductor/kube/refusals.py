@@ -25,7 +25,7 @@ class _Details(Wire):
     retry_after_seconds: int = 0
 
 
-class Status(Wire):
+class ApiStatus(Wire):
     kind: str = ""
     code: int = 0
     reason: str = ""
@@ -33,7 +33,7 @@ class Status(Wire):
     details: _Details | None = None
 
 
-def failure(method: str, path: str, code: int, status: Status, retry_after: str = "") -> Failure:
+def failure(method: str, path: str, code: int, status: ApiStatus, retry_after: str = "") -> Failure:
     details = status.details or _Details()
     causes = details.causes or []
     words = [status.message or _phrase(code)]

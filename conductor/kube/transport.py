@@ -4,20 +4,20 @@ Each has a timeout, is never retried, and fails only with Failure.
 """
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from typing import Any, TypeVar
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 from weakref import WeakSet
 
-import msgspec
 import urllib3
 from msgspec import Raw
 
 from conductor.kube import refusals, wire
-from conductor.kube.credentials import Credentials
-from conductor.kube.refusals import Status
+from conductor.kube.client import KubeClient, Query
+from conductor.kube.credentials import KubeCredentials
+from conductor.kube.refusals import ApiStatus
 from conductor.model.requests import Failure
 from conductor.model.text import one_line
 
@@ -28,13 +28,11 @@ METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 PAGE_SIZE = 500
 
-Query = Mapping[str, str | int | None]
-
 
 class Transport:
     """A thread-safe HTTP client for the API server."""
 
-    def __init__(self, credentials: Credentials, timeout: float) -> None:
+    def __init__(self, credentials: KubeCredentials, timeout: float) -> None:
         self._credentials = credentials
         self._timeout = timeout
         self._streams: WeakSet[urllib3.BaseHTTPResponse] = WeakSet()
@@ -55,11 +53,11 @@ class Transport:
                 raise
             return None
 
-    def pages(self, path: str, *, accept: str = JSON, **filters: str) -> Iterator[wire.Page[Raw]]:
+    def pages(self, path: str, *, accept: str = JSON, **filters: str) -> Iterator[wire.ObjectList[Raw]]:
         cursor = None
         while True:
             query: Query = {**filters, "limit": PAGE_SIZE, "continue": cursor}
-            page = wire.decode(self.send("GET", path, accept=accept, query=query), wire.Page[Raw])
+            page = wire.decode(self.send("GET", path, accept=accept, query=query), wire.ObjectList[Raw])
             yield page
             if not (cursor := page.metadata.cursor):
                 return
@@ -112,35 +110,25 @@ class Transport:
     def _open(
         self, method: str, path: str, body: object, accept: str, query: Query | None, timeout: float
     ) -> urllib3.BaseHTTPResponse:
-        url = self._credentials.server + quote(path)
-        if query:
-            url += "?" + urlencode({name: value for name, value in query.items() if value is not None})
-        pool, headers = self._pool_and_headers()
-        headers.update({"Accept": accept, "User-Agent": "kube-conductor"})
+        client = self._client()
+        headers = {"Accept": accept}
         if body is not None:
             headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else JSON
-        response = pool.urlopen(
-            method,
-            url,
-            body=None if body is None else msgspec.json.encode(body),
-            headers=headers,
-            timeout=urllib3.Timeout(connect=self._timeout, read=timeout),
-            retries=False,
-            redirect=False,
-            preload_content=False,
+        response = client.request(
+            method, quote(path), headers, (self._timeout, timeout), query=query, body=body
         )
         if response.status < HTTPStatus.MULTIPLE_CHOICES:
             return response
         if response.status == HTTPStatus.UNAUTHORIZED or (
-            response.status == HTTPStatus.FORBIDDEN and self._credentials.anonymous
+            response.status == HTTPStatus.FORBIDDEN and client.anonymous
         ):
-            self._credentials.reload()
-        status = wire.decode_or_empty(response.data, Status)
+            self._credentials.note_refusal()
+        status = wire.decode_or_empty(response.data, ApiStatus)
         raise refusals.failure(method, path, response.status, status, response.headers.get("Retry-After", ""))
 
-    def _pool_and_headers(self) -> tuple[urllib3.PoolManager, urllib3.HTTPHeaderDict]:
+    def _client(self) -> KubeClient:
         try:
-            return self._credentials.for_request(self._timeout)
+            return self._credentials.client(self._timeout)
         except Failure:
             # An open watch needs no credentials, and would go on reporting a healthy cluster. When it is
             # started again it meets this failure too, and reports it.
@@ -155,9 +143,9 @@ class Transport:
             yield
         except (urllib3.exceptions.HTTPError, OSError) as error:
             # The idle connections are probably dead too, and each would cost a timeout to find out.
-            self._credentials.pool.clear()
+            self._credentials.close_idle_connections()
             if isinstance(error, urllib3.exceptions.SSLError | urllib3.exceptions.ProtocolError):
-                self._credentials.handshake_failed()
+                self._credentials.note_broken_connection()
             raise Failure(f"no answer from {self._credentials.server}: {_root_cause(error)}") from error
 
 

@@ -17,7 +17,8 @@ from msgspec import Raw
 from urllib3 import BaseHTTPResponse
 
 from conductor.kube import access, refusals, wire
-from conductor.kube.transport import METADATA_LIST, Query, Transport, interrupt
+from conductor.kube.client import Query
+from conductor.kube.transport import METADATA_LIST, Transport, interrupt
 from conductor.kube.wire import Wire
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.watch_events import Changed, Observation
@@ -30,9 +31,8 @@ T = TypeVar("T", Node, Machine)
 
 _INITIAL_BACKOFF = 0.1
 _MAX_BACKOFF = 8.0
-_MIN_HEALTHY_DURATION = (
-    0.9  # A stream must last this many seconds to reset the back-off, so that the loop can never spin.
-)
+# A stream must last this many seconds to reset the back-off, so that the loop can never spin.
+_MIN_HEALTHY_DURATION = 0.9
 
 
 class _Event(Wire):
@@ -41,7 +41,7 @@ class _Event(Wire):
 
 
 class _Positioned(Wire):
-    metadata: wire.Position
+    metadata: wire.ListMeta
 
 
 class Watch(ABC, Generic[T]):
@@ -56,7 +56,7 @@ class Watch(ABC, Generic[T]):
         report: Callable[[Observation], None],
         stopping: threading.Event,
     ) -> None:
-        self.cluster_uid: str | None = None  # This is the cluster that the last reported list came from.
+        self.cluster_uid: str | None = None  # The cluster that the last reported list came from.
         self._transport = transport
         self._idle_timeout = idle_timeout
         self._deliver = report
@@ -167,7 +167,7 @@ class Watch(ABC, Generic[T]):
             self._version = None
             return
         if event.type == "ERROR":
-            status = wire.decode_or_empty(event.object, refusals.Status)
+            status = wire.decode_or_empty(event.object, refusals.ApiStatus)
             if status.code != HTTPStatus.GONE:
                 raise refusals.failure("WATCH", self.path, status.code, status)
             self._version = None

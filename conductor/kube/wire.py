@@ -17,7 +17,7 @@ class Wire(Struct, rename="camel", gc=False):
     """The base of all API shapes. Go writes an empty list or map as null, so such fields must allow None."""
 
 
-class Identity(Wire):
+class ObjectIdentity(Wire):
     name: str
     uid: str
     # An empty or zero version would turn our preconditions off.
@@ -28,7 +28,7 @@ class Identity(Wire):
         return int(self.resource_version)
 
 
-class Metadata(Identity):
+class Metadata(ObjectIdentity):
     namespace: str = ""
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
@@ -37,7 +37,7 @@ class Metadata(Identity):
 
 
 class Identified(Wire):
-    metadata: Identity
+    metadata: ObjectIdentity
 
 
 class Object(Wire):
@@ -48,14 +48,14 @@ class Object(Wire):
     status: Raw = NULL
 
 
-class Position(Wire):
+class ListMeta(Wire):
     resource_version: str = ""
     cursor: str | None = msgspec.field(default=None, name="continue")
 
 
-class Page(Wire, Generic[T]):
-    metadata: Position
-    items: list[T] | None  # This field is required, or any JSON object would pass for an empty list.
+class ObjectList(Wire, Generic[T]):
+    metadata: ListMeta
+    items: list[T] | None  # Required, or any JSON object would pass for an empty list.
 
 
 def decode(data: bytes | Raw, shape: type[T]) -> T:

@@ -36,13 +36,14 @@ class TestKubeconfig:
     ):
         (home / "token").write_text(service_account_token)
         (home / "ca.crt").write_bytes(control_plane.certificates.ca.read_bytes())
-        monkeypatch.setattr("conductor.kube.credentials.SERVICE_ACCOUNT", home)
+        monkeypatch.setattr("kubernetes.config.incluster_config.SERVICE_TOKEN_FILENAME", str(home / "token"))
+        monkeypatch.setattr("kubernetes.config.incluster_config.SERVICE_CERT_FILENAME", str(home / "ca.crt"))
         monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
         monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(control_plane.port))
         assert connect(None).uid()
 
         (home / "token").unlink()
-        with pytest.raises(Invalid, match=r"service account.*token"):
+        with pytest.raises(Invalid, match="service account: Service token file does not exist"):
             connect(None)
         monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "")
         with pytest.raises(Invalid, match="KUBERNETES_SERVICE_PORT"):
@@ -153,7 +154,21 @@ class TestUninstall:
             )
 
 
-def test_the_typed_client_and_cryptography_are_not_loaded():
+def test_the_typed_client_is_not_loaded():
     code = "import sys, conductor.kube.cluster; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"kubernetes.client.api.core_v1_api", "cryptography.x509"} & set(loaded.split())
+    assert not {"kubernetes.client.api.core_v1_api", "kubernetes.client.models.v1_node"} & set(loaded.split())
+
+
+@pytest.mark.parametrize("package", ["conductor.cli.ctl", "conductor.rpc"])
+def test_no_module_of_conductorctl_or_of_the_rpc_client_loads_the_library(package):
+    code = f"""
+import importlib, pkgutil, sys, {package}
+for module in pkgutil.walk_packages({package}.__path__, "{package}."):
+    if module.name.startswith(("conductor.cli.ctl", "conductor.rpc.client")):
+        importlib.import_module(module.name)
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"conductor.cli.ctl.main", "conductor.rpc.client"} & set(loaded)
+    assert "kubernetes" not in loaded

@@ -4,7 +4,6 @@ import base64
 import json
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import parse_qs
@@ -18,6 +17,7 @@ from tests.integration.support.kubeconfigs import (
     Plugin,
     client_certificate,
     document,
+    id_token,
     save,
     transport,
     user_info,
@@ -137,7 +137,7 @@ class TestPlugin:
     def test_a_hung_one_does_not_outlive_us(self, control_plane, plugin, home):
         plugin.script(HANG)
         path = save(home / "config", document(control_plane, plugin.user()))
-        code = f"from conductor.kube.credentials import Credentials; Credentials('{path}', None, 1).headers()"
+        code = f"import conductor.kube.credentials as c; c.KubeCredentials('{path}', None, 1).client(60)"
         child = plugin.directory / "child"
         with subprocess.Popen([sys.executable, "-c", code]) as process:
             wait_for(lambda: child.exists() and child.read_text())
@@ -182,7 +182,7 @@ class TestCertificates:
         self, connect, plugin, front, control_plane, monkeypatch
     ):
         # The plugin gives no expirationTimestamp, so only the certificate's own date can cause the renewal.
-        monkeypatch.setattr(credentials.Credentials, "handshake_failed", lambda _: None)
+        monkeypatch.setattr(credentials.KubeCredentials, "note_broken_connection", lambda _: None)
         plugin.issue(certificate=client_certificate(control_plane, "old", lifetime=2))
         kube = connect(plugin.user(), {"server": front.url})
         self.greeting(kube)
@@ -261,13 +261,23 @@ class TestFiles:
         assert {request.headers["Authorization"] for request in proxy.requests} == {"Bearer revoked"}
 
 
-class TestOidc:
-    def id_token(self, lifetime):
-        claims = base64.urlsafe_b64encode(json.dumps({"exp": int(time.time()) + lifetime}).encode())
-        return f"e30.{claims.decode().rstrip('=')}.signature"
+def test_no_credential_is_in_the_debug_log(connect, plugin, control_plane, home, caplog, monkeypatch):
+    caplog.set_level("DEBUG")
+    monkeypatch.setattr(credentials, "_REREAD_INTERVAL", 0)
+    certificate, key = client_certificate(control_plane, "alice")
+    plugin.issue(token="hunter2", certificate=(certificate, key))
+    said = [name(connect(user)) for user in (plugin.user(), {"username": "u", "password": "hunter2"})]
+    kube = connect({"token": "hunter2"})
+    (home / "config").write_text('users: [{user: {token: "hunter2')
+    wait_for(lambda: said.append(name(kube)) or "Keeping the credentials" in caplog.text)
+    assert "selfsubjectreviews" in caplog.text
+    for secret in ("hunter2", base64.b64encode(b"u:hunter2").decode(), key.splitlines()[1]):
+        assert secret not in f"{said} {caplog.text}"
 
+
+class TestOidc:
     def test_an_expired_token_is_renewed_with_the_latest_refresh_token(self, connect, control_plane):
-        tokens, refreshes = [self.id_token(-1), self.id_token(3600)], []
+        tokens, refreshes = [id_token(-1), id_token(3600)], []
 
         def answer(request):
             if request.path == "/token":
@@ -278,7 +288,7 @@ class TestOidc:
         with JsonServer(answer, control_plane.certificates) as server:
             config = {
                 "client-id": "us",
-                "id-token": self.id_token(-60),
+                "id-token": id_token(-60),
                 "refresh-token": "first",
                 "idp-issuer-url": server.url,
                 "idp-certificate-authority": str(control_plane.certificates.ca),
@@ -288,5 +298,5 @@ class TestOidc:
         assert refreshes == ["first", "second"]
 
     def test_an_expired_token_that_cannot_be_renewed_is_named(self, connect):
-        kube = connect({"auth-provider": {"name": "oidc", "config": {"id-token": self.id_token(-60)}}})
+        kube = connect({"auth-provider": {"name": "oidc", "config": {"id-token": id_token(-60)}}})
         assert "auth-provider oidc: its id-token has expired" in name(kube)

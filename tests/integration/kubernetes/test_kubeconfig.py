@@ -11,7 +11,7 @@ import tempfile
 import pytest
 import yaml
 
-from conductor.kube.credentials import Credentials
+from conductor.kube.credentials import KubeCredentials
 from conductor.model.errors import Invalid
 from conductor.model.requests import Failure
 from tests.integration.support.kubeconfigs import (
@@ -48,7 +48,10 @@ def agreed(monkeypatch):
         assert theirs.returncode == 0, theirs.stderr
         server = re.search(r'url="(\S+)/apis/authentication', theirs.stderr)[1]
         user = json.loads(theirs.stdout)["status"]["userInfo"]
-        assert (Credentials(None, context, 1).server, user_info(transport(None, context))) == (server, user)
+        assert (KubeCredentials(None, context, 1).server, user_info(transport(None, context))) == (
+            server,
+            user,
+        )
         return server, user
 
     return agreed
@@ -91,7 +94,7 @@ class TestMerging:
         staging = save(home / "staging", document(control_plane, name="staging"))
         production = save(home / "production", document(control_plane, None, elsewhere, "production"))
         assert agreed(staging, production)[0] == control_plane.url
-        assert Credentials(None, None, 1).cluster_name == "staging"
+        assert KubeCredentials(None, None, 1).cluster_name == "staging"
         assert agreed(production, staging)[0] == elsewhere["server"]
         assert agreed(staging, production, context="production")[0] == elsewhere["server"]
 

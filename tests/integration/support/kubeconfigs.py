@@ -1,5 +1,6 @@
 """Kubeconfigs, certificates, an exec plugin and a JSON server, for the tests of credentials."""
 
+import base64
 import datetime
 import json
 import ssl
@@ -10,7 +11,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from conductor.kube.credentials import Credentials
+from conductor.kube.credentials import KubeCredentials
 from conductor.kube.transport import Transport
 from tests.testbed.listener import Listener
 
@@ -37,7 +38,7 @@ def save(path, content):
 
 
 def transport(kubeconfig=None, context=None, timeout=30):
-    return Transport(Credentials(kubeconfig and str(kubeconfig), context, 4), timeout)
+    return Transport(KubeCredentials(kubeconfig and str(kubeconfig), context, 4), timeout)
 
 
 def user_info(transport):
@@ -48,6 +49,11 @@ def user_info(transport):
 
 def in_seconds(seconds):
     return datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=seconds)
+
+
+def id_token(lifetime):
+    claims = base64.urlsafe_b64encode(json.dumps({"exp": int(in_seconds(lifetime).timestamp())}).encode())
+    return f"e30.{claims.decode().rstrip('=')}.signature"
 
 
 def client_certificate(control_plane, name, lifetime=3600):
@@ -103,6 +109,7 @@ class Plugin:
 class JsonServer(Listener):
     """Answers one request on each connection with `answer(request)`, and keeps the requests.
 
+    An answer is a value, or a status and a value.
     With `certificates` it speaks TLS, and with `client_ca` it demands a client certificate in the handshake.
     """
 
@@ -126,7 +133,10 @@ class _JsonHandler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         self.server.requests.append(self)
-        reply = json.dumps(self.server.answer(self)).encode()
-        self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(reply), reply))
+        answer = self.server.answer(self)
+        status, value = answer if isinstance(answer, tuple) else (200, answer)
+        reply = json.dumps(value).encode()
+        head = b"HTTP/1.0 %d -\r\nContent-Type: application/json\r\nContent-Length: %d" % (status, len(reply))
+        self.wfile.write(head + b"\r\n\r\n" + reply)
 
     do_POST = do_GET
