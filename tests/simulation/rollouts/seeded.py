@@ -1,5 +1,8 @@
 """The commands, the runner and the operator of a seed that is about rollouts."""
 
+import msgspec
+
+from conductor.model.conditions.condition import Condition
 from conductor.model.rollouts.commands import (
     AbortRollout,
     ClaimRolloutHost,
@@ -129,4 +132,5 @@ def operators_part(simulation):
 
 def _keeps_running_out_of_time(record):
     """Return whether the simulated kubelets stop a host's pods too slowly for its drain's deadline."""
-    return record.get("attempts", 0) > 3 and "is terminating" in record.get("message", "")
+    cause = msgspec.convert(record.get("cause"), Condition | None)
+    return record.get("attempts", 0) > 3 and "is terminating" in str(cause)
