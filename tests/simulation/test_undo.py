@@ -228,7 +228,8 @@ def test_what_identifies_a_machine_stays_with_it(rig):
     rig.run(UpdateHost("w1", details=own | place))
     rig.run(UpdateHost("w2", details={"bm_ip": "192.0.2.2"}))
     own_labels = {"serial": "s1", "example.com/asset-tag": "a1", "bmcAddress": "b1", "machine-id": "m1"}
-    roles = {"instance-type": "large", "serial-console": "on", "machine": "big"}
+    own_labels |= dict.fromkeys(("IPv4Address", "public-ip-overwrite", "hostname", "node-id"), "old")
+    roles = {"instance-type": "large", "serial-console": "on", "machine": "big", "ip-pool": "a"}
     assign(rig, "w1", **own_labels, **roles)
 
     outcome = rig.run(ReplaceHost("w1", replacement="w2", overwrite=True)).outcome

@@ -12,7 +12,7 @@ _IDENTIFIER = (
 # A detail is a fact about the machine unless it is plainly not, so any of its words is enough. An entry must
 # end in the identifier, since `serial-console` and `instance-type` are what a replacement needs too.
 _IN_DETAIL = re.compile(rf"\b({_IDENTIFIER}|bm|sn|ipv?|ipaddr|address|fqdn|hostname|device|instance$)\b")
-_IN_ENTRY = re.compile(rf"\b{_IDENTIFIER}$")
+_IN_ENTRY = re.compile(rf"\b({_IDENTIFIER}|(ipv?|address|fqdn|hostname|node ?id)( overwrite)?)$")
 
 
 def detail_identifies(key: str) -> bool:
