@@ -12,7 +12,7 @@ from oslo_config import cfg
 from conductor import clock
 from conductor.model.commands.base import Command
 from conductor.model.commands.receipts import CommandState, Receipt
-from conductor.model.errors import OutcomeUnknown, Unavailable
+from conductor.model.errors import ConductorError, OutcomeUnknown, Unavailable
 from conductor.model.history.events import Caller
 from conductor.model.kubernetes import syntax
 from conductor.store import journal, live_secrets, receipts
@@ -128,6 +128,26 @@ class CommandService:
         make().check_repeats(stored)
         self._wake(stored.id)
         return stored
+
+    def reject_cast(self, method: str, sender: str, error: ConductorError) -> None:
+        """Store a cast that must not run, so that the conductor records its rejection."""
+        command_id = str(uuid.uuid4())
+        cast = Submission(
+            id=command_id,
+            message_id=command_id,
+            command=method,
+            arguments="",
+            actor=sender,
+            request_id=None,
+            idempotency_key=None,
+            dry_run=False,
+            detached=True,
+            created_at=self._now(),
+            deadline=journal.NO_DEADLINE,
+        )
+        with self._database.writing() as connection:
+            journal.append_casts(connection, [cast.rejected(error)])
+        self._wake(command_id)
 
     def receipt(self, command_id: str) -> Receipt:
         syntax.check_text("a command's id", command_id)

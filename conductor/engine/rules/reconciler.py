@@ -39,7 +39,9 @@ class RuleReconciler:
     def reconcile(self, host_id: int) -> None:
         context = self._context
         host = context.inventory.hosts.get(host_id)
-        if host is None or not (self._rules or host.rules.conflicts or host.rules.excluding):
+        if host is None or not (
+            self._rules or host.rules.matching or host.rules.conflicts or host.rules.excluding
+        ):
             self._evaluated_from.pop(host_id, None)
         elif not context.cache_unsynced and host.state not in BEING_REMOVED:
             if self._evaluated_from.get(host_id) != self._inputs(host):

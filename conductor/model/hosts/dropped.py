@@ -26,11 +26,19 @@ class Dropped(Struct, frozen=True, kw_only=True):
     entries: dict[EntryKey, str]
     details: dict[str, str]
     instance: str | None
+    given: dict[EntryKey, tuple[str, str]]  # What rules gave, as the rule's name and the value.
+    former: dict[EntryKey, str]  # What the Node had before a rule set these keys.
 
     @classmethod
     def of(cls, host: Host) -> "Dropped":
         own = {key: host.own_value(key) for key in sorted(host.entries) if key != OUT_OF_SERVICE}
         return cls(
+            given={
+                key: (entry.rule, entry.value)
+                for key, entry in sorted(host.entries.items())
+                if entry.rule and entry.value is not None
+            },
+            former={key: host.rules.former[str(key)] for key in own if str(key) in host.rules.former},
             name=host.name,
             hostname=host.hostname,
             node_name=host.node_name,
@@ -58,18 +66,29 @@ def from_history(events: Iterable[Event]) -> list[Dropped]:
     names: dict[int | None, str] = {}
     entries: dict[int | None, dict[EntryKey, str]] = defaultdict(dict)
     fields: dict[int | None, dict[str, str]] = defaultdict(dict)
+    given: dict[int | None, dict[EntryKey, tuple[str, str]]] = defaultdict(dict)
+    former: dict[int | None, dict[EntryKey, str]] = defaultdict(dict)
     for event in events:
         if event.action == Trigger.FORGET and event.host:
             names[event.host_id] = event.host
         elif event.action == Action.DROP and event.key and event.old is not None:
-            if event.kind:
-                entries[event.host_id][EntryKey.parse(event.kind, event.key)] = event.old
-            else:
+            if not event.kind:
                 fields[event.host_id][event.key] = event.old
-    return [_dropped(name, entries[host_id], fields[host_id]) for host_id, name in names.items()]
+            elif event.rule:
+                given[event.host_id][EntryKey.parse(event.kind, event.key)] = event.rule, event.old
+            else:
+                values = former if event.old_unmanaged else entries
+                values[event.host_id][EntryKey.parse(event.kind, event.key)] = event.old
+    return [_dropped(name, entries[at], fields[at], given[at], former[at]) for at, name in names.items()]
 
 
-def _dropped(name: str, entries: dict[EntryKey, str], fields: dict[str, str]) -> Dropped:
+def _dropped(
+    name: str,
+    entries: dict[EntryKey, str],
+    fields: dict[str, str],
+    given: dict[EntryKey, tuple[str, str]],
+    former: dict[EntryKey, str],
+) -> Dropped:
     usual = None if _HOSTNAME in fields or _NODE_NAME in fields or references.is_uuid(name) else name
     return Dropped(
         name=name,
@@ -78,4 +97,6 @@ def _dropped(name: str, entries: dict[EntryKey, str], fields: dict[str, str]) ->
         instance=fields.pop(_INSTANCE, None),
         entries=entries,
         details=fields,
+        given=given,
+        former=former,
     )

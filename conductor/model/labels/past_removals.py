@@ -20,3 +20,8 @@ class PastRemovals(Struct, frozen=True):
         removals = sorted({**dict(self.removals), **synced}.items(), key=lambda each: each[1].revision)
         dropped, kept = removals[: -limits.PAST_REMOVALS], removals[-limits.PAST_REMOVALS :]
         return PastRemovals(max(self.since, dropped[-1][1].revision if dropped else 0), tuple(kept))
+
+    def releasing(self, released: Mapping[EntryKey, Entry], delivered: int) -> "PastRemovals":
+        """Return the record without the keys that reached the Node again, and are now someone else's."""
+        theirs = {entry_key for entry_key, entry in released.items() if entry.revision <= delivered}
+        return PastRemovals(self.since, tuple(each for each in self.removals if each[0] not in theirs))
