@@ -1,7 +1,7 @@
 """Decodes the service's replies for its clients. A value that a later release added to an enum stays text."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from types import UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
@@ -42,7 +42,7 @@ def _part_by_part(value: Any, into: Any) -> Any:
         return kind(**{each.name: from_builtins(value[each.encode_name], each.type) for each in fields})
     elif issubclass(kind, Mapping) and isinstance(value, dict):
         return {from_builtins(key, parts[0]): from_builtins(item, parts[1]) for key, item in value.items()}
-    elif parts and isinstance(value, list):
+    elif kind in (list, tuple, set, frozenset, Sequence) and isinstance(value, list):
         items = [from_builtins(item, parts[0]) for item in value]
-        return kind(items) if kind in (tuple, set, frozenset) else items
+        return items if kind is Sequence else kind(items)
     raise TypeError

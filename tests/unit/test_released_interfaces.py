@@ -29,12 +29,31 @@ def facts(value, path=()):
         yield (*path, value)
 
 
+def inlined(document):
+    """Return a document with each schema in place of its references, since a schema's name may change."""
+    schemas = document.get("components", {}).get("schemas")
+
+    def resolve(value, outer=()):
+        if isinstance(value, list):
+            return [resolve(item, outer) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if name := value.get("$ref", "").partition("/schemas/")[2]:
+            if name in outer:
+                return {}
+            outer = (*outer, name)
+            value = schemas[name] | {key: item for key, item in value.items() if key != "$ref"}
+        return {key: resolve(item, outer) for key, item in value.items() if item is not schemas}
+
+    return resolve(document) if schemas else document
+
+
 def breaks(old, new):
-    before, after = set(facts(old)), set(facts(new))
+    before, after = set(facts(inlined(old))), set(facts(inlined(new)))
 
     def is_demand(fact):
-        # A reply, whose schema is among the components, may gain fields. A request may not need new ones.
-        return "required" in fact and fact[-1] is not False and fact[0] != "components"
+        # A reply may gain fields. A request may not need new ones.
+        return "required" in fact and fact[-1] is not False and "responses" not in fact
 
     def fields_around(fact):
         return {fact[: at + 2] for at, part in enumerate(fact) if part == "properties"}
@@ -47,7 +66,9 @@ def breaks(old, new):
     demanded = {
         fact for fact in after - before if is_demand(fact) and fact[: 2 + (fact[0] == "paths")] in known
     }
-    return lost | demanded
+    retyped = {fact for fact in after - before if "responses" in fact and fact[-2] == "type"}
+    in_old_field = {fact for fact in retyped if fields_around(fact)}
+    return lost | demanded | in_old_field
 
 
 def test_each_interface_has_been_stored():
@@ -68,3 +89,15 @@ def test_a_break_is_noticed_and_an_addition_is_not():
     demanding["commands"]["pause"]["required"].append("reason")
 
     assert [bool(breaks(old, new)) for new in (added, dropped, demanding)] == [False, True, True]
+
+
+def test_a_reply_may_gain_a_value_but_keeps_its_fields_and_their_types():
+    old = interfaces.openapi()
+    valued, optional, retyped = changed = [copy.deepcopy(old) for _ in range(3)]
+    valued["components"]["schemas"]["State"]["enum"].append("hibernating")
+    optional["components"]["schemas"]["HostView"]["required"].remove("name")
+    retyped["components"]["schemas"]["HostView"]["properties"]["hostname"]["anyOf"].append(
+        {"type": "integer"}
+    )
+
+    assert [bool(breaks(old, new)) for new in changed] == [False, True, True]

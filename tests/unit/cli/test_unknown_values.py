@@ -20,7 +20,7 @@ KNOWN = HostView.of(Host(id=1, uuid="u", hostname="w1", node_name="w1", created_
 LATER = msgspec.to_builtins(KNOWN) | {"state": "hibernating", "sync": "pondering", "added_later": 1}
 
 
-@pytest.mark.parametrize("form", ["table", "json", "csv"])
+@pytest.mark.parametrize("form", ["table", "json", "yaml"])
 @pytest.mark.parametrize(
     ("line", "reply"),
     [
