@@ -1,12 +1,17 @@
-"""The size limit of a request's body, and the encoding of a reply's."""
+"""The size limit of a request's body, and the encoding of replies and of the native API's errors."""
 
 import json
+from http import HTTPStatus
 
+import falcon
 import msgspec
+from msgspec import Struct
 
 from conductor.model import limits
+from conductor.model.errors import ConductorError
 from conductor.model.text import escape_invisible
 
+PROBLEM_JSON = "application/problem+json"
 _INVENTORY_PATHS = ("/api/v1/inventory/apply", "/api/v1/inventory/diff")
 
 
@@ -23,3 +28,29 @@ def as_json(record: object) -> bytes:
         if data.isascii()
         else escape_invisible(data.decode(), lambda char: json.dumps(char)[1:-1]).encode()
     )
+
+
+class ProblemDetails(Struct, frozen=True, kw_only=True, omit_defaults=True):  # RFC 9457
+    type: str
+    title: str
+    status: int
+    detail: str
+    code: str
+    reason: str
+    request_id: str
+    command_id: str | None = None
+
+
+def send_problem(response: falcon.Response, status: int, error: ConductorError, request_id: str) -> None:
+    problem = error.problem()
+    details = ProblemDetails(
+        type="about:blank",
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=problem.detail,
+        code=problem.code,
+        reason=problem.reason,
+        request_id=request_id,
+        command_id=problem.command_id,
+    )
+    response.content_type, response.data = PROBLEM_JSON, msgspec.json.encode(details)

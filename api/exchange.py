@@ -47,7 +47,7 @@ class Exchange(Struct, frozen=True):
     path: Mapping[str, str]
     identity: Identity
     backend: Backend
-    authorize: Callable[[str], None]  # This raises Forbidden unless the named policy rule allows the caller.
+    authorize: Callable[[str], None]  # Raises Forbidden unless the named policy rule allows the caller.
 
     def allows(self, rule: str) -> bool:
         """Return whether the named policy rule allows the caller."""
@@ -113,12 +113,12 @@ class Route(Struct, frozen=True, kw_only=True):
     rule: str
     answer: Callable[[Exchange], object]  # The result is sent as JSON, unless it is None.
     for_readers: bool = False
-    authorizes_itself: bool = False  # If true, the body decides which rule applies, so `answer` checks it.
+    authorizes_itself: bool = False  # The body decides which rule applies, so `answer` checks it.
     # The remaining fields are used only to document the route.
     summary: str = ""
-    reply: Any = None  # This is a type, or a tuple of alternative types.
+    reply: Any = None  # A type, or a tuple of alternative types.
     query: tuple[type[Struct], ...] = ()
     body: type[Struct] | None = None
-    # These fields of `query` and `body` come from the path, or are not allowed.
+    # The fields of `query` and `body` that come from the path, or are not allowed.
     omitted: tuple[str, ...] = ()
     is_command: bool = False

@@ -8,7 +8,7 @@ from api import access, app
 from api.exchange import Backend
 from api.health import Health
 from api.server import Server
-from conductor.daemon.program import GRACE, ClosableNotifier, Program
+from conductor.daemon.program import GRACE, ClosableNotifier, Daemon
 from conductor.model.errors import Invalid
 from conductor.store.database import Database
 from conductor.store.sessions import Sessions
@@ -20,7 +20,7 @@ class HttpService:
 
     def __init__(
         self,
-        program: Program,
+        program: Daemon,
         database: Database,
         backend: Backend,
         other_problem: Callable[[], str | None] = lambda: None,

@@ -5,7 +5,7 @@ from oslo_config import cfg
 import conductor.conf
 from api.exchange import Backend
 from api.http_service import HttpService
-from conductor.daemon.program import ClosableNotifier, Program
+from conductor.daemon.program import ClosableNotifier, Daemon
 from conductor.model.errors import Unavailable
 from conductor.model.lifecycle.commands import PrepareJoin
 from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat
@@ -21,11 +21,11 @@ _JOIN_TIMEOUT = 20  # A join token gets this many seconds to be made and signed,
 
 
 def main() -> None:
-    conf, program = conductor.conf.load("conductor-api"), Program()
+    conf, program = conductor.conf.load("conductor-api"), Daemon()
     program.run(lambda: _serve(conf, program))
 
 
-def _serve(conf: cfg.ConfigOpts, program: Program) -> None:
+def _serve(conf: cfg.ConfigOpts, program: Daemon) -> None:
     transport = broker.configured(conf)
     database, commit_notifier, wakeup_publisher = (
         Database.configured(conf),

@@ -2,7 +2,7 @@
 
 import api.native.routes
 import api.sysinv.routes
-from api import metrics, problems
+from api import bodies, metrics
 from api.pages import rendering
 from api.sysinv import faults
 
@@ -13,5 +13,5 @@ ERROR_FORMATS = {
     api.sysinv.routes.PREFIX + api.sysinv.routes.BULK_ADD: faults.send_to_uploader,
     api.sysinv.routes.PREFIX: faults.send,
     rendering.PREFIX: rendering.send_error,
-    "": problems.send,
+    "": bodies.send_problem,
 }

@@ -22,7 +22,7 @@ from oslo_config import cfg
 from api import bodies, tls, wsgi
 from api.admission import Admission
 from api.health import HEALTHCHECK
-from conductor.conf import addresses
+from conductor.conf import validation
 from conductor.conf.api import check_access
 from conductor.daemon.program import GRACE
 from conductor.model.errors import Busy, Invalid
@@ -115,7 +115,7 @@ class Server:
             reply = await self._respond(request, environ)
         return await wsgi.send(request, reply)
 
-    async def _respond(self, request: web.BaseRequest, environ: WSGIEnvironment) -> wsgi.Reply:
+    async def _respond(self, request: web.BaseRequest, environ: WSGIEnvironment) -> wsgi.WsgiReply:
         """Admit a request, and run the application on one of its level's threads.
 
         A health check and a 429 never block, so they are answered on the event loop.
@@ -154,7 +154,9 @@ async def _receive(request: web.BaseRequest, body: IO[bytes], limit: int) -> int
 async def _drop_silent_client(request: web.BaseRequest) -> web.StreamResponse:
     """Answer 400 and disconnect at once. aiohttp would wait as long again for the rest of the body."""
     transport, headers = request.transport, [("Content-Type", "text/plain"), ("Connection", "close")]
-    response = await wsgi.send(request, wsgi.Reply(400, headers, b"The rest of the body did not arrive.\n"))
+    response = await wsgi.send(
+        request, wsgi.WsgiReply(400, headers, b"The rest of the body did not arrive.\n")
+    )
     request.protocol.force_close()
     if transport:
         transport.abort()  # Closing TLS would wait for the client too.
@@ -172,7 +174,7 @@ def _unreadable_body(request: web.BaseRequest, error: Exception) -> web.Response
 
 
 def _listen(bind: str) -> socket.socket:
-    host, port = addresses.parse("[api] bind", bind)
+    host, port = validation.parse_bind("[api] bind", bind)
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.create_server(address, family=family, backlog=_BACKLOG, dualstack_ipv6=host == "::")

@@ -19,7 +19,7 @@ from api.exchange import Backend
 from api.http_service import HttpService
 from conductor.conf.api import check_access
 from conductor.conf.default import state_dir
-from conductor.daemon.program import GRACE, ClosableNotifier, Program
+from conductor.daemon.program import GRACE, ClosableNotifier, Daemon
 from conductor.engine.runner import Runner, connect_cluster
 from conductor.service.join_config import JoinConfigService
 from conductor.store import private_file, schema
@@ -30,7 +30,7 @@ from conductor.store.tokens import FIRST_TOKEN_FILE
 
 LOG = logging.getLogger(__name__)
 
-# This maps each flag to the group of the option that it overrides.
+# Each flag, with the group of the option that it overrides.
 _FLAGS = {
     cfg.StrOpt(
         "state-dir", dest="flag_state_dir", metavar="DIR", help="Where the database and the token are kept."
@@ -56,14 +56,14 @@ _FLAGS = {
 
 
 def main() -> None:
-    conf, program = conductor.conf.load("conductor-standalone", flags=list(_FLAGS)), Program()
+    conf, program = conductor.conf.load("conductor-standalone", flags=list(_FLAGS)), Daemon()
     for flag, group in _FLAGS.items():
         if conf[flag.dest] is not None:
             conf.set_override(flag.dest.removeprefix("flag_"), conf[flag.dest], group)
     program.run(lambda: _serve(conf, program))
 
 
-def _serve(conf: cfg.ConfigOpts, program: Program) -> None:
+def _serve(conf: cfg.ConfigOpts, program: Daemon) -> None:
     check_access(conf)  # A start that will be refused must not migrate the database first.
     cluster, database, commit_notifier = connect_cluster(conf), Database.configured(conf), ClosableNotifier()
     schema.sync(database)

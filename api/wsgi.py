@@ -16,7 +16,7 @@ REFUSAL = "kube_conductor.refusal"
 _QUOTED_SLASH = re.compile(b"%2F", re.IGNORECASE)
 
 
-class Reply(Struct):
+class WsgiReply(Struct):
     status: int = 500
     headers: list[tuple[str, str]] = []
     body: bytes = b""
@@ -51,9 +51,9 @@ def environ_of(request: web.BaseRequest, address: tuple[str, int], body: IO[byte
     return environ
 
 
-def call(app: WSGIApplication, environ: WSGIEnvironment) -> Reply:
+def call(app: WSGIApplication, environ: WSGIEnvironment) -> WsgiReply:
     """Run the application, and return its whole reply."""
-    reply = Reply()
+    reply = WsgiReply()
 
     def start_response(status: str, headers: list[tuple[str, str]], _error: object = None) -> Any:
         reply.status, reply.headers = int(status[:3]), headers
@@ -62,7 +62,7 @@ def call(app: WSGIApplication, environ: WSGIEnvironment) -> Reply:
     return reply
 
 
-async def send(request: web.BaseRequest, reply: Reply) -> web.StreamResponse:
+async def send(request: web.BaseRequest, reply: WsgiReply) -> web.StreamResponse:
     """Send a reply, and return the response without its body.
 
     aiohttp keeps the returned object while the connection is idle, and the body would waste memory.

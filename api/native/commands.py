@@ -24,11 +24,11 @@ class DryRun(Struct, frozen=True, forbid_unknown_fields=True):
     dry_run: DryRunFlag = False
 
 
-class Wait(Struct, frozen=True, forbid_unknown_fields=True):
+class WaitQuery(Struct, frozen=True, forbid_unknown_fields=True):
     wait: Annotated[float, Meta(ge=0, le=60, description="Seconds to wait for *synced*.")] | None = None
 
 
-class CommandParameters(Wait, frozen=True):
+class CommandParameters(WaitQuery, frozen=True):
     dry_run: DryRunFlag = False
 
 
@@ -79,7 +79,7 @@ def command_route(kind: type[Command], route: str) -> Route:
 def follow(exchange: Exchange) -> Receipt:
     """Return a command's receipt, after waiting for it to finish if the caller gave `wait`."""
     command_service, command_id = exchange.backend.command_service, exchange.path["id"]
-    if not (wait := exchange.query(Wait).wait):
+    if not (wait := exchange.query(WaitQuery).wait):
         return command_service.receipt(command_id)
     return command_service.follow(command_id, wait)
 

@@ -16,7 +16,7 @@ from conductor.model.inventory.diffs import InventoryDiff
 
 
 def diff(exchange: Exchange) -> InventoryDiff:
-    exchange.query(Query)  # This refuses any query parameter.
+    exchange.query(Query)  # Refuses any query parameter.
     command, reads = exchange.body(DiffInventory), exchange.backend.reads
     hosts = reads.whole_hosts()
     caller = Caller(exchange.identity.name, scope=exchange.identity.scope)

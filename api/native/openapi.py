@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from api.bodies import PROBLEM_JSON, ProblemDetails
 from api.exchange import Route
-from api.problems import PROBLEM_JSON, ProblemDetails
 from conductor.model import errors, limits
 
 Json = dict[str, Any]

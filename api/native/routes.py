@@ -101,7 +101,7 @@ ROUTES: list[Route] = [
         answer=commands.follow,
         for_readers=True,
         reply=Receipt,
-        query=(commands.Wait,),
+        query=(commands.WaitQuery,),
     ),
     Route(
         method="DELETE",

@@ -1,4 +1,4 @@
-"""The configuration options, with one module for each group."""
+"""Loads the configuration, from the command line, files and the environment."""
 
 import logging
 import sys
@@ -9,27 +9,7 @@ from oslo_config import cfg
 from oslo_log import log
 
 from conductor.command_line import ArgumentParser
-from conductor.conf import (
-    addresses,
-    api,
-    audit,
-    cloud,
-    conductor,
-    database,
-    default,
-    health,
-    history,
-    kubernetes,
-    labels,
-    lifecycle,
-    logs,
-    metrics,
-    notifications,
-    power,
-    rpc,
-    rules,
-    validation,
-)
+from conductor.conf import api, cloud, database, default, hosts, logs, service, validation
 from conductor.model.errors import Invalid
 from conductor.store import private_file
 
@@ -40,21 +20,21 @@ PROJECT = "kube-conductor"
 _GROUPS: dict[str, Sequence[cfg.Opt]] = {
     "DEFAULT": default.OPTS,
     "api": api.OPTS,
-    "audit": audit.OPTS,
+    "audit": hosts.AUDIT_OPTS,
     "aws": cloud.AWS_OPTS,
     "cloud": cloud.OPTS,
-    "conductor": conductor.OPTS,
+    "conductor": service.CONDUCTOR_OPTS,
     "database": database.OPTS,
-    "health": health.OPTS,
-    "history": history.OPTS,
-    "kubernetes": kubernetes.OPTS,
-    "labels": labels.OPTS,
-    "lifecycle": lifecycle.OPTS,
-    "metrics": metrics.OPTS,
-    "notifications": notifications.OPTS,
-    "power": power.OPTS,
-    "rpc": rpc.OPTS,
-    "rules": rules.OPTS,
+    "health": hosts.HEALTH_OPTS,
+    "history": hosts.HISTORY_OPTS,
+    "kubernetes": service.KUBERNETES_OPTS,
+    "labels": hosts.LABELS_OPTS,
+    "lifecycle": hosts.LIFECYCLE_OPTS,
+    "metrics": service.METRICS_OPTS,
+    "notifications": service.NOTIFICATIONS_OPTS,
+    "power": hosts.POWER_OPTS,
+    "rpc": service.RPC_OPTS,
+    "rules": hosts.RULES_OPTS,
     "openstack": cloud.OPENSTACK_OPTS,
 }
 
@@ -116,9 +96,9 @@ def read(program: str, argv: Sequence[str] | None, flags: Sequence[cfg.Opt] = ()
         log.setup(conf, program)
     except (cfg.Error, UnicodeError, OSError) as error:
         raise Invalid(validation.explain(error)) from None
-    addresses.parse("[api] bind", conf.api.bind)
+    validation.parse_bind("[api] bind", conf.api.bind)
     if conf.metrics.bind:
-        addresses.parse("[metrics] bind", conf.metrics.bind)
+        validation.parse_bind("[metrics] bind", conf.metrics.bind)
     logs.keep_to_one_line(conf)
     logging.captureWarnings(True)
     return conf

@@ -2,7 +2,7 @@
 
 from oslo_config import cfg
 
-from conductor.conf import addresses
+from conductor.conf import validation
 from conductor.model import network
 from conductor.model.errors import Invalid
 
@@ -67,7 +67,7 @@ def check_access(conf: cfg.ConfigOpts) -> None:
     options = conf.api
     if options.tls_key_file and not options.tls_cert_file:
         raise Invalid("[api] tls_key_file is set without tls_cert_file; set both")
-    host, _ = addresses.parse("[api] bind", options.bind)
+    host, _ = validation.parse_bind("[api] bind", options.bind)
     if not (options.tls_cert_file or options.allow_http or network.is_loopback(host)):
         raise Invalid(
             f"tokens would cross the network in clear text to {options.bind}; set [api] tls_cert_file, "

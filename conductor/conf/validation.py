@@ -1,10 +1,12 @@
 """Validates the configuration, with errors that name the option and never reveal a password."""
 
 import codecs
+import contextlib
 import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from oslo_config import cfg
 
@@ -92,3 +94,11 @@ def _has_byte_order_mark(path: Path) -> bool:
 
 def _closest_match(word: str, known: list[str]) -> list[str]:
     return difflib.get_close_matches(word, known, n=1, cutoff=0.8)
+
+
+def parse_bind(option: str, bind: str) -> tuple[str, int]:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(f"//{bind}")
+        if parts.hostname and parts.port is not None and parts.netloc == bind:
+            return parts.hostname, parts.port
+    raise Invalid(f"{option} must be HOST:PORT, as in 127.0.0.1:6385, not {quoted(bind)}")

@@ -8,7 +8,7 @@ from socketserver import ThreadingTCPServer
 
 from prometheus_client import MetricsHandler
 
-from conductor.conf import addresses
+from conductor.conf import validation
 from conductor.model.errors import Invalid
 
 LOG = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class Monitor(ThreadingTCPServer):
     def __init__(self, bind: str, stuck: Callable[[], bool]) -> None:
         """Start listening, or raise Invalid."""
         self.stuck = stuck
-        host, port = addresses.parse("[metrics] bind", bind)
+        host, port = validation.parse_bind("[metrics] bind", bind)
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             super().__init__((host, port), _Handler)

@@ -18,7 +18,7 @@ LOG = logging.getLogger(__name__)
 GRACE = 2.0  # A stopping program gives work in progress this many seconds to finish.
 
 
-class Program:
+class Daemon:
     """Runs a program's threads. It exits with 0 on SIGTERM or SIGINT, and with 1 if a thread fails."""
 
     def __init__(self) -> None:

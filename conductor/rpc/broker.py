@@ -52,7 +52,7 @@ def configured(conf: cfg.ConfigOpts, url: str | None = None) -> oslo_messaging.T
     """Return the transport for one of our own programs, and quiet the libraries' logs unless debugging."""
     if not conf.debug:
         oslo_internals.quiet_driver_logs()
-        # This library warns of each message that arrives as a consumer closes, which the broker requeues.
+        # The library warns of each message that arrives as a consumer closes, which the broker requeues.
         logging.getLogger("amqp").setLevel(logging.ERROR)
     return transport(conf, url)
 

@@ -62,7 +62,7 @@ class _JoinArguments(Struct, frozen=True, forbid_unknown_fields=True):
     startup_taints: dict[str, str] = {}
 
 
-class Request(Struct, frozen=True):
+class RpcRequest(Struct, frozen=True):
     method: str
     arguments: Mapping[str, Any]
     command_options: CommandOptions
@@ -85,7 +85,7 @@ class Request(Struct, frozen=True):
             raise Unavailable("the message's deadline passed before a conductor got it; nothing changed")
 
 
-class Endpoint:
+class RpcEndpoint:
     """Replaces oslo.messaging's dispatcher, so that a malformed message raises Invalid too."""
 
     def dispatch(self, incoming: Any) -> Any:
@@ -101,11 +101,11 @@ class Endpoint:
             except ConductorError:
                 raise oslo_messaging.ExpectedException from None  # It wraps the error being handled.
 
-    def handle(self, request: Request) -> object:
+    def handle(self, request: RpcRequest) -> object:
         raise NotImplementedError
 
 
-class Calls(Endpoint):
+class Calls(RpcEndpoint):
     """Handles calls: queries, and commands whose caller waits for the receipt."""
 
     def __init__(
@@ -119,7 +119,7 @@ class Calls(Endpoint):
         self._reads = reads
         self._join_config = join_config
         self._waiters = Waiters("calls", threads * 3 // 4)
-        self._methods: dict[str, Callable[[Request], object]] = {
+        self._methods: dict[str, Callable[[RpcRequest], object]] = {
             **{name: partial(self._query, kind) for name, kind in QUERIES.items()},
             "get_command": self._follow,
             "withdraw_command": lambda request: command_service.withdraw(
@@ -128,7 +128,7 @@ class Calls(Endpoint):
             "join_config": self._join,
         }
 
-    def handle(self, request: Request) -> object:
+    def handle(self, request: RpcRequest) -> object:
         if request.method not in self._methods:
             # Even a late command goes to the journal, because only the journal knows whether a duplicate of
             # it arrived in time.
@@ -136,20 +136,20 @@ class Calls(Endpoint):
         request.check_deadline()
         return self._methods[request.method](request)
 
-    def _execute(self, request: Request) -> Receipt:
+    def _execute(self, request: RpcRequest) -> Receipt:
         command = request.command()
         with self._waiters.admit():
             return self._command_service.execute(command, request.command_options, request.wait)
 
-    def _query(self, kind: type[Query], request: Request) -> object:
+    def _query(self, kind: type[Query], request: RpcRequest) -> object:
         return queries.answer(self._reads, request.read(kind) if kind.__struct_fields__ else kind())
 
-    def _follow(self, request: Request) -> Receipt:
+    def _follow(self, request: RpcRequest) -> Receipt:
         command_id = request.read(_CommandIdArguments).command_id
         with self._waiters.admit():
             return self._command_service.follow(command_id, request.within_deadline(request.wait or 0))
 
-    def _join(self, request: Request) -> JoinConfig:
+    def _join(self, request: RpcRequest) -> JoinConfig:
         arguments = request.read(_JoinArguments)
         if request.command_options.dry_run:
             raise Invalid("join_config has no dry run; call prepare_join for one")
@@ -169,7 +169,7 @@ def caller_of(context: Mapping[str, Any]) -> Caller:
     return CommandOptions(caller=Caller(name, fields.request_id)).caller  # The options check the text.
 
 
-def parse(raw: Mapping[str, Any], context: Mapping[str, Any]) -> Request:
+def parse(raw: Mapping[str, Any], context: Mapping[str, Any]) -> RpcRequest:
     message = decoding.from_fields(dict(raw), _Message)
     _check_version(message.version)
     common = decoding.from_fields(message.args, CommonArguments)
@@ -183,7 +183,7 @@ def parse(raw: Mapping[str, Any], context: Mapping[str, Any]) -> Request:
     arguments = {
         name: value for name, value in message.args.items() if name not in CommonArguments.__struct_fields__
     }
-    return Request(message.method, arguments, command_options, common.wait)
+    return RpcRequest(message.method, arguments, command_options, common.wait)
 
 
 def _check_version(version: str) -> None:

@@ -18,24 +18,24 @@ from conductor.model.errors import ConductorError, Invalid, OutcomeUnknown, Unav
 from conductor.model.text import one_line
 from conductor.rpc import broker, protocol
 from conductor.rpc.channel import RpcChannel
-from conductor.rpc.endpoint import Endpoint, for_the_wire
+from conductor.rpc.endpoint import RpcEndpoint, for_the_wire
 from conductor.rpc.oslo_internals import BoundedServer
 
 LOG = logging.getLogger(__name__)
 
-_PING_TIMEOUT, _TIME_TO_OPEN, _RETRY = 10, 30, 1  # These are in seconds.
+_PING_TIMEOUT, _TIME_TO_OPEN, _RETRY = 10, 30, 1  # In seconds.
 _MISSED_PINGS = 3
 # oslo.messaging makes a queue for each server name and never deletes it. A pod has a new host name after each
 # restart, so all conductors share one name. The broker deals out the pings to them in turn.
 _SERVER = "pings"
-_PINGS_TO_WAKE = 4  # This many pings are enough to reach a particular conductor, if there are at most four.
+_PINGS_TO_WAKE = 4  # Enough to reach a particular conductor, if there are at most four.
 
 
 class _Consumer:
     """One RPC server on a topic, with the number of pings sent since it last received a message."""
 
     def __init__(
-        self, transport: oslo_messaging.Transport, topic: str, endpoint: Endpoint, threads: int
+        self, transport: oslo_messaging.Transport, topic: str, endpoint: RpcEndpoint, threads: int
     ) -> None:
         self.missed_pings = 0
         self._topic = topic
@@ -73,7 +73,7 @@ def _explain_size(result: Any, cause: Exception) -> ConductorError | None:
     return for_the_wire(OutcomeUnknown(detail, receipt.id))
 
 
-class Listener:
+class RpcListener:
     """Consumes a topic, and replaces the consumer when it goes silent or the broker has been down.
 
     After a broker crash, a consumer may reconnect and then receive nothing, without any error. To detect
@@ -85,7 +85,7 @@ class Listener:
         conf: cfg.ConfigOpts,
         transport: oslo_messaging.Transport,
         topic: str,
-        endpoint: Endpoint,
+        endpoint: RpcEndpoint,
         *,
         threads: int,
     ) -> None:

@@ -24,7 +24,7 @@ from conductor.store.database import Database
 SENT = Counter("kube_conductor_notifications_sent", "Notifications that the broker has confirmed.")
 UNSENT = Gauge("kube_conductor_notifications_unsent", "Events that have yet to be announced.")
 
-_BATCH = 100  # This is also the largest number of notifications that a crash can make us send twice.
+_BATCH = 100  # Also the most notifications that a crash can make us send twice.
 _PAUSE, _RETRY, _IDLE = 0.05, 1, 5
 
 

@@ -10,7 +10,7 @@ from conductor.model import limits
 EXCHANGE = "kube-conductor"
 CALLS = "conductor"
 CASTS = "conductor-casts"
-# This is the newest version that a conductor serves. A message carries the lowest one that it needs.
+# The newest version that a conductor serves. A message carries the lowest one that it needs.
 # A method's `since` and `fields_since` say which version added it and its arguments.
 VERSION = "1.2"
 FIRST_VERSION = "1.0"

@@ -8,13 +8,13 @@ from oslo_config import cfg
 
 import conductor.conf
 from conductor.daemon.monitor import Monitor
-from conductor.daemon.program import GRACE, ClosableNotifier, Program
+from conductor.daemon.program import GRACE, ClosableNotifier, Daemon
 from conductor.engine.runner import Runner, connect_cluster
 from conductor.model.status.views import Broker
 from conductor.rpc import broker, protocol
 from conductor.rpc.cast_consumer import CastConsumer
 from conductor.rpc.endpoint import Calls
-from conductor.rpc.listener import Listener
+from conductor.rpc.listener import RpcListener
 from conductor.rpc.notifier import Notifier
 from conductor.rpc.wakeup import WakeupPublisher
 from conductor.service.join_config import JoinConfigService
@@ -26,11 +26,11 @@ _CALL_THREADS = 64
 
 
 def main() -> None:
-    conf, program = conductor.conf.load("conductor-service"), Program()
+    conf, program = conductor.conf.load("conductor-service"), Daemon()
     program.run(lambda: _serve(conf, program))
 
 
-def _serve(conf: cfg.ConfigOpts, program: Program) -> None:
+def _serve(conf: cfg.ConfigOpts, program: Daemon) -> None:
     transport = broker.configured(conf)
     database, cluster, commit_notifier = Database.configured(conf), connect_cluster(conf), ClosableNotifier()
     runner = Runner(conf, database, cluster, commit_notifier)
@@ -54,7 +54,7 @@ def _serve(conf: cfg.ConfigOpts, program: Program) -> None:
         ).config,
         _CALL_THREADS,
     )
-    calls = Listener(conf, transport, protocol.CALLS, call_endpoint, threads=_CALL_THREADS)
+    calls = RpcListener(conf, transport, protocol.CALLS, call_endpoint, threads=_CALL_THREADS)
     casts = CastConsumer(conf, transport, database, runner.wake, active)
 
     def on_active(is_active: bool) -> None:

@@ -74,7 +74,7 @@ class Lease:
             raise LeaseLost
 
     def confirm(self, connection: sa.Connection) -> None:
-        """Raise LeaseLost if the lease is no longer ours. This only reads, so its commit needs no disk."""
+        """Raise LeaseLost if the lease is no longer ours. It only reads, so its commit needs no disk."""
         if connection.scalar(_EPOCH) != self._epoch:
             raise LeaseLost
 

@@ -20,8 +20,8 @@ _HOSTNAME = "hostname"
 _HOSTNAME_HEADINGS = (_HOSTNAME, "host name")
 _EMPTY = "<empty>"
 _SKIP = "#"  # A column whose heading starts with this is ignored.
-_LABEL_PREFIX = "label:"  # This prefix tells a label whose key is `hostname` from the hostname column.
-_HOST_PREFIX = "host:"  # This prefix tells the row of a host with an odd name from a second header.
+_LABEL_PREFIX = "label:"  # Tells a label whose key is `hostname` from the hostname column.
+_HOST_PREFIX = "host:"  # Tells the row of a host with an odd name from a second header.
 _DELIMITERS = ",;\t|"
 _LAST_HEADER_LINE = 100
 _COMMENTED_HEADER = re.compile(r'\s*"?#\s*host ?name"?\s*([,;\t|]|$)', re.IGNORECASE)
@@ -30,7 +30,7 @@ _SAFE_CELL = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_./]*")
 
 class _Row(NamedTuple):
     line: int
-    cells: dict[int, str]  # This has the cells that are not empty, by column.
+    cells: dict[int, str]  # The cells that are not empty, by column.
     is_comment: bool
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from conductor.cli import files
 from conductor.cli.files import tree
 from conductor.cli.files.draft import Draft
-from conductor.cli.files.tree import Items, Node, Pairs, Text
+from conductor.cli.files.tree import Element, Items, Pairs, Text
 from conductor.model.errors import Invalid
 from conductor.model.inventory.commands import ApplyInventory, WantedHost
 from conductor.model.text import quoted
@@ -47,7 +47,7 @@ def _explain(error: json.JSONDecodeError) -> str:
     return f"{error.msg.removesuffix(' at')} at column {error.colno}{found}"
 
 
-def _node(value: object, path: str, depth: int, count: Iterator[int]) -> Node:
+def _node(value: object, path: str, depth: int, count: Iterator[int]) -> Element:
     tree.check_count(next(count))
     place = path.removeprefix(".") or "the top"
     match value:
@@ -62,7 +62,7 @@ def _node(value: object, path: str, depth: int, count: Iterator[int]) -> Node:
             pairs = value if depth < _DEEPEST else ()
             members = ((key, _node(item, path + _step(key), depth + 1, count)) for key, item in pairs)
             return Pairs(place, [(Text(node.place, key), node) for key, node in members])
-    return Node(place)
+    return Element(place)
 
 
 def _step(key: str) -> str:

@@ -15,32 +15,32 @@ from conductor.model.labels.entries import Kind
 from conductor.model.power.addresses import BmcAddress
 from conductor.model.text import quoted
 
-_MAX_NODES = 1_000_000  # This is more than the largest allowed inventory has.
+_MAX_NODES = 1_000_000  # More than the largest allowed inventory has.
 _RULE_FLAGS = ("all", "adopt", "overwrite", "lift_startup_taint", "trust_nodes")
 FLAG_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _KINDS = {f"{kind}s": kind for kind in Kind}
 
 
-class Node(Struct, gc=False):
-    """A part of a document, and its place. A bare Node is JSON's null."""
+class Element(Struct, gc=False):
+    """A part of a document, and its place. A bare Element is JSON's null."""
 
     place: Place
 
 
-class Text(Node):
+class Text(Element):
     """A scalar of any type, as the text that was typed."""
 
     text: str
 
 
-class Items(Node):
-    items: list[Node]
+class Items(Element):
+    items: list[Element]
 
 
-class Pairs(Node):
+class Pairs(Element):
     """A mapping, with any duplicate keys still in it."""
 
-    pairs: list[tuple[Text, Node]]
+    pairs: list[tuple[Text, Element]]
 
 
 def check_count(nodes: int) -> None:
@@ -48,7 +48,7 @@ def check_count(nodes: int) -> None:
         raise Invalid(f"the file comes to more than {_MAX_NODES:,} keys and values; apply it in parts")
 
 
-def read(root: Node, draft: Draft) -> ApplyInventory:
+def read(root: Element, draft: Draft) -> ApplyInventory:
     _Reader(draft).document(root)
     return draft.finish()
 
@@ -68,7 +68,7 @@ class _Reader:
         self._draft = draft
         self._fault = draft.faults.add
 
-    def document(self, root: Node) -> None:
+    def document(self, root: Element) -> None:
         if not isinstance(root, Pairs):
             self._fault(root.place, other_tools.not_a_mapping())
             return
@@ -88,7 +88,7 @@ class _Reader:
             for item in node.items:
                 readers[field](item)
 
-    def _host(self, node: Node) -> None:
+    def _host(self, node: Element) -> None:
         fields = self._fields(node, "a host", required=("name",), optional=("node_name", "bmc", *_KINDS))
         name, node_name, bmc = (self._text(fields.get(each), each) for each in ("name", "node_name", "bmc"))
         if node_name is not None:
@@ -99,7 +99,7 @@ class _Reader:
         if name is not None:
             self._draft.add_host(fields["name"].place, name, kinds, node_name, bmc)
 
-    def _rule(self, node: Node) -> None:
+    def _rule(self, node: Element) -> None:
         faults_before = len(self._draft.faults)
         fields = self._fields(node, "a rule", ("name",), optional=("selector", *_KINDS, *_RULE_FLAGS))
         values = {
@@ -111,21 +111,21 @@ class _Reader:
         if values["name"] is not None and len(self._draft.faults) == faults_before:
             self._draft.add_item(fields["name"].place, "rule", WantedRule, values)
 
-    def _budget(self, node: Node) -> None:
+    def _budget(self, node: Element) -> None:
         required = ("name", "max_unavailable")
         fields = self._fields(node, "a budget", required, optional=("selector", "per"))
         texts = {field: self._text(value, field) for field, value in fields.items()}
         if texts.keys() >= set(required) and None not in texts.values():
             self._draft.add_item(fields["name"].place, "budget", WantedBudget, texts)
 
-    def _kinds(self, fields: Mapping[str, Node]) -> dict[Kind, dict[str, str]]:
+    def _kinds(self, fields: Mapping[str, Element]) -> dict[Kind, dict[str, str]]:
         return {
             kind: self._draft.entries(kind, self._entries(kind, fields[field]))
             for field, kind in _KINDS.items()
             if field in fields
         }
 
-    def _entries(self, kind: Kind, node: Node) -> Iterator[FileEntry]:
+    def _entries(self, kind: Kind, node: Element) -> Iterator[FileEntry]:
         match node:
             case Pairs(pairs=pairs):
                 for key, value in pairs:
@@ -140,7 +140,7 @@ class _Reader:
                     "or leave it out to say nothing about them",
                 )
 
-    def _taint(self, node: Node) -> FileEntry | None:
+    def _taint(self, node: Element) -> FileEntry | None:
         """Read a taint that is written as for kubectl, or as a mapping like those in a Node's spec."""
         if isinstance(node, Text):
             pair, _, effect = node.text.partition(":")
@@ -153,13 +153,13 @@ class _Reader:
         return FileEntry(node.place, f"{texts['key']}:{texts.get('effect', '')}", texts.get("value") or "")
 
     def _fields(
-        self, node: Node, what: str, required: Sequence[str], optional: Collection[str] = ()
-    ) -> dict[str, Node]:
+        self, node: Element, what: str, required: Sequence[str], optional: Collection[str] = ()
+    ) -> dict[str, Element]:
         if not isinstance(node, Pairs):
             self._fault(node.place, f"{what} must be a mapping with '{required[0]}'")
             return {}
         known = (*required, *optional)
-        found: dict[str, tuple[Text, Node]] = {}
+        found: dict[str, tuple[Text, Element]] = {}
         for key, value in node.pairs:
             if key.text not in known:
                 self._fault(key.place, f"{what} has no field {quoted(key.text)}, only {', '.join(known)}")
@@ -172,18 +172,18 @@ class _Reader:
                 self._fault(node.place, f"{what} needs '{field}'")
         return {field: value for field, (_, value) in found.items()}
 
-    def _flag(self, node: Node, name: str) -> bool:
+    def _flag(self, node: Element, name: str) -> bool:
         word = node.text.lower() if isinstance(node, Text) else ""
         if word not in FLAG_WORDS:
             self._fault(node.place, f"'{name}' must be true or false")
         return FLAG_WORDS.get(word, False)
 
-    def _text(self, node: Node | None, name: str) -> str | None:
+    def _text(self, node: Element | None, name: str) -> str | None:
         match node:
             case Text(text=text):
                 return text
             case Items() | Pairs():
                 self._fault(node.place, f"{quoted(name)} must be text; put its value in quotes")
-            case Node():
+            case Element():
                 self._fault(node.place, f'{quoted(name)} is null; write "" for empty, or leave it out')
         return None

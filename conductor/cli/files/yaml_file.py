@@ -11,7 +11,7 @@ from yaml.resolver import BaseResolver
 from conductor.cli import files
 from conductor.cli.files import other_tools, tree
 from conductor.cli.files.draft import Draft
-from conductor.cli.files.tree import Items, Node, Pairs, Text
+from conductor.cli.files.tree import Element, Items, Pairs, Text
 from conductor.model import limits
 from conductor.model.errors import Invalid
 from conductor.model.inventory.commands import ApplyInventory, WantedHost
@@ -80,9 +80,9 @@ class _AliasExpander:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._count = self._characters = 0
-        self._done: dict[yaml.Node, tuple[Node, int, int]] = {}
+        self._done: dict[yaml.Node, tuple[Element, int, int]] = {}
 
-    def expand(self, node: yaml.Node, depth: int = 0) -> Node:
+    def expand(self, node: yaml.Node, depth: int = 0) -> Element:
         if node in self._done:
             done, count, characters = self._done[node]
             self._count_towards_limits(count, characters)
@@ -115,9 +115,9 @@ class _AliasExpander:
             most = limits.INVENTORY_BYTES >> 20
             raise Invalid(f"the file's aliases come to over {most} MiB; apply it in parts")
 
-    def _merged(self, line: int, pairs: list[tuple[Node, Node]]) -> Pairs:
-        own: list[tuple[Text, Node]] = []
-        merges: list[tuple[Text, Node]] = []
+    def _merged(self, line: int, pairs: list[tuple[Element, Element]]) -> Pairs:
+        own: list[tuple[Text, Element]] = []
+        merges: list[tuple[Text, Element]] = []
         for key, value in pairs:
             if isinstance(key, Text):
                 (merges if key.text == _MERGE else own).append((key, value))

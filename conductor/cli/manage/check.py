@@ -52,7 +52,7 @@ def _configuration(command: Offline) -> str:
 def _database(command: Offline) -> str:
     database = command.current_database()
     with database.writing() as connection:
-        # This update matches no row. It only tests the permission to write.
+        # The update matches no row. It only tests the permission to write.
         connection.execute(tables.header.update().where(sa.false()).values(audit_due=True))
         meta, active = inventory.load_meta(connection), lease.holder(database, connection)
     return f"{database} holds inventory {meta.id}; {f'{active} is' if active else 'no conductor is'} active"
@@ -75,7 +75,7 @@ def _notifications(command: Offline) -> str:
 
 def _names_a_broker(settings: cfg.ConfigOpts) -> bool:
     try:
-        oslo_messaging.TransportURL.parse(settings)  # This registers the transport_url option.
+        oslo_messaging.TransportURL.parse(settings)  # Parsing registers the transport_url option.
         return settings.transport_url not in ("", "rabbit://")  # oslo.messaging's default URL names no host.
     except (oslo_messaging.MessagingException, cfg.Error, ValueError):
         return True  # The URL is set but invalid, and the attempt to connect will report why.

@@ -12,14 +12,14 @@ class ConductorManage(Program):
 
     NAME = "conductor-manage"
     commands = {
-        "db-sync": "schema:DbSync",
+        "db-sync": "database:DbSync",
         "check": "check:Check",
-        "token create": "tokens:Create",
-        "token list": "tokens:List",
-        "token enable": "tokens:Enable",
-        "token revoke": "tokens:Revoke",
-        "backup": "backup:Backup",
-        "restore": "backup:Restore",
+        "token create": "tokens:CreateToken",
+        "token list": "tokens:ListTokens",
+        "token enable": "tokens:EnableTokens",
+        "token revoke": "tokens:RevokeToken",
+        "backup": "database:Backup",
+        "restore": "database:Restore",
         "import-sysinv": "sysinv:ImportSysinv",
         "rebind": "rebind:Rebind",
         "cloud-purge": "cloud:CloudPurge",

@@ -27,7 +27,7 @@ class _TokenChange(Offline):
             self.record(connection, action, note=note)
 
 
-class Create(_TokenChange):
+class CreateToken(_TokenChange):
     """Create an API token and print it. It works at once, and cannot be shown again.
 
     An editor changes labels, taints and annotations. A maintainer locks, unlocks and rolls hosts.
@@ -75,7 +75,7 @@ class Create(_TokenChange):
         self.note(Action.CREATE_TOKEN, f"{args.name} ({rights}{until})")
 
 
-class List(Lister, Offline):
+class ListTokens(Lister, Offline):
     """List the API's tokens, with their limits."""
 
     fields = brief = ("name", "role", "created_at", "keys", "selector", "expires_at", "expired", "disabled")
@@ -88,7 +88,7 @@ class List(Lister, Offline):
             yield {**asdict(token), "keys": keys, "selector": selector, "expired": tokens.has_expired(token)}
 
 
-class Enable(Offline):
+class EnableTokens(Offline):
     """Enable tokens that a restore has disabled. Revoke instead those that were revoked after the backup."""
 
     examples = ("alice grafana",)
@@ -104,7 +104,7 @@ class Enable(Offline):
         terminal.say(*(f"enabled the token {name}" for name in args.names))
 
 
-class Revoke(_TokenChange):
+class RevokeToken(_TokenChange):
     """Revoke a token, with effect from its next request."""
 
     examples = ("alice",)

@@ -13,8 +13,8 @@ from conductor import conf
 from conductor.model.commands.receipts import CommandState, Outcome, Receipt
 from conductor.rpc import broker, protocol
 from conductor.rpc.client import Invalid, OutcomeUnknown, connect
-from conductor.rpc.endpoint import Endpoint
-from conductor.rpc.listener import Listener
+from conductor.rpc.endpoint import RpcEndpoint
+from conductor.rpc.listener import RpcListener
 from tests.testbed import wait_for
 
 # Each takes four bytes on the wire, so this is 20 MB there and 10 MB as plain JSON.
@@ -22,7 +22,7 @@ QUOTES = '"' * 5_000_000
 COMMAND_ID = str(uuid.uuid4())
 
 
-class Verbose(Endpoint):
+class Verbose(RpcEndpoint):
     def handle(self, request):
         if request.method == "list_history":
             return {"items": [QUOTES]}
@@ -39,7 +39,7 @@ class Verbose(Endpoint):
 def listening(transport_url):
     options = conf.defaults()
     transport = broker.transport(options, transport_url)
-    listener = Listener(options, transport, protocol.CALLS, Verbose(), threads=1)
+    listener = RpcListener(options, transport, protocol.CALLS, Verbose(), threads=1)
     with ThreadPoolExecutor() as threads, contextlib.closing(listener):
         threads.submit(listener.run)
         yield
