@@ -14,7 +14,6 @@ from conductor.model.hosts.summaries import HostSummary
 from conductor.model.hosts.views import HostView
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels.entries import EntryKey, Kind
-from conductor.model.lifecycle import advice
 from conductor.model.lifecycle.states import State
 from conductor.model.status import attention
 from conductor.model.status.attention import Concern, Condition
@@ -87,7 +86,7 @@ def one(exchange: Exchange) -> dict[str, object]:
         if events is None:
             raise
         return values
-    drain_steps, concern = advice.next_steps(host), attention.of_host(host)
+    drain_steps, concern = host.drain_advice, attention.of_host(host)
     # A blocked drain has a section of its own, which says more than its concern does.
     is_about_drain = concern is not None and concern.next_step == "; ".join(drain_steps)
     return values | {

@@ -5,7 +5,6 @@ from api.pages import fleet, parameters
 from conductor.model.budgets.budgets import Cause, Outage
 from conductor.model.health import checks
 from conductor.model.hosts.views import HostView
-from conductor.model.lifecycle import advice
 from conductor.model.rollouts.rollout import ACTOR_PREFIX
 from conductor.model.status import attention
 
@@ -32,7 +31,7 @@ def content(exchange: Exchange) -> dict[str, object]:
 
 def _next_step(outage: Outage, host: HostView | None) -> str:
     node_name = host.node_name if host else outage.name
-    if host and (steps := advice.next_steps(host)):
+    if host and (steps := host.drain_advice):
         return steps[0]
     if host and (concern := attention.of_host(host)):
         return concern.next_step

@@ -5,7 +5,6 @@ from collections import Counter
 from api.exchange import Exchange
 from api.pages import history
 from conductor.model.history.queries import HistoryQuery
-from conductor.model.lifecycle import advice
 from conductor.model.status import attention
 from conductor.model.status.attention import Condition
 
@@ -28,7 +27,7 @@ def content(exchange: Exchange) -> dict[str, object]:
         "shown": max(_CONCERNS, len(attention.concerns(status, ()))),
         "hosts": hosts,
         "tally": Counter(host.condition for host in hosts),
-        "busy": [(host, advice.next_steps(host)) for host in busy[:_UNDER_WAY]],
+        "busy": [(host, host.drain_advice) for host in busy[:_UNDER_WAY]],
         "more_busy": len(busy[_UNDER_WAY:]),
         "changes": changes,
     }

@@ -86,7 +86,7 @@ def ihost(host: Host, power: HostPower | None = None) -> dict[str, Any]:
         "subfunction_avail": availability,
         "invprovision": "provisioned" if joined else "provisioning" if unlocked else "unprovisioned",
         "inv_state": "reinstalling"
-        if host.wiped or action == "reinstall"
+        if host.awaiting_install or action == "reinstall"
         else "inventoried"
         if joined
         else None,

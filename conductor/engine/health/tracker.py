@@ -10,7 +10,7 @@ from conductor.engine.health.view import ClusterView
 from conductor.engine.lifecycle.locks import count_capacity
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
-from conductor.model.budgets.availability import Capacity, Member
+from conductor.model.budgets.availability import BudgetMember, Capacity
 from conductor.model.conditions import health as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.health import holds
@@ -209,5 +209,5 @@ class Assessment:
         return holds.no_majority(capacity, members[host.id])
 
     @functools.cached_property
-    def _capacity(self) -> tuple[Capacity, Mapping[int, Member]]:
+    def _capacity(self) -> tuple[Capacity, Mapping[int, BudgetMember]]:
         return count_capacity(Change(self._context))

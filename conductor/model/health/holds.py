@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from conductor.model.budgets.availability import Capacity, Member
+from conductor.model.budgets.availability import BudgetMember, Capacity
 from conductor.model.conditions import health as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.health.checks import HealthCheck
@@ -61,15 +61,15 @@ def someone_elses(host: Host, node: Node, rollout: str | None) -> Condition | No
     return None
 
 
-def no_room(capacity: Capacity, member: Member) -> Condition | None:
+def no_room(capacity: Capacity, member: BudgetMember) -> Condition | None:
     """Return a hold if a host that still serves has no room in a budget."""
     if obstacles := capacity.obstacles(member):
         template = conditions.NO_MAJORITY if obstacles[0].is_majority else conditions.NO_ROOM
-        return template(budget=obstacles[0].why_full(member))
+        return template(budget=obstacles[0].no_room(member))
     return None
 
 
-def no_majority(capacity: Capacity, member: Member) -> Condition | None:
+def no_majority(capacity: Capacity, member: BudgetMember) -> Condition | None:
     """Return a hold if etcd or the control plane might lose its majority with this machine's power.
 
     A dead kubelet leaves its containers running, so even a NotReady host may be part of the majority.
@@ -77,5 +77,5 @@ def no_majority(capacity: Capacity, member: Member) -> Condition | None:
     for tally in capacity.tallies:
         is_needed = len({*tally.out, member.node_name}) > tally.allowed
         if tally.is_majority and member.node_name in tally.nodes and is_needed:
-            return conditions.NO_MAJORITY_IF_DOWN(budget=tally.why_full(member))
+            return conditions.NO_MAJORITY_IF_DOWN(budget=tally.no_room(member))
     return None

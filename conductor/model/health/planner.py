@@ -113,7 +113,7 @@ def why_handed_over(check: HealthCheck, host: Host, record: HostHealth) -> str |
         return f"{host.lock.by} has taken the lock over"
     if host.delete_after_drain or host.state in (State.DELETING, State.FORGETTING):
         return "it is being removed"
-    if host.wiped or host.state is State.REINSTALLING:
+    if host.awaiting_install or host.state is State.REINSTALLING:
         return "it is being reinstalled"
     if host.value(OUT_OF_SERVICE) is not None and not record.tainted:
         return "someone has locked it as powered off"

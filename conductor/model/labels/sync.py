@@ -342,18 +342,25 @@ def _conflict(host: Host, node: Node, meta: InventoryMeta) -> str | None:
 def _rollback_conflict(host: Host, node: Node) -> str | None:
     """Return why we cannot tell which of our removals the Node has lost, or None if we can."""
     if (past := host.past_removals) is None:
-        return None
+        # On a Node that we have not stamped, a stamp that appears is that of a host that was forgotten.
+        is_unstamped = node.uid == host.node_uid and not (host.revision or host.delivered_revision)
+        stamped = _stamped_revision(host, node) if is_unstamped else 0
+        return _gone_back(stamped) if stamped else None
     if STAMP in node.annotations:
         stamped = _stamped_revision(host, node)
         just_taken_over = not stamped and not host.stamped_revision
         if stamped < past.since and went_back(host, node) and not just_taken_over:
-            return f"its stamp has gone back to revision {stamped}, and what was removed since is not known"
+            return _gone_back(stamped)
     elif node.uid == host.node_uid and (host.stamped_revision or host.node is NodeState.MISSING):
         # Either etcd is back at a time before our first patch, or someone has edited both stamp and key.
         removed = (key for key, entry in past.removals if node.value(key) not in (None, entry.leaves))
         if back := [str(key) for key in removed if key not in host.entries]:
             return f"it has lost its stamp, and has what was removed from it: {listed(back)}"
     return None
+
+
+def _gone_back(stamped: int) -> str:
+    return f"its stamp has gone back to revision {stamped}, and what was removed since is not known"
 
 
 def _restore_conflict(host: Host, node: Node | None) -> str | None:

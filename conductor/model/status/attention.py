@@ -10,7 +10,6 @@ from conductor.model.health.repairs import RepairPhase
 from conductor.model.health.views import HealthCheckView
 from conductor.model.hosts.host import NodeState, Sync
 from conductor.model.hosts.views import HostView
-from conductor.model.lifecycle import advice
 from conductor.model.lifecycle.states import STABLE, State
 from conductor.model.lifecycle.steps import Step
 from conductor.model.rollouts.hosts import HostStep
@@ -145,7 +144,7 @@ def of_host(host: HostView) -> Concern | None:
         problem = f"its drain is blocked: {'; '.join(host.waiting_for[:3])}"
         if len(host.waiting_for) > 3:
             problem += f"; and more, which 'conductorctl host show {host.name}' lists"
-        return concern(problem, "; ".join(advice.next_steps(host)))
+        return concern(problem, "; ".join(host.drain_advice))
     if host.step == Step.DELETE_INSTANCE_BLOCKED:
         problem = f"its instance cannot be deleted: {'; '.join(host.waiting_for[:1])}"
         return concern(problem, f"clear that, or {run('delete', ' --keep-instance')}")
