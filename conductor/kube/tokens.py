@@ -14,16 +14,15 @@ from typing import Any
 from conductor.kube import access, wire
 from conductor.kube.transport import METADATA, Transport
 from conductor.kube.wire import Wire
+from conductor.model.conditions.lifecycle import TOKEN_NOT_REVOKED, TOKENS_FORBIDDEN
 from conductor.model.labels.entries import OUR_DOMAIN
 from conductor.model.lifecycle.join import (
-    NO_RIGHT_TO_TOKENS,
     TOKEN_ALPHABET,
     CreateToken,
     DeleteToken,
     ExtendToken,
     GetToken,
     Token,
-    TokensForbidden,
 )
 from conductor.model.requests import Failure
 
@@ -68,15 +67,12 @@ def cluster_info(transport: Transport) -> dict[str, str]:
 def get(transport: Transport, request: GetToken) -> Token | None:
     try:
         metadata = wire.decode(read(transport, request.id), wire.Object).metadata
-    except TokensForbidden:
-        # We show a token only once it has a signature, which goes when the token does.
-        if SIGNATURE + request.id in cluster_info(transport):
-            raise Failure(
-                f"join token {request.id} works until it expires or someone deletes it: {NO_RIGHT_TO_TOKENS}",
-                HTTPStatus.FORBIDDEN,
-            ) from None
-        return None
     except Failure as failure:
+        if TOKENS_FORBIDDEN.find([failure.condition]):
+            # We show a token only once it has a signature, which goes when the token does.
+            if SIGNATURE + request.id in cluster_info(transport):
+                raise Failure(TOKEN_NOT_REVOKED(request.id, failure.condition), failure.status) from None
+            return None
         if failure.status == HTTPStatus.NOT_FOUND:
             return None
         if not access.is_outside_policy(failure):
@@ -150,12 +146,12 @@ def delete(transport: Transport, request: DeleteToken) -> None:
 
 @contextmanager
 def _naming_the_missing_right(transport: Transport, verb: str) -> Iterator[None]:
-    """Raise `TokensForbidden` for a 403 that comes from RBAC, and not from a quota or a webhook."""
+    """Name the missing right for a 403 that comes from RBAC, and not from a quota or a webhook."""
     try:
         yield
     except Failure as failure:
         if failure.status == HTTPStatus.FORBIDDEN and not access.may_touch_secrets(transport, verb):
-            raise TokensForbidden from None
+            raise Failure(TOKENS_FORBIDDEN(), failure.status) from None
         raise
 
 
