@@ -91,7 +91,12 @@ class RpcEndpoint:
     def dispatch(self, incoming: Any) -> Any:
         try:
             request = parse(incoming.message, incoming.ctxt)
-            return None if request.method == protocol.PING else msgspec.to_builtins(self.handle(request))
+            if request.method == protocol.PING:
+                return None
+            if not incoming.reply_q:
+                self.reject_cast(request)
+                return None
+            return msgspec.to_builtins(self.handle(request))
         except ConductorError as error:
             if not incoming.reply_q:  # A cast that was sent to the calls' topic gets no reply.
                 LOG.warning("dropped a cast of %s: %s", quoted(str(incoming.message.get("method"))), error)
@@ -102,6 +107,9 @@ class RpcEndpoint:
                 raise oslo_messaging.ExpectedException from None  # It wraps the error being handled.
 
     def handle(self, request: RpcRequest) -> object:
+        raise NotImplementedError
+
+    def reject_cast(self, request: RpcRequest) -> None:
         raise NotImplementedError
 
 
@@ -135,6 +143,13 @@ class Calls(RpcEndpoint):
             return self._execute(request)
         request.check_deadline()
         return self._methods[request.method](request)
+
+    def reject_cast(self, request: RpcRequest) -> None:
+        """Run no cast, since this topic acknowledges first, keeps no order and does not date a message."""
+        error = Invalid(f"topic {protocol.CALLS} takes only calls; send casts to topic {protocol.CASTS}")
+        if request.method not in COMMANDS:
+            raise error
+        self._command_service.reject_cast(request.method, request.command_options.caller.name, error)
 
     def _execute(self, request: RpcRequest) -> Receipt:
         command = request.command()
