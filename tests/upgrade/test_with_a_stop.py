@@ -26,6 +26,7 @@ def test_nothing_is_migrated_until_the_conductor_has_stopped(request, incompatib
     assert "newer than this release" in system.manage("db-sync", check=False).stderr
 
     system.programs = incompatible_release
-    system.start()
+    for member in [member.start() for member in system.members]:
+        member.ready()
     wait_for(lambda: cluster.labels("w1") == {"tier": "gold"})
     assert "Traceback" not in system.logs()

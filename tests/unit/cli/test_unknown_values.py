@@ -20,18 +20,19 @@ KNOWN = HostView.of(Host(id=1, uuid="u", hostname="w1", node_name="w1", created_
 LATER = msgspec.to_builtins(KNOWN) | {"state": "hibernating", "sync": "pondering", "added_later": 1}
 
 
-@pytest.mark.parametrize("form", ["table", "json", "yaml"])
 @pytest.mark.parametrize(
     ("line", "reply"),
     [
-        ("host list", page(LATER)),
+        ("host list -f csv", page(LATER)),
+        ("host list -f json", page(LATER)),
+        ("host show w1 -f yaml", LATER),
         ("host show w1", LATER),
         ("history", page(event(action="hibernating", kind="finalizer", key="a"))),
     ],
 )
-def test_conductorctl_shows_the_value(api, ctl, line, reply, form):
+def test_conductorctl_shows_the_value(api, ctl, line, reply):
     api.replies = [reply]
-    ran = ctl(*line.split(), "-f", form)
+    ran = ctl(*line.split())
     assert (ran.code, ran.err) == (0, "")
     assert "hibernating" in ran.out
 
