@@ -26,6 +26,8 @@ class RolloutFleet(WorkloadFleet):
         def view():
             return next(each for each in self.http.list(f"rollouts/{rollout}/hosts") if each["host"] == host)
 
+        # A runner that was started in the background may not have created it yet.
+        wait_for(lambda: self.http.send("GET", f"rollouts/{rollout}").status == 200)
         return wait_for(lambda: condition(found := view()) and found, message=view)
 
     def clear(self):

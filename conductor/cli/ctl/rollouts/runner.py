@@ -33,9 +33,9 @@ class TaskRunner:
         self, client: Client, commands: Mapping[Task, str], variables: Mapping[str, str], claim_ttl: float
     ) -> None:
         self.client, self.commands, self.variables, self.claim_ttl = client, commands, variables, claim_ttl
-        self.leaving = False  # If true, no more tasks are claimed.
-        self.stopping = False  # If true, the commands that are running are ended too.
-        self.error: Exception | None = None  # This is the error that made the runner leave, if any did.
+        self.leaving = False  # Once set, no more tasks are claimed.
+        self.stopping = False  # Once set, the commands that are running are ended too.
+        self.error: Exception | None = None  # The error that made the runner leave, if any did.
         self.warnings: collections.deque[str] = collections.deque()
         self.reported = threading.Event()
         self._tasks: dict[tuple[int, Task], _TaskThread] = {}
@@ -86,9 +86,8 @@ class _TaskThread(threading.Thread):
                 self._report(*self._run_command())
                 self._runner.reported.set()
             else:
-                time.sleep(
-                    _RETRY_PAUSE
-                )  # The offer may still stand, as it does while the conductor is paused.
+                # The offer may still stand, as it does while the conductor is paused.
+                time.sleep(_RETRY_PAUSE)
         except Exception as error:  # noqa: BLE001
             self._runner.error, self._runner.leaving = error, True
 
