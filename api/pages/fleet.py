@@ -10,7 +10,7 @@ from api.pages import parameters
 from conductor.model.budgets.budgets import BudgetUsage, HostBudget
 from conductor.model.hosts.summaries import HostSummary, natural_order
 from conductor.model.kubernetes import syntax
-from conductor.model.status.attention import Condition
+from conductor.model.status.attention import Standing
 
 _ZONE = "topology.kubernetes.io/zone"
 _GROUPS_PER_PAGE = 300
@@ -31,8 +31,8 @@ class Group(Struct, frozen=True):
     budgets: list[BudgetUsage]
 
     @property
-    def tally(self) -> Counter[Condition]:
-        return Counter(host.condition for host in self.hosts)
+    def tally(self) -> Counter[Standing]:
+        return Counter(host.standing for host in self.hosts)
 
 
 class SplitBudget(Struct, frozen=True):
@@ -67,7 +67,7 @@ def content(exchange: Exchange) -> dict[str, object]:
         "keys": sorted(keys)[:_KEYS_OFFERED],
         "is_used": bool(values),
         "total": len(hosts),
-        "tally": Counter(host.condition for host in hosts),
+        "tally": Counter(host.standing for host in hosts),
         "groups": parameters.paginate(groups, _GROUPS_PER_PAGE, wanted.page, wanted),
         "largest": max(map(len, members.values()), default=0),
         "budgets": [usage for usage in usages if usage.group is None],

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from api.exchange import Exchange
 from api.pages import parameters, wording
+from conductor.model.conditions.status import DRAIN_BLOCKED
 from conductor.model.errors import Invalid, NotFound
 from conductor.model.health.repairs import RepairPhase
 from conductor.model.history.queries import HistoryQuery
@@ -16,11 +17,11 @@ from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels.entries import EntryKey, Kind
 from conductor.model.lifecycle.states import State
 from conductor.model.status import attention
-from conductor.model.status.attention import Concern, Condition
+from conductor.model.status.attention import Standing
 
 _ROWS, _EVENTS = 100, 50
 _CHOICES = {
-    "condition": list(Condition),
+    "condition": list(Standing),
     "state": [state for state in State if state is not State.GONE],
     "node": list(NodeState),
     "sync": list(Sync),
@@ -30,7 +31,7 @@ _CHOICES = {
 class Filter(Struct, frozen=True, kw_only=True):
     name: str = ""
     selector: str = ""
-    condition: Condition | None = None
+    condition: Standing | None = None
     state: State | None = None
     node: NodeState | None = None
     sync: Sync | None = None
@@ -42,7 +43,7 @@ class Filter(Struct, frozen=True, kw_only=True):
             and self.state in (None, host.state)
             and self.node in (None, host.node)
             and self.sync in (None, host.sync)
-            and self.condition in (None, host.condition)
+            and self.condition in (None, host.standing)
         )
 
 
@@ -86,26 +87,27 @@ def one(exchange: Exchange) -> dict[str, object]:
         if events is None:
             raise
         return values
-    drain_steps, concern = host.drain_advice, attention.of_host(host)
+    concern = attention.of_host(host)
     # A blocked drain has a section of its own, which says more than its concern does.
-    is_about_drain = concern is not None and concern.next_step == "; ".join(drain_steps)
+    own = (
+        [(concern.problem, concern.next_step)]
+        if concern and not DRAIN_BLOCKED.find([concern.condition])
+        else []
+    )
     return values | {
         "name": host.name,
         "host": host,
-        "concerns": [
-            *([concern] if concern and not is_about_drain else []),
-            *_health_concerns(exchange, host),
-        ],
+        "concerns": [*own, *_health_concerns(exchange, host)],
         "power": reads.power(host.uuid) if exchange.allows("get_power") else None,
-        "drain_steps": drain_steps,
+        "drain_steps": host.drain_advice,
         "taints": {
             key: EntryKey.parse(Kind.TAINT, key).as_typed(value) for key, value in host.taints.items()
         },
     }
 
 
-def _health_concerns(exchange: Exchange, host: HostView) -> Iterator[Concern]:
-    """Yield what each health check has decided about the host. The next step may be empty."""
+def _health_concerns(exchange: Exchange, host: HostView) -> Iterator[tuple[str, str]]:
+    """Yield what each health check has decided about the host, with the next step if there is one."""
     if not exchange.allows("get_health_check"):
         return
     for check, decision in exchange.backend.reads.health.decisions_about(host.id):
@@ -113,4 +115,4 @@ def _health_concerns(exchange: Exchange, host: HostView) -> Iterator[Concern]:
             problem = (
                 f"health check {check}: {wording.decision(decision)}. {wording.sentence(decision.message)}"
             )
-            yield Concern(host.name, problem, decision.advice())
+            yield problem, decision.advice()

@@ -71,12 +71,12 @@ def _environment() -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(asset=assets.url, Condition=attention.Condition, changed=parameters.link)
+    environment.globals.update(asset=assets.url, Standing=attention.Standing, changed=parameters.link)
     environment.filters.update(
         activity=wording.activity,
         ago=_ago,
         around_commands=_COMMAND.split,
-        condition=attention.condition,
+        standing=attention.standing,
         counted=counted,
         decision=wording.decision,
         duration=duration,

@@ -9,10 +9,9 @@ from msgspec import Struct
 from api.exchange import Exchange
 from api.pages import parameters
 from conductor import clock
-from conductor.model.rollouts.hosts import HostStep
 from conductor.model.rollouts.queries import GetRollout, ListRolloutHosts
-from conductor.model.rollouts.rollout import RolloutState
-from conductor.model.rollouts.views import RolloutHostView, RolloutView
+from conductor.model.rollouts.views import RolloutHostView
+from conductor.model.status import next_steps
 
 _BARS = 100
 
@@ -54,7 +53,7 @@ def one(exchange: Exchange) -> dict[str, object]:
     end = max([start, *(host.ended_at or now for host in page.items)])
     return {
         "rollout": rollout,
-        "steps": _next_steps(rollout),
+        "steps": [each.advice() for each in next_steps.for_rollout(rollout)],
         "bars": [(host, list(segments(host, start, end))) for host in page.items],
         "start": start,
         "end": end,
@@ -79,20 +78,3 @@ def segments(host: RolloutHostView, start: datetime, end: datetime) -> Iterator[
         if (seconds := (ended - began).total_seconds()) > 0:
             left = (began - start).total_seconds()
             yield Segment(phase, seconds, round(100 * left / span, 2), round(100 * seconds / span, 2))
-
-
-def _next_steps(rollout: RolloutView) -> list[str]:
-    def command(verb: str, host: str = "") -> str:
-        return "'" + f"conductorctl rollout {verb} {rollout.name} {host}".rstrip() + "'"
-
-    if rollout.ended_at or rollout.state is RolloutState.ABORTING:
-        return []
-    steps = []
-    if failed := next((host.host for host in rollout.hosts if host.step is HostStep.FAILED), None):
-        steps.append(f"once the cause is fixed, try the failed hosts again with {command('retry')}")
-        steps.append(f"to leave a host out, run {command('skip', failed)}")
-    if any(host.offered for host in rollout.hosts):
-        steps.append(f"if no runner is at work, start one with {command('run')}")
-    if rollout.state is RolloutState.RUNNING:
-        return [*steps, f"to start no more hosts for now, run {command('pause')}"]
-    return [*steps, f"to go on, run {command('resume')}", f"to give up, run {command('abort')}"]

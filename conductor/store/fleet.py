@@ -10,7 +10,7 @@ from conductor.model.hosts.views import HostView
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.lifecycle.states import State
 from conductor.model.status import attention
-from conductor.model.status.attention import Condition
+from conductor.model.status.attention import Standing
 from conductor.store import inventory, node_summaries
 from conductor.store.database import Database
 from conductor.store.host_views import IN_SERVICE
@@ -66,12 +66,12 @@ class Fleet:
 
 def _of_row(host_id: int, uuid: str, hostname: str | None, node_name: str | None, sync: Sync) -> HostSummary:
     name = hostname or node_name or uuid
-    condition = Condition.SERVING if sync is Sync.SYNCED else Condition.CHANGING
+    standing = Standing.SERVING if sync is Sync.SYNCED else Standing.CHANGING
     return HostSummary(
-        host_id, name, hostname or uuid, node_name, State.UNLOCKED, NodeState.READY, sync, condition
+        host_id, name, hostname or uuid, node_name, State.UNLOCKED, NodeState.READY, sync, standing
     )
 
 
 def _of_view(host: HostView) -> HostSummary:
     names = host.name, host.hostname or host.uuid, host.node_name
-    return HostSummary(host.id, *names, host.state, host.node, host.sync, attention.condition(host), host)
+    return HostSummary(host.id, *names, host.state, host.node, host.sync, attention.standing(host), host)

@@ -11,6 +11,7 @@ from conductor.model.audit.report import AuditReport
 from conductor.model.budgets.budgets import Availability, Cause, HostBudget
 from conductor.model.commands.paging import Page
 from conductor.model.commands.queries import KeyQuery, Paging
+from conductor.model.conditions.condition import Condition
 from conductor.model.history.events import Event
 from conductor.model.history.queries import HistoryQuery
 from conductor.model.history.views import CommandSummary
@@ -25,7 +26,6 @@ from conductor.model.labels.views import HOST_OWNER, RULE_OWNER, EntryView
 from conductor.model.lifecycle.states import State
 from conductor.model.power.records import HostPower
 from conductor.model.power.views import PowerView
-from conductor.model.status.staleness import Staleness
 from conductor.model.status.views import Broker, FailingKey, HostCounts, Status
 from conductor.store import (
     budgets,
@@ -180,7 +180,7 @@ class Reads:
             stale = inventory.load_meta(connection).cluster_error if active else "no conductor is active"
             return replace(budgets.load_report(connection), stale=stale)
 
-    def staleness(self) -> Staleness | None:
+    def staleness(self) -> Condition | None:
         with self._database.autocommit() as connection:
             return staleness.check(self._database, connection)
 

@@ -3,14 +3,16 @@
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
-from conductor.model.status.staleness import Staleness
+from conductor.model.conditions import status as conditions
+from conductor.model.conditions.condition import Condition
 from conductor.store.database import Database
 from conductor.store.tables import header, lease
 
 
-def check(database: Database, connection: sa.Connection) -> Staleness | None:
-    """Return why the stored state is old, or None if the active conductor is watching the Nodes."""
+def check(database: Database, connection: sa.Connection) -> Condition | None:
+    """Return why the stored state is old and since when, or None if a conductor is watching the Nodes."""
     row = connection.execute(
         sa.select(
             (lease.c.expires > database.seconds()).label("held"),
@@ -21,10 +23,7 @@ def check(database: Database, connection: sa.Connection) -> Staleness | None:
     ).one()
     since = datetime.fromtimestamp(row.watched_at, UTC) if row.watched_at else None
     if not row.held:
-        return Staleness("no conductor is active", since, "start conductor-service, or read its log")
+        return replace(conditions.NODES_NOT_WATCHED(), since=since)
     if row.cluster_error:
-        return Staleness(row.cluster_error, since, "run 'conductor-manage check'")
-    if not row.watching:
-        next_step = "wait for it, and run 'conductor-manage check' if this lasts"
-        return Staleness("the conductor has not yet listed the Nodes", since, next_step)
-    return None
+        return replace(conditions.CLUSTER_UNUSABLE(error=row.cluster_error), since=since)
+    return None if row.watching else replace(conditions.NODES_NOT_LISTED(), since=since)

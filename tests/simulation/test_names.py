@@ -41,8 +41,8 @@ def test_a_number_never_means_the_host_with_that_id(rig, command):
         ("12", "did you mean worker-12?"),
         ("wroker-12", "did you mean worker-12?"),
         ("Worker-1", "did you mean worker-01?"),
-        ("2", "'host list' shows their names"),
-        ("other", "'host adopt' or 'host add' makes one"),
+        ("2", "'conductorctl host list' shows their names"),
+        ("other", "'conductorctl host adopt' or 'conductorctl host add' makes one"),
     ],
 )
 def test_commands_and_reads_suggest_the_near_name(rig, typed, advice):

@@ -72,7 +72,7 @@ def test_the_stored_state_is_old_from_when_the_nodes_were_last_watched_until_the
 
     rig.crash(rig.conductors[-1])
     rig.clock.seconds += 60
-    assert (reads.staleness().reason, reads.staleness().since) == ("no conductor is active", first.since)
+    assert (str(reads.staleness()), reads.staleness().since) == ("no conductor is active", first.since)
 
     rig.settle()
     assert reads.staleness() is None
@@ -81,6 +81,6 @@ def test_the_stored_state_is_old_from_when_the_nodes_were_last_watched_until_the
 def test_a_new_conductor_is_not_trusted_before_it_has_listed_the_nodes(rig):
     rig.crash(rig.conductors[-1])
     rig.start()
-    assert Reads(rig.database).staleness().reason == "the conductor has not yet listed the Nodes"
+    assert str(Reads(rig.database).staleness()) == "the conductor has not yet listed the Nodes"
     rig.pass_time(2)
     assert Reads(rig.database).staleness() is None

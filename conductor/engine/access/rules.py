@@ -31,7 +31,7 @@ def check_rule(caller: ScopedCaller, name: str, new: Rule | None) -> None:
             [host for host in hosts if name in host.rules.held and name in host.rules.matching]
         )
     except Forbidden as refusal:
-        advice = f"rule {name} is held there, so run 'rule confirm {name}' first"
+        advice = f"rule {name} is held there, so run 'conductorctl rule confirm {name}' first"
         raise Forbidden(f"{refusal}; {advice}", refusal.reason) from None
 
 

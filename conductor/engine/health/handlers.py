@@ -40,7 +40,7 @@ def set_check(change: Change, command: SetHealthCheck) -> str:
             verb = "arms" if "observe" in wider else "widens"
             change.show_replacement(old.spec, spec, f"this {verb} health check {name}", wider)
     if old and old.pause:
-        change.notes.append(f"it stays paused until 'health resume {name}'")
+        change.notes.append(f"it stays paused until 'conductorctl health resume {name}'")
     if not change.context.cache_unsynced:
         change.notes += _preview(change, spec)
     return f"set health check {name}"
@@ -75,7 +75,7 @@ def delete_check(change: Change, command: DeleteHealthCheck) -> str:
         if record.check == check.name:
             change.delete_object(HostHealth, record.name)
     change.log(Action.HEALTH_CHECK_DELETE, old=check.spec.describe(), note=check.name)
-    change.notes += _locks_left(change, check, "until you run 'host unlock'")
+    change.notes += _locks_left(change, check, "until you run 'conductorctl host unlock'")
     return f"delete health check {check.name}"
 
 

@@ -34,7 +34,9 @@ def delete_rule(change: Change, command: DeleteRule) -> str:
 def confirm_rule(change: Change, command: ConfirmRule) -> str:
     name = command.rule
     if _find(change, name).pause:
-        raise Refused(f"rule {name} is paused; run 'rule resume {name}' first", Reason.WRONG_STATE)
+        raise Refused(
+            f"rule {name} is paused; run 'conductorctl rule resume {name}' first", Reason.WRONG_STATE
+        )
     held = {host.id for host in change.inventory.hosts.values() if name in host.rules.held}
     if not held:
         change.notes.append("its entries are held on no host")

@@ -44,7 +44,7 @@ def stage_rules(
     staged = change.objects(Rule)
     rule_set = RuleSet(staged.values())
     paused = [spec.name for spec in put if staged[spec.name].pause]
-    change.notes += [f"rule {name} stays paused until 'rule resume {name}'" for name in paused]
+    change.notes += [f"rule {name} stays paused until 'conductorctl rule resume {name}'" for name in paused]
     acting = [*(spec for spec in put if spec.name not in paused), *(staged[name].spec for name in resume)]
     _adopt_matching_nodes(change, acting)
 
@@ -219,12 +219,14 @@ def _warnings(changed: Collection[Rule], hosts: list[Host]) -> Iterator[str]:
     matched = {name for host in hosts for name in host.rules.matching}
     for rule in changed:
         if match := rule.untrusted_match((host.name, host.rules) for host in hosts):
-            yield f"{match.subject}: {match.problem}; {match.next_step}"
+            yield f"{match.subject}: {match.condition.with_advice()}"
         elif rule.name not in matched:
             yield f"rule {rule.name} matches no host now"
     conflicts = [f"{host.name}: {each.problem}" for host in hosts for each in host.rules.conflicts]
     yield from conflicts[:_CONFLICTS_SHOWN]
     if len(conflicts) > _CONFLICTS_SHOWN:
-        yield f"and {counted(len(conflicts) - _CONFLICTS_SHOWN, 'more conflict')}, which 'rule show' lists"
+        more = counted(len(conflicts) - _CONFLICTS_SHOWN, "more conflict")
+        yield f"and {more}, which 'conductorctl rule show' lists"
     if in_conflict := [host.name for host in hosts if host.conflict]:
-        yield f"in conflict, and left alone until 'host adopt --take-over': {listed(in_conflict)}"
+        names = listed(in_conflict)
+        yield f"in conflict, and left alone until 'conductorctl host adopt --take-over': {names}"

@@ -32,25 +32,26 @@ def resume(change: Change, _: Resume) -> str:
         change.caution = f"this makes {listed(resources)} as in the backup, even if deleted or changed since"
     change.update_meta(pause=None)
     change.log(Action.RESUME)
-    waiting = [
-        f"{host.name}: {_pending_work(change, host)}"
+    pending = [
+        (*_pending_work(change, host), host.name)
         for host in change.inventory.hosts.values()
         if host.queued
         or host.state not in STABLE
         or (host.sync is Sync.PENDING and host.node is not NodeState.MISSING)
     ]
     # After a restore every stamp is renewed, which must not crowd out the changes that matter.
-    waiting.sort(key=lambda line: line.endswith(sync.ONLY_THE_STAMP))
+    waiting = [f"{name}: {work}" for _, work, name in sorted(pending, key=lambda each: each[0])]
     change.notes += waiting[:_SHOWN]
     change.notes += [f"{row}: {row.state}" for row in records.live(change.context).values()][:_SHOWN]
     if len(waiting) > _SHOWN:
-        change.notes.append(f"and {len(waiting) - _SHOWN:,} more, which 'host list' shows")
+        change.notes.append(f"and {len(waiting) - _SHOWN:,} more, which 'conductorctl host list' shows")
     return f"resume, with work waiting on {counted(len(waiting), 'host')}" if waiting else "resume"
 
 
-def _pending_work(change: Change, host: Host) -> str:
+def _pending_work(change: Change, host: Host) -> tuple[bool, str]:
+    """Return whether only the stamp is to change, and the work in words."""
     if host.queued or host.state not in STABLE:
-        return "its lock is queued" if host.queued else host.state
+        return False, "its lock is queued" if host.queued else host.state
     node = change.context.node_of(host)
     patch = sync.plan(host, node, change.inventory.meta) if node else None
-    return f"change {patch.describe()}" if patch else host.reason
+    return (not patch.changed, f"change {patch.describe()}") if patch else (False, host.reason)

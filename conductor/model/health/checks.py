@@ -137,5 +137,6 @@ def check_name(name: str) -> None:
 
 def no_such_check(name: str) -> NotFound:
     return NotFound(
-        f"there is no health check {quoted(name)}; 'health list' shows them", Reason.HEALTH_CHECK_NOT_FOUND
+        f"there is no health check {quoted(name)}; 'conductorctl health list' shows them",
+        Reason.HEALTH_CHECK_NOT_FOUND,
     )

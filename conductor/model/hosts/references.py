@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from conductor.model.conditions.hosts import NO_SUCH_HOST, NO_SUCH_HOST_ID
 from conductor.model.errors import NotFound
-from conductor.model.inventory.near_names import did_you_mean
+from conductor.model.inventory.near_names import near_to
 from conductor.model.reasons import Reason
 from conductor.model.text import quoted
 
@@ -18,9 +19,6 @@ def is_uuid(name: str) -> bool:
 
 
 def no_such_host(reference: str, names: Iterable[str]) -> NotFound:
-    usual = (
-        "'host list' shows their names" if reference.isdecimal() else "'host adopt' or 'host add' makes one"
-    )
-    near = did_you_mean(reference, names)
-    advice = f"{near} If not, {usual}" if near else f"; {usual}"
-    return NotFound(f"there is no host {quoted(reference)}{advice}", Reason.HOST_NOT_FOUND)
+    guess = f"did you mean {' or '.join(near)}? If not, " if (near := near_to(reference, names)) else ""
+    template = NO_SUCH_HOST_ID if reference.isdecimal() else NO_SUCH_HOST
+    return NotFound(template(quoted(reference), guess=guess), Reason.HOST_NOT_FOUND)

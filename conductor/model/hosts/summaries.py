@@ -7,7 +7,7 @@ from msgspec import Struct
 from conductor.model.hosts.host import NodeState, Sync
 from conductor.model.hosts.views import HostView
 from conductor.model.lifecycle.states import State
-from conductor.model.status.attention import Condition
+from conductor.model.status.attention import Standing
 
 _DIGITS = re.compile(r"[0-9]+")
 
@@ -15,13 +15,13 @@ _DIGITS = re.compile(r"[0-9]+")
 class HostSummary(Struct, frozen=True, gc=False):
     id: int
     name: str
-    reference: str  # This finds the host even if its name is also another host's.
+    reference: str  # It finds the host even if its name is also another host's.
     node_name: str | None
     state: State
     node: NodeState
     sync: Sync
-    condition: Condition
-    view: HostView | None = None  # This is None for a host that is in service and has nothing to report.
+    standing: Standing
+    view: HostView | None = None  # None for a host that is in service and has nothing to report.
 
 
 def natural_order(name: str) -> str:

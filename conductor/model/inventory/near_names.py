@@ -29,14 +29,17 @@ class NearNames:
         return tuple(sorted(found)[:_SUGGESTIONS])
 
 
+def near_to(name: str, names: Iterable[str]) -> tuple[str, ...]:
+    """Return the names to suggest for one that was not found. 12 is near to worker-012."""
+    if not name.isdecimal():
+        return NearNames(names).of(name)
+    ending = re.compile(rf"[^.]*(?<![0-9])0*{name.lstrip('0') or 0}(\..*)?")
+    return tuple(sorted(filter(ending.fullmatch, names))[:_SUGGESTIONS])
+
+
 def did_you_mean(name: str, names: Iterable[str]) -> str:
-    """Return the end of a message that suggests near names, or nothing. 12 is near to worker-012."""
-    if name.isdecimal():
-        ending = re.compile(rf"[^.]*(?<![0-9])0*{name.lstrip('0') or 0}(\..*)?")
-        near = tuple(sorted(filter(ending.fullmatch, names))[:_SUGGESTIONS])
-    else:
-        near = NearNames(names).of(name)
-    return f"; did you mean {' or '.join(near)}?" if near else ""
+    """Return the end of a message that suggests near names, or nothing."""
+    return f"; did you mean {' or '.join(near)}?" if (near := near_to(name, names)) else ""
 
 
 def _look(name: str) -> str:

@@ -109,7 +109,9 @@ class Import:
             why = "is in the inventory already" if known else f"cannot keep id {row.id}, which has been used"
             self.notes.append(f"{row} {why}; here it has id {host.id} and uuid {host.uuid}")
         if host.hostname and not host.node_name:
-            self.notes.append(f"{row} cannot be a Node's name; give one with 'host update --node-name'")
+            self.notes.append(
+                f"{row} cannot be a Node's name; give one with 'conductorctl host update --node-name'"
+            )
         if row.locked and row.hostname:
             self.notes.append(f"{row} is locked in sysinv; to cordon it, run 'conductorctl host lock'")
         self.taken[row.uuid] = host.id

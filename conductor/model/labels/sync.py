@@ -35,7 +35,6 @@ STAMP_KEY = EntryKey(Kind.ANNOTATION, STAMP)
 CORDON_KEY = EntryKey(Kind.ANNOTATION, CORDON)
 LOCK_REASON_KEY = EntryKey(Kind.ANNOTATION, LOCK_REASON)
 CORDON_STAMP_KEY = EntryKey(Kind.ANNOTATION, CORDON_STAMP)
-ONLY_THE_STAMP = "only the stamp"
 
 
 class Drift(Struct, frozen=True):
@@ -76,6 +75,11 @@ class PatchNode(Request[Node], frozen=True):
         return not all(drift.only_outdated for drift in self.drift)
 
     def describe(self) -> str:
+        return listed(self.changed) or "only the stamp"
+
+    @property
+    def changed(self) -> list[str]:
+        """The names of what it changes, apart from the stamps."""
         before = set(self.node.taints)
         changed = {
             *(EntryKey(Kind.LABEL, key) for key in self.labels),
@@ -86,7 +90,7 @@ class PatchNode(Request[Node], frozen=True):
             ),
         }
         names = [str(entry_key) for entry_key in changed - {STAMP_KEY, CORDON_KEY, CORDON_STAMP_KEY}]
-        return listed([*names, *([] if self.cordoned is None else ["the cordon"])]) or ONLY_THE_STAMP
+        return [*names, *([] if self.cordoned is None else ["the cordon"])]
 
 
 class IdentifyCluster(Request[str], frozen=True):

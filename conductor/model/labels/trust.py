@@ -9,6 +9,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 from msgspec import Struct
 
+from conductor.model.conditions.condition import Condition
+from conductor.model.conditions.rules import UNTRUSTED_MATCH
 from conductor.model.errors import Invalid
 from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.selectors import Selector
@@ -90,15 +92,19 @@ class UntrustedMatch(Struct, frozen=True):
         return cls(subject, tuple(sorted(keys_by_host)), tuple(sorted(keys)), other_remedy)
 
     @property
+    def condition(self) -> Condition:
+        return UNTRUSTED_MATCH(
+            self.subject,
+            hosts=listed(self.hosts),
+            keys=listed(self.keys),
+            adoption=shlex.join([*self.hosts[:_HOSTS_IN_COMMAND], "--labels", ",".join(self.keys)]),
+            otherwise=self.other_remedy and f"; or {self.other_remedy}",
+        )
+
+    @property
     def problem(self) -> str:
-        why = f"a kubelet can set or remove the label {listed(self.keys)}"
-        return f"it grants nothing new to {listed(self.hosts)}, where {why}"
+        return str(self.condition)
 
     @property
     def next_step(self) -> str:
-        adopt = shlex.join(
-            ["host", "adopt", *self.hosts[:_HOSTS_IN_COMMAND], "--labels", ",".join(self.keys)]
-        )
-        own = f"if their labels are right, run 'conductorctl {adopt}'"
-        own += " ('label assign' for one that is absent or a rule's)"
-        return "; or ".join(filter(None, (own, self.other_remedy)))
+        return self.condition.advice()

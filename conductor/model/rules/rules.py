@@ -147,7 +147,9 @@ def check_name(name: str) -> None:
 
 
 def no_such_rule(name: str) -> NotFound:
-    return NotFound(f"there is no rule {quoted(name)}; 'rule list' shows them", Reason.RULE_NOT_FOUND)
+    return NotFound(
+        f"there is no rule {quoted(name)}; 'conductorctl rule list' shows them", Reason.RULE_NOT_FOUND
+    )
 
 
 def in_order(specs: Iterable[RuleSpec]) -> list[RuleSpec]:

@@ -6,32 +6,45 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from conductor.model.conditions import rules as rule_conditions
+from conductor.model.conditions import status as conditions
+from conductor.model.conditions.condition import Condition
+from conductor.model.conditions.rollouts import HAS_FAILURES, PAUSED, STOPPED, STUCK
 from conductor.model.health.repairs import RepairPhase
 from conductor.model.health.views import HealthCheckView
 from conductor.model.hosts.host import NodeState, Sync
 from conductor.model.hosts.views import HostView
+from conductor.model.labels.entries import STARTUP_TAINT
 from conductor.model.lifecycle.states import STABLE, State
 from conductor.model.lifecycle.steps import Step
-from conductor.model.rollouts.hosts import HostStep
-from conductor.model.rollouts.rollout import RolloutState
-from conductor.model.rollouts.views import RolloutView
-from conductor.model.rules import attention as rule_attention
+from conductor.model.rules.views import RuleStatus
 from conductor.model.status.views import Status
-from conductor.model.text import counted
+from conductor.model.text import counted, listed, timestamp
 
+_CAUSES_SHOWN = 3
+_OF_ROLLOUTS = {each.reason for each in (STOPPED, PAUSED, STUCK, HAS_FAILURES)}
 _JOIN_TIME = timedelta(hours=1)
 
 
 class Concern(Struct, frozen=True):
-    """A problem that needs a person, and what that person should do next."""
+    """A condition that needs a person, with its words."""
 
     subject: str
     problem: str
     next_step: str
-    critical: bool = False  # If true, no change can reach any Node.
+    critical: bool  # Whether it keeps every change from reaching any Node.
+    kind: str  # The kind of object that the condition's subject names, if that has its own word.
+    condition: Condition
+
+    @classmethod
+    def of(cls, kind: str, condition: Condition, *, critical: bool = False) -> "Concern":
+        subject = f"{kind} {condition.subject}".strip()
+        advised = (condition, *reversed(condition.causes))
+        advice = (each.advice(host=condition.subject, check=condition.subject) for each in advised)
+        return cls(subject, str(condition), next(filter(None, advice), ""), critical, kind, condition)
 
 
-class Condition(StrEnum):
+class Standing(StrEnum):
     """A short summary of how a host is doing."""
 
     SERVING = "in service"
@@ -40,26 +53,45 @@ class Condition(StrEnum):
     ATTENTION = "needs attention"
 
 
-def condition(host: HostView) -> Condition:
-    if of_host(host):
-        return Condition.ATTENTION
+def standing(host: HostView) -> Standing:
+    if _of_host(host):
+        return Standing.ATTENTION
     if (
         host.queued
         or host.forget_at
         or host.state not in STABLE
         or (host.sync is Sync.PENDING and host.node is not NodeState.MISSING)
     ):
-        return Condition.CHANGING
-    return Condition.SERVING if host.state is State.UNLOCKED and not host.cordon else Condition.RESTING
+        return Standing.CHANGING
+    return Standing.SERVING if host.state is State.UNLOCKED and not host.cordon else Standing.RESTING
 
 
 def concerns(status: Status, hosts: Iterable[HostView]) -> list[Concern]:
     """Return every concern, the most serious first. Work in progress and deliberate locks are left out."""
-    return [
-        *_of_service(status),
-        *filter(None, map(_of_rollout, status.rollouts)),
-        *filter(None, map(of_host, hosts)),
-    ]
+    found = [Concern.of("", each, critical=True) for each in _critical(status)]
+    found += (Concern.of("", each) for each in _of_service(status))
+    for check in status.health_checks:
+        found += _of_check(check)
+    found += (
+        Concern.of("", conditions.BLOCKED_IN_CLOUD(row, why=why))
+        for row, why in status.blocked_in_cloud.items()
+    )
+    found += (Concern.of("rule", each) for rule in status.rules_in_trouble for each in _of_rule(rule))
+    if nodes := status.unconfigured_nodes:
+        since = timestamp(min(nodes.values()))
+        tainted = rule_conditions.UNCONFIGURED(listed(nodes), taint=STARTUP_TAINT.name, at=since)
+        found.append(Concern.of("Node" if len(nodes) == 1 else "Nodes", tainted))
+    found += (Concern.of("", match.condition) for match in status.untrusted_matches)
+    for rollout in status.rollouts:
+        found += (
+            Concern.of("rollout", each) for each in rollout.conditions[:1] if each.reason in _OF_ROLLOUTS
+        )
+    return [*found, *filter(None, map(of_host, hosts))]
+
+
+def of_host(host: HostView) -> Concern | None:
+    """Return the host's most serious concern, or None if it needs no attention."""
+    return Concern.of("host", condition) if (condition := _of_host(host)) else None
 
 
 def never_joined(hosts: Iterable[HostView], now: datetime) -> list[HostView]:
@@ -74,84 +106,62 @@ def never_joined(hosts: Iterable[HostView], now: datetime) -> list[HostView]:
     ]
 
 
-def _of_service(status: Status) -> Iterator[Concern]:
+def _critical(status: Status) -> Iterator[Condition]:
     if status.conductor is None:
-        yield Concern(
-            "conductor", "none is active", "start conductor-service, or read its log", critical=True
-        )
+        yield conditions.NO_CONDUCTOR("conductor")
     if status.cluster_error:
-        yield Concern("cluster", status.cluster_error, "run 'conductor-manage check'", critical=True)
+        yield conditions.CLUSTER_UNUSABLE("cluster", error=status.cluster_error)
+
+
+def _of_service(status: Status) -> Iterator[Condition]:
     if status.broker_error:
-        problem = f"commands are slow and RPC does not work, because {status.broker_error}"
-        yield Concern("broker", problem, "run 'conductor-manage check'")
+        yield conditions.BROKER_DOWN("broker", error=status.broker_error)
     if pause := status.pause:
-        problem = f"paused by {pause.by} at {pause.at:%Y-%m-%dT%H:%M:%SZ}: {pause.reason}".removesuffix(": ")
-        yield Concern("conductor", problem, "run 'conductorctl resume --dry-run', and then resume")
+        yield conditions.PAUSED("conductor", by=pause.by, at=timestamp(pause.at), why=pause.reason)
     if status.last_audit and status.last_audit.error and not status.cluster_error:
-        yield Concern("audit", status.last_audit.describe(), "run 'conductorctl audit run'")
+        yield conditions.AUDIT_FAILED("audit", report=status.last_audit.describe())
     for key in status.failing:
-        yield Concern(key.name, f"failing: {key.condition}", key.condition.advice())
-    for check in status.health_checks:
-        yield from _of_check(check)
-    for row, reason in status.blocked_in_cloud.items():
-        yield Concern(row, f"blocked: {reason}", "clear that; 'conductorctl cloud list' shows what is left")
-    yield from (Concern(*problem) for problem in rule_attention.problems(status))
-    yield from (Concern(each.subject, each.problem, each.next_step) for each in status.untrusted_matches)
+        yield conditions.KEY_FAILING(key.name, key.condition)
 
 
 def _of_check(check: HealthCheckView) -> Iterator[Concern]:
     for hold in check.conditions:
         if hold.needs_person and not check.observe:
-            problem = f"it repairs nothing, because {hold}"
-            yield Concern(f"health check {check.name}", problem, hold.advice(check=check.name))
-    for decision in check.decisions:
-        if (next_step := decision.advice()) and not (check.observe and decision.phase is RepairPhase.HELD):
-            problem = f"{decision.phase} (health check {check.name}): {decision.message}"
-            yield Concern(f"host {decision.host}", problem, next_step)
+            yield Concern.of("health check", conditions.CHECK_HELD(check.name, hold))
+    for each in check.decisions:
+        if each.advice() and not (check.observe and each.phase is RepairPhase.HELD):
+            words = {"phase": each.phase, "check": check.name, "message": each.message}
+            yield Concern.of("host", conditions.CHECK_DECISION(each.host, *each.conditions, **words))
 
 
-def _of_rollout(rollout: RolloutView) -> Concern | None:
-    subject, why = f"rollout {rollout.name}", "; ".join(rollout.waiting_for[:3])
-    show = f"run 'conductorctl rollout show {rollout.name}'"
-    if rollout.state is RolloutState.STOPPED:
-        return Concern(subject, f"stopped: {why}", f"{show}, and then retry, skip, resume or abort")
-    if rollout.state is RolloutState.PAUSED:
-        return Concern(subject, why, f"run 'conductorctl rollout resume {rollout.name}'")
-    if rollout.stuck:
-        return Concern(subject, f"no host can start: {why}", f"{show}, and clear the cause or skip the host")
-    if rollout.count(HostStep.FAILED):
-        return Concern(subject, f"{counted(rollout.count(HostStep.FAILED), 'host')} failed", show)
-    return None
+def _of_rule(rule: RuleStatus) -> Iterator[Condition]:
+    if pause := rule.pause:
+        yield rule_conditions.PAUSED(rule.name, by=pause.by, at=timestamp(pause.at), why=pause.reason)
+        return
+    if rule.held:
+        yield rule_conditions.HELD(rule.name, hosts=counted(rule.held, "host"))
+    if rule.conflicts:
+        conflicts = counted(rule.conflicts, "conflict")
+        yield rule_conditions.IN_CONFLICT(rule.name, conflicts=conflicts, example=rule.conflict_details[0])
 
 
-def of_host(host: HostView) -> Concern | None:
-    """Return the host's most serious concern, or None if it needs no attention."""
-
-    def concern(problem: str, next_step: str) -> Concern:
-        return Concern(f"host {host.name}", problem, next_step)
-
-    def run(verb: str, flags: str = "") -> str:
-        return f"run 'conductorctl host {verb} {host.name}{flags}'"
-
-    in_service = host.state in (State.UNLOCKED, State.UNLOCKING)
+def _of_host(host: HostView) -> Condition | None:
     if host.forget_at:
         return None  # A rule adopted it, and its Node has gone as an autoscaler's Nodes do.
     if host.sync is Sync.CONFLICT:
-        return concern(f"in conflict: {host.reason}", run("adopt", " --take-over"))
+        return conditions.HOST_IN_CONFLICT(host.name, why=host.reason)
     if host.sync is Sync.FAILING:
-        return concern(f"failing: {host.reason}", "remove the cause; the conductor keeps trying")
+        return conditions.SYNC_FAILING(host.name, why=host.reason)
     if host.state is State.BLOCKED:
-        problem = f"its drain is blocked: {'; '.join(host.waiting_for[:3])}"
-        if len(host.waiting_for) > 3:
-            problem += f"; and more, which 'conductorctl host show {host.name}' lists"
-        return concern(problem, "; ".join(host.drain_advice))
+        more = [conditions.MORE_ON_HOST(host.name)] if len(host.conditions) > _CAUSES_SHOWN else []
+        causes = (*host.conditions[:_CAUSES_SHOWN], *more)
+        return conditions.DRAIN_BLOCKED(host.name, *causes, steps="; ".join(host.drain_advice))
     if host.step == Step.DELETE_INSTANCE_BLOCKED:
-        problem = f"its instance cannot be deleted: {'; '.join(host.waiting_for[:1])}"
-        return concern(problem, f"clear that, or {run('delete', ' --keep-instance')}")
-    if in_service and host.node is NodeState.MISSING:
-        if host.state is State.UNLOCKING:
-            return concern("it waits for its machine to join", run("join-config"))
-        return concern("its Node is missing", f"to rejoin it, {run('join-config')}; if it is gone, forget it")
-    if in_service and host.node is NodeState.NOT_READY:
-        return concern("its Node is NotReady", f"look at its kubelet, or {run('lock')}")
-    return None
+        return conditions.INSTANCE_BLOCKED(host.name, *host.conditions[:1])
+    if host.state not in (State.UNLOCKED, State.UNLOCKING):
+        return None
+    if host.node is NodeState.MISSING:
+        return (conditions.AWAITS_JOIN if host.state is State.UNLOCKING else conditions.NODE_MISSING)(
+            host.name
+        )
+    return conditions.NODE_NOT_READY(host.name) if host.node is NodeState.NOT_READY else None

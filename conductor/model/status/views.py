@@ -31,7 +31,7 @@ class Broker(StrEnum):
 class HostCounts(Struct, frozen=True, kw_only=True):
     by_state: Mapping[State, int]
     by_node: Mapping[NodeState, int]
-    unsynced: int  # This counts only hosts that have a Node.
+    unsynced: int  # Of the hosts that have a Node.
 
 
 class FailingKey(StoredObject, frozen=True, kw_only=True):
@@ -45,7 +45,7 @@ class FailingKey(StoredObject, frozen=True, kw_only=True):
 class Status(Struct, frozen=True, kw_only=True):
     inventory: str
     revision: int
-    conductor: str | None  # This names the active conductor.
+    conductor: str | None  # The name of the active conductor.
     pause: Pause | None
     cluster_uid: str | None
     cluster_error: str | None
@@ -56,11 +56,11 @@ class Status(Struct, frozen=True, kw_only=True):
     unadopted_nodes: int
     pending_commands: int
     last_audit: AuditReport | None
-    blocked_in_cloud: Mapping[str, str] = {}  # This maps each blocked cloud resource to the cause.
+    blocked_in_cloud: Mapping[str, str] = {}  # The cause for each cloud resource that is blocked.
     cordoned_by_others: tuple[Outage, ...] = ()
     health_checks: tuple[HealthCheckView, ...] = ()
-    rollouts: tuple[RolloutView, ...] = ()  # These are the rollouts that have not ended.
+    rollouts: tuple[RolloutView, ...] = ()  # The rollouts that have not ended.
     rules_in_trouble: tuple[RuleStatus, ...] = ()  # The rules that are paused, held or in conflict.
     untrusted_matches: tuple[UntrustedMatch, ...] = ()
-    # This maps each Node that has kept the start-up taint for too long to the time when it was first seen.
+    # When each Node was first seen that has kept the start-up taint for too long.
     unconfigured_nodes: Mapping[str, datetime] = {}

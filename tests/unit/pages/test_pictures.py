@@ -30,8 +30,8 @@ def test_the_quick_read_of_the_fleet_gives_every_kind_of_host_its_true_condition
     names = ("state", "node", "sync", "lock", "cordon")
     hosts = [pages.host(f"w{n}", **dict(zip(names, kind, strict=True))) for n, kind in enumerate(kinds)]
     pages.save(*hosts)
-    found = [(each.name, each.condition) for each in Reads(pages.database).fleet.summaries()]
-    assert found == [(host.name, attention.condition(HostView.of(host))) for host in hosts]
+    found = [(each.name, each.standing) for each in Reads(pages.database).fleet.summaries()]
+    assert found == [(host.name, attention.standing(HostView.of(host))) for host in hosts]
 
 
 def test_each_group_has_its_own_hosts_and_budget_and_a_host_with_no_node_keeps_its_group(pages, visitor):

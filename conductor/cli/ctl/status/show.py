@@ -12,6 +12,7 @@ from conductor.cli.command import Exit, add_format
 from conductor.cli.ctl import health
 from conductor.cli.ctl.client import ApiCommand
 from conductor.model.budgets.budgets import Outage
+from conductor.model.conditions.status import NEVER_JOINED
 from conductor.model.hosts.host import NodeState
 from conductor.model.hosts.views import HostView
 from conductor.model.lifecycle.states import STABLE, State
@@ -20,7 +21,7 @@ from conductor.model.status.attention import Concern
 from conductor.model.status.views import Status
 from conductor.model.text import ago, counted, listed, timestamp
 
-_MAX_CONCERNS = 8  # This many concerns, at two lines each, fit on one screen.
+_MAX_CONCERNS = 8  # As many as fit on one screen, at two lines each.
 _PER_SECTION = 3
 
 
@@ -69,7 +70,7 @@ def _overview(status: Status, hosts: list[HostView]) -> Iterator[tuple[str, str]
     yield "Nodes", _tally(nodes + Counter({"not adopted": status.unadopted_nodes}))
     if never_joined := attention.never_joined(hosts, now := datetime.now(UTC)):
         names = listed([f"{host.name} (added {ago(now - host.created_at)})" for host in never_joined])
-        yield "no Node", f"{names}; 'conductorctl host forget' drops a mistyped host"
+        yield "no Node", NEVER_JOINED(names).with_advice()
     if busy := [f"{host.name} ({host.state})" for host in hosts if host.state not in STABLE]:
         yield "under way", listed(busy)
     for rollout in status.rollouts:

@@ -1,0 +1,105 @@
+"""What `status` and the pages report, beyond what each capability says for itself."""
+
+from conductor.model.conditions.condition import Template
+
+
+def _concern(reason: str, message: str, advice: str = "") -> Template:
+    return Template(reason, message, advice, needs_person=True)
+
+
+_CHECK = "run 'conductor-manage check'"
+_START = "start conductor-service, or read its log"
+
+# The service
+NO_CONDUCTOR = _concern("NoConductor", "none is active", _START)
+CLUSTER_UNUSABLE = _concern("ClusterUnusable", "{error}", _CHECK)
+BROKER_DOWN = _concern("BrokerDown", "commands are slow and RPC does not work, because {error}", _CHECK)
+PAUSED = _concern(
+    "ConductorPaused", "paused by {by} at {at}: {why}", "run 'conductorctl resume --dry-run', and then resume"
+)
+AUDIT_FAILED = _concern("AuditFailed", "{report}", "run 'conductorctl audit run'")
+BLOCKED_IN_CLOUD = _concern(
+    "BlockedInCloud", "blocked: {why}", "clear that; 'conductorctl cloud list' shows what is left"
+)
+
+# Why what is stored about the Nodes may be old
+NODES_NOT_WATCHED = _concern("NodesNotWatched", "no conductor is active", _START)
+NODES_NOT_LISTED = Template(
+    "NodesNotListed", "the conductor has not yet listed the Nodes", f"wait for it, and {_CHECK} if this lasts"
+)
+
+# Where there is no advice, that of the last cause applies.
+KEY_FAILING = _concern("KeyFailing", "failing: {causes}")
+CHECK_HELD = _concern("HealthCheckHeld", "it repairs nothing, because {causes}")
+CHECK_DECISION = _concern("HealthCheckDecision", "{phase} (health check {check}): {message}")
+
+# A host
+_JOIN_CONFIG = "run 'conductorctl host join-config {subject}'"
+HOST_IN_CONFLICT = _concern(
+    "HostInConflict", "in conflict: {why}", "run 'conductorctl host adopt {subject} --take-over'"
+)
+SYNC_FAILING = _concern("SyncFailing", "failing: {why}", "remove the cause; the conductor keeps trying")
+DRAIN_BLOCKED = _concern("HostDrainBlocked", "its drain is blocked: {causes}", "{steps}")
+MORE_ON_HOST = Template("MoreOnHost", "and more, which 'conductorctl host show {subject}' lists")
+INSTANCE_BLOCKED = _concern(
+    "HostInstanceBlocked",
+    "its instance cannot be deleted: {causes}",
+    "clear that, or run 'conductorctl host delete {subject} --keep-instance'",
+)
+AWAITS_JOIN = _concern("HostAwaitsJoin", "it waits for its machine to join", _JOIN_CONFIG)
+NODE_MISSING = _concern(
+    "HostNodeMissing", "its Node is missing", f"to rejoin it, {_JOIN_CONFIG}; if it is gone, forget it"
+)
+NODE_NOT_READY = _concern(
+    "HostNodeNotReady",
+    "its Node is NotReady",
+    "look at its kubelet, or run 'conductorctl host lock {subject}'",
+)
+NEVER_JOINED = Template("NeverJoined", "{subject}", "'conductorctl host forget' drops a mistyped host")
+
+# Why a host or a Node is out of service
+OUT_CORDONED = Template(
+    "OutCordoned", "cordoned", "once whoever cordoned it has finished, run 'kubectl uncordon {subject}'"
+)
+OUT_LOCKED = Template(
+    "OutLocked", "locked", "when the work is done, run 'conductorctl host unlock {subject}'"
+)
+OUT_FOR_ROLLOUT = Template(
+    "OutForRollout", "locked by a rollout", "leave it to the rollout: 'conductorctl rollout show {subject}'"
+)
+OUT_FOR_REPAIR = Template(
+    "OutForRepair",
+    "locked for a repair",
+    "leave it to the health check: 'conductorctl health show {subject}'",
+)
+OUT_NOT_READY = Template(
+    "OutNotReady", "NotReady", "look at its kubelet: 'kubectl describe node {subject}' shows its conditions"
+)
+
+# What a person can do with a rollout that has not ended
+CAN_RETRY = Template(
+    "RolloutCanRetry",
+    "hosts have failed",
+    "once the cause is fixed, try the failed hosts again with 'conductorctl rollout retry {subject}'",
+)
+CAN_SKIP = Template(
+    "RolloutCanSkip",
+    "{host} has failed",
+    "to leave a host out, run 'conductorctl rollout skip {subject} {host}'",
+)
+CAN_RUN = Template(
+    "RolloutCanRun",
+    "a task is offered",
+    "if no runner is at work, start one with 'conductorctl rollout run {subject}'",
+)
+CAN_PAUSE = Template(
+    "RolloutCanPause",
+    "it is running",
+    "to start no more hosts for now, run 'conductorctl rollout pause {subject}'",
+)
+CAN_RESUME = Template(
+    "RolloutCanResume", "it is halted", "to go on, run 'conductorctl rollout resume {subject}'"
+)
+CAN_ABORT = Template(
+    "RolloutCanAbort", "it is halted", "to give up, run 'conductorctl rollout abort {subject}'"
+)
