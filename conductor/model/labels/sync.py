@@ -135,7 +135,9 @@ def observe(host: Host, node: Node | None, meta: InventoryMeta, roles: RoleLabel
     """Return the host updated with its Node's observed state, and without the removals that are synced."""
     if host.restored:
         host = replace(
-            host, restored=False, wiped=False, conflict=host.conflict or _restore_conflict(host, node)
+            join.without_reinstall(host),
+            restored=False,
+            conflict=host.conflict or _restore_conflict(host, node),
         )
     if node is None:
         return replace(host, node=NodeState.MISSING, stamped_revision=0, cordon=None)
