@@ -24,7 +24,7 @@ _REWORDINGS = (
 
 
 def reworded(error: ConductorError) -> str:
-    text = str(error)
+    text = error.condition.with_advice(for_sysinv=True) if error.condition else str(error)
     for pattern, replacement in _REWORDINGS:
         text = re.sub(pattern, replacement, text)
     return text

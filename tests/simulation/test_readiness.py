@@ -67,7 +67,7 @@ def test_the_stored_state_is_old_from_when_the_nodes_were_last_watched_until_the
     rig.conductors[-1].inbox.append(ClusterLost("connection refused"))
     rig.pass_time(60)
     first = reads.staleness()
-    assert first.reason == "the cluster cannot be reached: connection refused"
+    assert str(first) == "the cluster cannot be reached: connection refused"
     assert timedelta(0) <= lost_at - first.since <= timedelta(seconds=2)
 
     rig.crash(rig.conductors[-1])

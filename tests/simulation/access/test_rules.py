@@ -114,7 +114,9 @@ def test_a_held_rule_is_no_way_to_change_a_host_that_has_left_its_scope():
             teams.edit(name, labels={"zone": None})
         assert teams.having() == {"ml2": "a"}
         teams.move("ml2", "db")
-        assert "'rule confirm pool' first" in teams.forbidden(replace(RULE, labels={KEY: "b"}), EDITOR)
+        assert "'conductorctl rule confirm pool' first" in teams.forbidden(
+            replace(RULE, labels={KEY: "b"}), EDITOR
+        )
         teams.must(ConfirmRule("pool"), caller=EDITOR)
         assert teams.having() == {}
 

@@ -123,7 +123,10 @@ def test_a_deletion_names_a_host_in_conflict_instead_of_waiting_for_it(rig):
     rig.settle()
     receipt = rig.run(DeleteRule("gpu"))
     assert receipt.synced and having(rig, "accel") == ["w01"]
-    assert "in conflict, and left alone until 'host adopt --take-over': w01" in receipt.outcome.notes
+    assert (
+        "in conflict, and left alone until 'conductorctl host adopt --take-over': w01"
+        in receipt.outcome.notes
+    )
 
 
 def test_a_heartbeat_costs_no_evaluation_and_a_new_label_costs_one(rig):
