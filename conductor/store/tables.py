@@ -9,6 +9,7 @@ from conductor.model.budgets.budgets import Availability, HostBudget
 from conductor.model.cloud.bindings import Instance
 from conductor.model.cloud.ledger import ManagedResource, RowState
 from conductor.model.commands.receipts import CommandState, Goal, Outcome, Progress
+from conductor.model.conditions.condition import Condition
 from conductor.model.errors import Problem
 from conductor.model.hosts.host import Join, MachineDeletion, NodeState, Sync
 from conductor.model.inventory.meta import Pause
@@ -16,6 +17,7 @@ from conductor.model.labels.entries import Kind
 from conductor.model.labels.past_removals import PastRemovals
 from conductor.model.lifecycle.locks import Cordon, Drain, DrainRecord, Lock
 from conductor.model.lifecycle.states import State
+from conductor.model.operations import Operation
 from conductor.model.rules.host_rules import HostRules
 from conductor.store.columns import EnumColumn, JsonColumn, Serial, UtcDateTime
 
@@ -81,15 +83,14 @@ hosts = sa.Table(
     optional("tolerated_stamp", sa.Text),
     required("restored", sa.Boolean),
     required("state", EnumColumn(State)),
-    required("step", sa.Text),
-    required("waiting_for", JsonColumn(tuple[str, ...])),
+    optional("operation", JsonColumn(Operation)),
     optional("drain", JsonColumn(Drain)),
     optional("drained_uid", sa.Text),
-    required("wiped", sa.Boolean),
+    required("awaiting_install", sa.Boolean),
     optional("join", JsonColumn(Join)),
     required("join_lapsed", sa.Boolean),
     required("spent_tokens", JsonColumn(tuple[str, ...])),
-    required("token_trouble", sa.Text),
+    optional("token_failure", JsonColumn(Condition)),
     optional("machine_deletion", JsonColumn(MachineDeletion)),
     required("node", EnumColumn(NodeState)),
     optional("node_uid", sa.Text),

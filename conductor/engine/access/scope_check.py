@@ -19,6 +19,7 @@ from conductor.model.commands.base import Command, HostCommand
 from conductor.model.hosts.host import Host
 from conductor.model.labels.commands import Assign, EntryCommand, KeysCommand
 from conductor.model.labels.entries import OUT_OF_SERVICE, EntryKey
+from conductor.model.lifecycle import steps
 from conductor.model.lifecycle.states import State
 from conductor.model.objects import StoredObject
 from conductor.model.power.records import HostPower
@@ -123,6 +124,6 @@ def _check_operation(caller: ScopedCaller, host: Host) -> None:
     """Refuse a lock or an unlock that would hasten or cancel what a maintainer could not have started."""
     if host.delete_after_drain:
         raise caller.refusal(f"change {host.name}", "an admin is deleting that host")
-    if host.state is State.REINSTALLING or (host.drain and host.drain.then_reinstall):
+    if host.state is State.REINSTALLING or steps.after_drain(host.operation) == steps.REINSTALL:
         raise caller.refusal(f"change {host.name}", "an admin is reinstalling that host")
     rollouts.check_lock_holder(caller, host)

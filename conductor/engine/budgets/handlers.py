@@ -41,7 +41,8 @@ def delete_budget(change: Change, command: DeleteBudget) -> str:
     budgets = {budget.name: budget for budget in change.meta.budgets}
     if (old := budgets.pop(command.budget, None)) is None:
         raise NotFound(
-            f"there is no budget {quoted(command.budget)}; 'budget list' shows them", Reason.BUDGET_NOT_FOUND
+            f"there is no budget {quoted(command.budget)}; 'conductorctl budget list' shows them",
+            Reason.BUDGET_NOT_FOUND,
         )
     change.update_meta(budgets=tuple(budgets.values()))
     change.log(Action.DELETE_BUDGET, old=old.describe(), note=old.name)

@@ -2,18 +2,21 @@
 
 from msgspec.structs import replace
 
+from conductor.engine.lifecycle import reconciler
 from conductor.engine.lifecycle.locks import begin_drain
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.model.budgets import availability
 from conductor.model.budgets.availability import BudgetMember, Capacity
 from conductor.model.budgets.budgets import Availability, Cause, Outage, QueuedLock
+from conductor.model.conditions.budgets import NO_ROOM
+from conductor.model.conditions.condition import dated
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
 from conductor.model.labels import sync
+from conductor.model.lifecycle import steps
 from conductor.model.lifecycle.locks import Lock
 from conductor.model.lifecycle.states import DRAINING_STATES, State, Trigger
-from conductor.model.lifecycle.steps import Step
 
 # Only this many locks at the front of the queue name the hosts that they wait for. Otherwise each change
 # would rewrite every queued host.
@@ -99,7 +102,12 @@ class BudgetReconciler:
         is_ours = node.cordoned and sync.cordoned_by_us(node, context.inventory.meta)
         if not is_ours and (obstacles := capacity.obstacles(member)):
             with Change(context) as change:
-                change.move(host, Trigger.QUEUED, obstacles[0].why_full(member))
+                change.move(
+                    host,
+                    Trigger.QUEUED,
+                    str(obstacles[0].no_room(member)),
+                    operation=steps.queued(host.operation, change.now),
+                )
             capacity.put_back(member)
         elif node.cordoned:
             context.inventory.update(host.id, lock=replace(host.lock, needs_room=False))
@@ -108,22 +116,27 @@ class BudgetReconciler:
         """Start a queued lock if it has room. Otherwise, say what it waits for."""
         context, member, lock = self._context, self._members.get(host.id), host.lock
         assert lock
-        obstacles = capacity.serve(member) if member and not host.conflict else []
+        full = capacity.serve(member) if member and not host.conflict else []
         reasons = [
-            each.why_full(member)
-            if member and position < _LOCKS_WITH_DETAILS
-            else f"there is no room for it in {each.title}"
-            for each in obstacles
+            each.no_room(member) if member and position < _LOCKS_WITH_DETAILS else NO_ROOM(each.title)
+            for each in full
         ]
-        reasons += filter(None, (context.writes_blocked, host.conflict))
+        reasons += reconciler.obstacles(context, host)
         if not reasons:
             with Change(context, Caller(lock.by)) as change:
                 begin_drain(change, host, "its turn in the queue has come")
             return None
         if host.state is State.UNLOCKED:
-            context.inventory.update(host.id, step=Step.QUEUED, waiting_for=tuple(reasons))
+            operation = steps.queued(host.operation, context.now())
+            reasons = list(dated(reasons, operation.conditions, context.now()))
+            context.inventory.update(host.id, operation=replace(operation, conditions=tuple(reasons)))
         return QueuedLock(
-            name=host.name, since=lock.at, by=lock.by, reason=lock.reason, waiting_for=tuple(reasons)
+            name=host.name,
+            since=lock.at,
+            by=lock.by,
+            reason=lock.reason,
+            waiting_for=tuple(map(str, reasons)),
+            conditions=tuple(reasons),
         )
 
     def _publish(self, capacity: Capacity, queue: list[QueuedLock]) -> None:

@@ -17,7 +17,7 @@ from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels import stamps, sync
 from conductor.model.labels.entries import Entry, EntryKey
 from conductor.model.labels.stamps import CORDON_STAMP, HIGHEST_ADOPTED_REVISION, STAMP, Stamp
-from conductor.model.lifecycle import states
+from conductor.model.lifecycle import join, states, steps
 from conductor.model.lifecycle.locks import Drain, DrainRecord, Lock
 from conductor.model.lifecycle.states import BEING_REMOVED, CORDONED, State, Trigger
 from conductor.model.reasons import Reason
@@ -157,13 +157,11 @@ def _take_over(change: Change, host: Host, node: Node | None) -> Host:
         # Record these revisions as given up, or the next stamp would make them look delivered.
         host = host.giving_up_undelivered()
     host = change.revise(
-        host,
+        join.without_reinstall(host),
         entries=entries,
         conflict=None,
         tolerated_stamp=annotations.get(STAMP),
         tolerated_cordon_stamp=annotations.get(CORDON_STAMP),
-        wiped=False,
-        old_boot_id=None,
     )
     return _adopt_cordon(change, host, node)
 
@@ -180,8 +178,7 @@ def _adopt_cordon(change: Change, host: Host, node: Node | None) -> Host:
     """Cancel any deletion or reinstall, and lock or unlock the host to match its Node's cordon."""
     if states.allows(host.state, Trigger.CANCELLED):
         host = change.move(host, Trigger.CANCELLED, drain=None)
-    if host.drain:
-        host = change.put(host, drain=replace(host.drain, then_delete=False, then_reinstall=False))
+    host = change.put(host, operation=steps.ending_with_drain(host.operation))
     if node and host.state in CORDONED and not node.cordoned:
         return change.move(host, Trigger.FOUND_SCHEDULABLE, lock=None, drain=None, drain_record=DrainRecord())
     ours = node and node.cordoned and sync.cordoned_by_us(node, change.meta)

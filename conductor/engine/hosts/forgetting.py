@@ -185,8 +185,6 @@ def _forget(change: Change, host: Host) -> None:
         change.notes.append(f"{host.instance} of {host.name} stays")
     # Once our stamp is off its Node, the host counts as synced, though these revisions never got there.
     host = host.giving_up_undelivered()
-    host = change.move(
-        join.revoked(host), Trigger.FORGET, lock=None, drain=None, wiped=False, old_boot_id=None
-    )
+    host = change.move(join.revoked(join.without_reinstall(host)), Trigger.FORGET, lock=None, drain=None)
     if not node_is_ours and not host.spent_tokens:
         change.move(host, Trigger.FINISHED)

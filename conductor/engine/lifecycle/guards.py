@@ -15,7 +15,7 @@ def require_no_conflict(host: Host, verb: str) -> Host:
     if host.conflict:
         raise Refused(
             f"cannot {verb} {host.name}: it is in conflict, because {host.conflict}; "
-            f"'host adopt {host.name} --take-over' ends that",
+            f"'conductorctl host adopt {host.name} --take-over' ends that",
             Reason.HOST_IN_CONFLICT,
         )
     return host
@@ -23,7 +23,8 @@ def require_no_conflict(host: Host, verb: str) -> Host:
 
 def no_node_name_error(host: Host, verb: str) -> Refused:
     return Refused(
-        f"cannot {verb} {host.name}: it has no Node name; give it one with 'host update'", Reason.NO_NODE_NAME
+        f"cannot {verb} {host.name}: it has no Node name; give it one with 'conductorctl host update'",
+        Reason.NO_NODE_NAME,
     )
 
 

@@ -8,12 +8,14 @@ from conductor.engine.lifecycle.guards import awaiting_join, no_node_name_error,
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.commands.receipts import HostsInState, TokenReady
+from conductor.model.conditions.lifecycle import ETCD_MEMBER_REMAINS
 from conductor.model.errors import Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
-from conductor.model.lifecycle import join, states
+from conductor.model.lifecycle import join, states, steps
 from conductor.model.lifecycle.commands import DeleteHost, PrepareJoin, ReinstallHost
 from conductor.model.lifecycle.states import BEING_REMOVED, State, Trigger
+from conductor.model.operations import Operation
 from conductor.model.reasons import Reason
 
 
@@ -22,7 +24,7 @@ def reinstall(change: Change, command: ReinstallHost) -> str:
     host = _locked_if_absent(change, require_no_conflict(change.host(command.host), "reinstall"))
     node = change.context.node_of(host)
     old_boot_id = (node.boot_id if node else host.boot_id) or None
-    change.move(join.revoked(host), Trigger.REINSTALL, wiped=True, old_boot_id=old_boot_id)
+    change.move(join.revoked(host), Trigger.REINSTALL, awaiting_install=True, old_boot_id=old_boot_id)
     _check_etcd(change, host, "reinstall", command)
     if not host.control_plane:
         change.notes.append(
@@ -39,7 +41,8 @@ def delete(change: Change, command: DeleteHost) -> str:
     options = locks.drain_options(change, command)
     if command.drain and not states.allows(host.state, Trigger.DELETE):
         _check_etcd(change, host, "delete", command)
-        locks.Locker(change, replace(options, then_delete=True), unsafe=command.unsafe).lock(host)
+        draining = locks.Locker(change, options, unsafe=command.unsafe, to_delete=True).lock(host)
+        change.put(draining, operation=Operation.of(change.now, *steps.LOCK, *steps.DELETE))
     else:
         # The options apply to any pods that have come since the drain.
         change.move(join.revoked(host), Trigger.DELETE, drain=options.adding_to(host.drain))
@@ -77,7 +80,11 @@ def prepare_join(change: Change, command: PrepareJoin) -> str:
             rule = host.rule_of(entry_key)
             raise Refused(
                 f"{entry_key} cannot be for start-up only: {host.name} manages it, so it would be put back; "
-                + (f"take it out of rule {rule} first" if rule else "release it first, with 'taint release'"),
+                + (
+                    f"take it out of rule {rule} first"
+                    if rule
+                    else "release it first, with 'conductorctl taint release'"
+                ),
                 Reason.VALUE_EXISTS,
             )
     node = change.fresh_node(host.node_name)
@@ -110,11 +117,8 @@ def _check_etcd(change: Change, host: Host, verb: str, command: ReinstallHost | 
     if not host.node_etcd and locks.count_capacity(change)[0].has_etcd_labels:
         return  # This cluster labels its etcd members, and the host runs only an API server.
     role = "an etcd host" if host.node_etcd else "a control-plane host"
-    advice = "its etcd member must be removed, with 'etcdctl member remove'"
     if not (command.will_remove_etcd_member or command.unsafe):
-        raise Refused(
-            f"cannot {verb} {host.name} without --will-remove-etcd-member, which --unsafe implies: "
-            f"it is {role}, and {advice}",
-            Reason.ETCD_MEMBER,
-        )
-    change.notes.append(f"{host.name} is {role}: {advice}")
+        raise Refused(ETCD_MEMBER_REMAINS(host.name, verb=verb, role=role), Reason.ETCD_MEMBER)
+    change.notes.append(
+        f"{host.name} is {role}: its etcd member must be removed, with 'etcdctl member remove'"
+    )

@@ -15,6 +15,7 @@ from conductor.model.budgets import availability
 from conductor.model.budgets.availability import BudgetMember, Capacity
 from conductor.model.budgets.members import BudgetMembers
 from conductor.model.commands.receipts import HostsInState
+from conductor.model.conditions.budgets import ALREADY_QUEUED, DELETE_HAS_NO_ROOM, LOCK_HAS_NO_ROOM
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
@@ -112,13 +113,21 @@ class Locker:
     """Locks the hosts of one command. Each is checked against the budgets with the earlier ones counted."""
 
     def __init__(
-        self, change: Change, options: Drain, *, unsafe: bool, queue: bool = False, reason: str = ""
+        self,
+        change: Change,
+        options: Drain,
+        *,
+        unsafe: bool,
+        queue: bool = False,
+        reason: str = "",
+        to_delete: bool = False,
     ) -> None:
         self._change = change
         self._options = options
         self._unsafe = unsafe
         self._queue = queue
         self._reason = reason
+        self._to_delete = to_delete
 
     def lock(self, host: Host, *, preview: bool = True, read_power: bool = False) -> Host:
         """Stage the lock of one host, which starts its drain or queues it, and return the host."""
@@ -161,11 +170,7 @@ class Locker:
         if self._unsafe or host.state in CORDONED:
             return None
         if host.queued and not self._queue:
-            raise Refused(
-                f"cannot lock {host.name} now: it is in the queue, and 'host show {host.name}' says why; "
-                "wait for its turn with 'host lock --queue', or use --unsafe",
-                Reason.WRONG_STATE,
-            )
+            raise Refused(ALREADY_QUEUED(host.name), Reason.WRONG_STATE)
         if host.queued:
             return "it keeps its place in the queue"
         capacity, members = self._capacity
@@ -174,13 +179,13 @@ class Locker:
             return None
         if not (obstacles := capacity.serve(member)):
             return None
+        why, is_majority = obstacles[0].no_room(member), obstacles[0].is_majority
         if self._queue:
-            return obstacles[0].why_full(member)
-        advice = "bring another into service first" if obstacles[0].is_majority else "bring one back first"
-        queue = "" if self._options.then_delete else ", wait with --queue"
+            return str(why)
+        refusal = DELETE_HAS_NO_ROOM if self._to_delete else LOCK_HAS_NO_ROOM
         raise Refused(
-            f"cannot lock {host.name}: {obstacles[0].why_full(member)}; {advice}{queue}, or use --unsafe",
-            Reason.NO_MAJORITY if obstacles[0].is_majority else Reason.NO_ROOM_IN_BUDGET,
+            refusal(host.name, why, which="another into service" if is_majority else "one back"),
+            Reason.NO_MAJORITY if is_majority else Reason.NO_ROOM_IN_BUDGET,
         )
 
     def _lock_record(self, host: Host) -> Lock:
@@ -197,7 +202,7 @@ class Locker:
     def _history_note(self) -> str:
         words = [f"--{name.replace('_', '-')}" for name in _FLAGS if getattr(self._options, name)]
         words += ["--unsafe"] if self._unsafe else []
-        words += ["to delete it"] if self._options.then_delete else []
+        words += ["to delete it"] if self._to_delete else []
         return ": ".join(filter(None, (" ".join(words), self._reason)))
 
     def _taint_out_of_service(self, host: Host, node: Node) -> Host:
@@ -222,7 +227,7 @@ def _unlock(change: Change, host: Host) -> None:
         change.notes.append(f"Node {node.name} stays cordoned, since someone else cordoned it")
     if host.queued:
         change.log(Action.LEAVE_QUEUE, host)
-        host = change.put(host, lock=None, drain=None)
+        host = change.put(host, lock=None, drain=None, operation=None)
     else:
         if host.join and not join.joined(host, node):
             host = awaiting_join(change, host, node)
@@ -286,7 +291,9 @@ def matching_hosts(change: Change, text: str) -> list[Host]:
     ]
     if not hosts:
         hint = (
-            f"; it matches {counted(len(unadopted), 'Node')} that 'host adopt' can add" if unadopted else ""
+            f"; it matches {counted(len(unadopted), 'Node')} that 'conductorctl host adopt' can add"
+            if unadopted
+            else ""
         )
         raise NotFound(f"the selector {quoted(text)} matches no host{hint}", Reason.NOTHING_SELECTED)
     if unadopted:

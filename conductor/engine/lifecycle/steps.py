@@ -1,44 +1,52 @@
-"""The steps of each operation, in order."""
+"""What each step of an operation on a host does."""
 
-import asyncio
-from http import HTTPStatus
+from collections.abc import Awaitable, Callable
+from typing import Any, cast
 
 from msgspec.structs import replace
 
 from conductor.engine.cloud.instances import delete_instance
 from conductor.engine.cloud.members import pools_holding
 from conductor.engine.lifecycle.drain import Drainer, default_options, is_drained, require_drained
-from conductor.engine.lifecycle.operation import Operation
+from conductor.engine.lifecycle.run import HostRun
 from conductor.engine.power.readings import power_of
 from conductor.engine.runtime.change import Change
+from conductor.model.conditions import lifecycle as conditions
+from conductor.model.conditions.condition import Condition
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels import sync
-from conductor.model.lifecycle import join
+from conductor.model.lifecycle import join, steps
 from conductor.model.lifecycle.states import State, Trigger
-from conductor.model.lifecycle.steps import Step
+from conductor.model.lifecycle.steps import LifecycleStep
 from conductor.model.power.records import PowerAction
-from conductor.model.requests import Failure
 
 _LEASE_POLL = 1.0  # A kubelet renews its Lease every ten seconds.
 
 
-async def lock(operation: Operation) -> None:
-    """Wait for the cordon, drain the Node, and then start any deletion or reinstall that was to follow."""
-    options = operation.host.drain
+async def perform(run: HostRun, step: str) -> None:
+    await _STEPS[step](run)
+
+
+async def _lock(run: HostRun) -> None:
+    """Wait for the cordon, drain the Node, and then go on to any deletion or reinstall."""
+    options = run.host.drain
     assert options
-    drainer = Drainer(operation, options)
-    while node := operation.node or await operation.context.read_node(operation.host.node_name):
-        if not (node.cordoned and _is_fenced(operation, node)):
-            await operation.wait(Step.CORDON, operation.host.reason)
-        elif why := pools_holding(operation.context, operation.host, options.force):
-            await operation.wait(Step.LEAVE_POOL, *why)
+    drainer = Drainer(run, options)
+    while node := run.node or await run.context.read_node(run.host.node_name):
+        if not (node.cordoned and _has_newest_revision(run, node)):
+            await run.wait_in(LifecycleStep.CORDON, _why_not_synced(run.host))
+        elif why := pools_holding(run.context, run.host, options.force):
+            await run.wait_in(
+                LifecycleStep.LEAVE_POOL,
+                *(conditions.NOT_SYNCED(why=each) if isinstance(each, str) else each for each in why),
+            )
         elif await drainer.drain_once(node):
             break
 
-    held = operation.host.lock
-    operation.advance(
+    held, then = run.host.lock, steps.after_drain(run.operation)
+    run.advance(
         Trigger.DRAINED if node else Trigger.NODE_ABSENT,
         "; ".join(drainer.notes[:5]),
         drain=None,
@@ -46,144 +54,135 @@ async def lock(operation: Operation) -> None:
         lock=held and replace(held, needs_room=False),
         notes=drainer.notes if node else (),
     )
-    if options.then_delete:
-        operation.advance(Trigger.DELETE, drain=replace(options, then_delete=False, powered_off=False))
-    elif options.then_reinstall:
-        operation.advance(Trigger.REINSTALL)
+    if then == steps.DELETE:
+        run.advance(Trigger.DELETE, drain=replace(options, powered_off=False))
+    elif then == steps.REINSTALL:
+        run.advance(Trigger.REINSTALL)
 
 
-async def unlock(operation: Operation) -> None:
+async def _unlock(run: HostRun) -> None:
     """Wait until the host serves again. NodeSync restores its entries and lifts our cordon."""
     while True:
-        host, node = operation.host, operation.node
+        host, node = run.host, run.node
         if node is None or join.is_old_node(host, node):
-            await operation.wait(Step.JOIN, _why_not_joined(host))
-        elif (change := power_of(operation.context, host).running) and change.action is not PowerAction.ON:
-            await operation.wait(Step.WAIT_FOR_KUBELET, f"its machine is {change.phase}")
+            await run.wait_in(LifecycleStep.JOIN, join.why_not_joined(host))
+        elif (change := power_of(run.context, host).running) and change.action is not PowerAction.ON:
+            await run.wait_in(
+                LifecycleStep.WAIT_FOR_KUBELET, conditions.MACHINE_GOING_DOWN(phase=change.phase)
+            )
         elif host.awaits_kubelet:
-            await _await_kubelet(operation, node)
-        elif not _is_fenced(operation, node) or sync.cordoned_by_us(node, operation.context.inventory.meta):
-            await operation.wait(Step.RESTORE, host.reason)
+            await run.go_to(LifecycleStep.WAIT_FOR_KUBELET)
+            await _await_kubelet(run, node)
+        elif not _has_newest_revision(run, node) or sync.cordoned_by_us(node, run.context.inventory.meta):
+            await run.wait_in(LifecycleStep.RESTORE, _why_not_synced(host))
         elif not node.ready:
-            await operation.wait(Step.WAIT_FOR_READY, _why_not_ready(host))
+            await run.wait_in(LifecycleStep.WAIT_FOR_READY, _why_not_ready(host))
         else:
-            operation.advance(Trigger.NODE_READY, drained_uid=None, notes=host.notes)
+            run.advance(Trigger.NODE_READY, drained_uid=None)
             return
 
 
-async def _await_kubelet(operation: Operation, node: Node) -> None:
+async def _await_kubelet(run: HostRun, node: Node) -> None:
     """Let our cordon be lifted once the kubelet has renewed its Lease.
 
     A Node reads Ready for most of a minute after its machine has gone down. The Lease is compared with its
     own earlier value, so the machine's clock need not agree with ours.
     """
-    context, request, notes = operation.context, sync.GetNodeLease(node.name), tuple[str, ...]()
+    request, right = sync.GetNodeLease(node.name), "read the Leases in kube-node-lease"
 
     def has_our_cordon() -> bool:
-        current = operation.node
-        return bool(current and current.cordoned and sync.cordoned_by_us(current, context.inventory.meta))
+        current = run.node
+        return bool(current and current.cordoned and sync.cordoned_by_us(current, run.context.inventory.meta))
 
-    try:
-        first = latest = await context.send(request) if has_our_cordon() else None
-        while first is not None and latest == first and has_our_cordon():
-            host = operation.host
-            silent = f"the kubelet of {node.name} has not renewed its Lease since the unlock"
-            not_ready = "" if host.node is NodeState.READY else _why_not_ready(host)
-            operation.report(Step.WAIT_FOR_KUBELET, not_ready, silent)
-            await asyncio.sleep(_LEASE_POLL)
-            latest = await context.send(request)
-    except Failure as failure:
-        if failure.status != HTTPStatus.FORBIDDEN:
-            raise
-        notes = (operation.note_forbidden("its kubelet was not waited for", failure),)
-    with Change(context) as change:
-        change.renew(operation.host, awaits_kubelet=False, notes=notes)
+    first = latest = await run.read(request, right) if has_our_cordon() else None
+    while first is not None and latest == first and has_our_cordon():
+        not_ready = None if run.host.node is NodeState.READY else _why_not_ready(run.host)
+        await run.poll(
+            not_ready, conditions.KUBELET_SILENT(node.name), at_least=_LEASE_POLL, at_most=_LEASE_POLL
+        )
+        latest = await run.read(request, right)
+    with Change(run.context) as change:
+        change.renew(run.host, awaits_kubelet=False)
 
 
-async def reinstall(operation: Operation) -> None:
-    """Delete the old installation's Node. This also runs later, if its kubelet registers the Node again."""
-    await _revoke_tokens(operation)
-    operation.begin(Step.DELETE_NODE)
-    while node := await operation.context.read_node(operation.host.node_name):
-        if not join.is_old_node(operation.host, node):
-            break
-        if operation.host.state is State.UNLOCKING:
+async def _revoke_tokens(run: HostRun) -> None:
+    """Wait until JoinTokenReconciler has deleted the host's revoked tokens."""
+    while run.host.spent_tokens:
+        await run.wait(run.host.token_failure)
+
+
+async def _delete_node(run: HostRun) -> None:
+    await (_delete_drained_node if run.host.state is State.DELETING else _delete_old_node)(run)
+
+
+async def _delete_old_node(run: HostRun) -> None:
+    """Delete the Node that a reinstall replaces. It also runs later, if the old kubelet registers again."""
+    while (node := await run.context.read_node(run.host.node_name)) and join.is_old_node(run.host, node):
+        if run.host.state is State.UNLOCKING:
             # The unlock stands, so the host stays in its state while the old Node is drained.
-            drainer = Drainer(operation, default_options(operation))
-            while not (
-                await drainer.drain_once(operation.node or node) and await is_drained(operation, node)
-            ):
+            drainer = Drainer(run, default_options(run))
+            while not (await drainer.drain_once(run.node or node) and await is_drained(run, node)):
                 pass
         else:
-            await require_drained(operation, node)
-        if join.is_old_node(operation.host, operation.node):
-            operation.update(old_boot_id=node.boot_id or operation.host.old_boot_id)
-            await _delete_node(operation, node)
-    if operation.host.state is State.REINSTALLING:
-        operation.advance(Trigger.NODE_DELETED, drained_uid=None)
+            await require_drained(run, node)
+        if join.is_old_node(run.host, run.node):
+            run.update(old_boot_id=node.boot_id or run.host.old_boot_id)
+            await _delete(run, node)
+    if run.host.state is State.REINSTALLING:
+        run.advance(Trigger.NODE_DELETED, drained_uid=None)
 
 
-async def delete(operation: Operation) -> None:
-    """Revoke the host's tokens, delete its instance and its Node, and drop it from the inventory."""
-    await _revoke_tokens(operation)
-    await delete_instance(operation)
-    operation.begin(Step.DELETE_NODE)
-    while node := await operation.context.read_node(operation.host.node_name):
-        if node.uid != operation.host.drained_uid and not join.is_old_node(operation.host, node):
-            operation.log(Action.LEAVE_NODE, f"uid {node.uid} is not the one that was drained")
+async def _delete_drained_node(run: HostRun) -> None:
+    while node := await run.context.read_node(run.host.node_name):
+        if node.uid != run.host.drained_uid and not join.is_old_node(run.host, node):
+            run.log(Action.LEAVE_NODE, f"uid {node.uid} is not the one that was drained")
             break
-        await require_drained(operation, node)
-        await _delete_node(operation, node)
-    operation.advance(Trigger.FINISHED)
+        await require_drained(run, node)
+        await _delete(run, node)
+    run.advance(Trigger.FINISHED)
 
 
-async def forget(operation: Operation) -> None:
-    """Revoke the host's tokens, wait for our stamp to leave its Node, and drop it from the inventory."""
-    await _revoke_tokens(operation)
-    while operation.node and operation.host.sync in (Sync.PENDING, Sync.FAILING):
-        await operation.wait(Step.REMOVE_STAMP, operation.host.reason)
-    operation.advance(Trigger.FINISHED)
+async def _remove_stamp(run: HostRun) -> None:
+    while run.node and run.host.sync in (Sync.PENDING, Sync.FAILING):
+        await run.wait(_why_not_synced(run.host))
+    run.advance(Trigger.FINISHED)
 
 
-async def _revoke_tokens(operation: Operation) -> None:
-    """Wait until JoinTokenReconciler has deleted the host's revoked tokens."""
-    while operation.host.spent_tokens:
-        await operation.wait(Step.REVOKE_TOKENS, operation.host.token_trouble)
+# What a lock or an unlock has achieved can come undone, as when someone lifts the cordon. So each of their
+# steps checks the earlier ones again, and goes to the first that is not done.
+_STEPS: dict[str, Callable[[HostRun], Awaitable[None]]] = {
+    **dict.fromkeys(steps.LOCK, _lock),
+    **dict.fromkeys(steps.UNLOCK, _unlock),
+    LifecycleStep.REVOKE_TOKENS: _revoke_tokens,
+    LifecycleStep.DELETE_INSTANCE: cast(Any, delete_instance),
+    LifecycleStep.DELETE_NODE: _delete_node,
+    LifecycleStep.REMOVE_STAMP: _remove_stamp,
+}
 
 
-async def _delete_node(operation: Operation, node: Node) -> None:
+async def _delete(run: HostRun, node: Node) -> None:
     detail = ""
-    if node.uid != operation.host.drained_uid:
+    if node.uid != run.host.drained_uid:
         detail = ", which registered before a join token was made"
-        if not operation.host.wiped:
+        if not run.host.awaiting_install:
             detail = (
                 ", whose boot id is that of the old installation; a machine must reboot before it joins again"
             )
-    operation.log(Action.DELETE_NODE, f"uid {node.uid}{detail}")
-    await operation.context.send(sync.DeleteNode(node.name, node.uid))
-    await operation.context.read_node(node.name)
-    while operation.node and operation.node.uid == node.uid:
-        why = f"Node {node.name} is held by a finalizer; 'kubectl get node {node.name} -o yaml' names it"
-        await operation.wait(Step.DELETE_NODE, why)
+    run.log(Action.DELETE_NODE, f"uid {node.uid}{detail}")
+    await run.context.send(sync.DeleteNode(node.name, node.uid))
+    await run.context.read_node(node.name)
+    while run.node and run.node.uid == node.uid:
+        await run.wait(conditions.NODE_HELD_BY_FINALIZER(node.name))
 
 
-def _is_fenced(operation: Operation, node: Node) -> bool:
-    return sync.cordon_is_fenced(operation.host, node, operation.context.inventory.meta)
+def _has_newest_revision(run: HostRun, node: Node) -> bool:
+    return sync.cordon_is_fenced(run.host, node, run.context.inventory.meta)
 
 
-def _why_not_ready(host: Host) -> str:
-    may_need_a_token = not (host.join or host.control_plane)
-    hint = f"; if the machine was reinstalled, see 'host join-config {host.name}'" if may_need_a_token else ""
-    return f"Node {host.node_name} is NotReady{hint}"
+def _why_not_synced(host: Host) -> Condition | None:
+    return conditions.NOT_SYNCED(why=host.reason) if host.reason else None
 
 
-def _why_not_joined(host: Host) -> str:
-    if host.control_plane:
-        return "a control-plane host joins with 'kubeadm join --control-plane'"
-    if host.join_lapsed:
-        return f"its token has lapsed; 'host join-config {host.name}' makes a new one"
-    if host.join and join.is_without_token(host.join):
-        return f"{join.NO_RIGHT_TO_TOKENS}, or join the machine with a token of your own"
-    if host.join and host.join.checked:
-        return f"its token is ready; run what 'host join-config {host.name}' prints on the machine"
-    return host.token_trouble or "its token is being made"
+def _why_not_ready(host: Host) -> Condition:
+    has_token = host.join or host.control_plane
+    return (conditions.KUBELET_NOT_READY if has_token else conditions.KUBELET_MAY_NEED_TOKEN)(host.node_name)

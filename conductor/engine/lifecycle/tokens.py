@@ -42,8 +42,8 @@ class JoinTokenReconciler:
                 f"tending the join token of {host.name}",
                 functools.partial(self._sync_tokens, host_id),
             )
-        if (trouble := str(self._jobs.failure(host_id) or "")) != host.token_trouble:
-            context.inventory.update(host_id, token_trouble=trouble)
+        if (failure := self._jobs.failure(host_id)) != host.token_failure:
+            context.inventory.update(host_id, token_failure=failure)
 
     def _update_join(self, host: Host) -> None:
         """End a join that has succeeded or run out of time, or start one that an unlock needs."""
@@ -67,7 +67,7 @@ class JoinTokenReconciler:
         """Return whether the token must be created or extended now. If that is due later, set a timer."""
         context = self._context
         # No token is made until the old Node has gone, since a reinstall would delete the new Node too.
-        must_wait = host.state is State.REINSTALLING or (host.wiped and context.node_of(host))
+        must_wait = host.state is State.REINSTALLING or (host.awaiting_install and context.node_of(host))
         if host.join is None or host.conflict or must_wait:
             return False
         now = context.now()
@@ -119,12 +119,14 @@ class JoinTokenReconciler:
                     raise
                 expiry = None  # The join goes on without one. The next unlock or join-config tries again.
         # Nobody has the token yet, so a Node that is there now is the old kubelet's, and must go first.
-        if host.wiped and await context.read_node(host.node_name):
+        if host.awaiting_install and await context.read_node(host.node_name):
             return
         if self._still_wanted(host.id, wanted):
             with Change(context) as change:
                 host = context.inventory.hosts[host.id]
-                change.put(host, join=replace(wanted, expires_at=expiry, checked=True), wiped=False)
+                change.put(
+                    host, join=replace(wanted, expires_at=expiry, checked=True), awaiting_install=False
+                )
                 if expiry is None:
                     if wanted.expires_at:
                         change.log(Action.TOKEN_LAPSED, host, note=str(TOKENS_FORBIDDEN()))

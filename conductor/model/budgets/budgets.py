@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from conductor.model.conditions.condition import Condition
 from conductor.model.errors import Invalid
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.selectors import Selector
@@ -117,6 +118,7 @@ class QueuedLock(Struct, frozen=True, kw_only=True):
     by: str
     reason: str
     waiting_for: tuple[str, ...]
+    conditions: tuple[Condition, ...] = ()
 
 
 class BudgetUsage(Struct, frozen=True, kw_only=True):

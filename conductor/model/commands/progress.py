@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 
 from conductor.model.commands.receipts import HostsInState, Progress
+from conductor.model.conditions.lifecycle import MISSING_RIGHT
 from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.inventory.meta import InventoryMeta
 from conductor.model.lifecycle.states import BEING_REMOVED, DRAINING_STATES, State
-from conductor.model.lifecycle.steps import Step
+from conductor.model.lifecycle.steps import LifecycleStep
 from conductor.model.text import counted
 
 LINES_SHOWN = 20
@@ -78,9 +79,9 @@ def towards_token(host: Host | None, meta: InventoryMeta) -> Progress:
     if host.join.checked:
         return Progress(done=1, total=1)
     obstacle = meta.writes_blocked or host.conflict
-    old_node_remains = host.wiped and host.node is not NodeState.MISSING
+    old_node_remains = host.awaiting_install and host.node is not NodeState.MISSING
     old_node = ": ".join(("the old Node must go first", *host.waiting_for)) if old_node_remains else ""
-    why = obstacle or host.token_trouble or old_node or "the token is being made"
+    why = obstacle or str(host.token_failure or "") or old_node or "the token is being made"
     return Progress(total=1, waiting_for=(why,), stalled=bool(obstacle))
 
 
@@ -102,5 +103,5 @@ def _needs_operator(host: Host) -> bool:
     """Return whether the host's operation cannot finish until a person acts."""
     can_join = host.control_plane or host.join_lapsed or bool(host.join and host.join.checked)
     awaits_machine = host.state is State.UNLOCKING and host.node is NodeState.MISSING and can_join
-    blocked = host.state is State.BLOCKED or host.step == Step.DELETE_INSTANCE_BLOCKED
-    return blocked or host.conflict is not None or awaits_machine
+    blocked = host.state is State.BLOCKED or host.step == LifecycleStep.DELETE_INSTANCE_BLOCKED
+    return blocked or awaits_machine or bool(host.conflict or MISSING_RIGHT.find(host.conditions))

@@ -10,11 +10,13 @@ from msgspec.structs import replace
 from conductor.model.budgets.roles import CONTROL_PLANE_LABELS
 from conductor.model.cloud.bindings import Instance
 from conductor.model.conditions.condition import Condition
-from conductor.model.conditions.operations import MIGRATED
 from conductor.model.labels.entries import OUT_OF_SERVICE, Entry, EntryKey, Kind
 from conductor.model.labels.past_removals import PastRemovals
+from conductor.model.lifecycle import steps
 from conductor.model.lifecycle.locks import Cordon, Drain, DrainRecord, Lock
 from conductor.model.lifecycle.states import CORDONED, State
+from conductor.model.lifecycle.steps import LifecycleStep
+from conductor.model.operations import Operation
 from conductor.model.rules.host_rules import NO_RULES, HostRules
 
 _CONTROL_PLANE_KEYS = [EntryKey(Kind.LABEL, key) for key in CONTROL_PLANE_LABELS]
@@ -82,9 +84,8 @@ class Host(Struct, frozen=True, kw_only=True):
 
     # These fields describe the current operation.
     state: State = State.ADDED
-    step: str = ""
-    waiting_for: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()  # These say what the last lock or unlock left behind or could not check.
+    operation: Operation | None = None
+    notes: tuple[str, ...] = ()  # What the last drain left behind.
     lock: Lock | None = None
     drain: Drain | None = None
     drain_record: DrainRecord = DrainRecord()
@@ -93,12 +94,12 @@ class Host(Struct, frozen=True, kw_only=True):
     drained_uid: str | None = None
     # This is true from a reinstall until a join token is created. Meanwhile, any Node with the host's name
     # belongs to the old installation.
-    wiped: bool = False
+    awaiting_install: bool = False
     old_boot_id: str | None = None  # A Node with this boot id is the installation that a reinstall replaces.
     join: Join | None = None
     join_lapsed: bool = False  # If true, the token reached its time limit before the host joined.
     spent_tokens: tuple[str, ...] = ()  # These are the ids of tokens whose Secrets must still be deleted.
-    token_trouble: str = ""  # This is the last error from creating, extending or deleting a token.
+    token_failure: Condition | None = None  # The last error from creating, extending or deleting a token.
     machine_deletion: MachineDeletion | None = None
     keep_instance: bool = False  # If true, deleting the host leaves its cloud instance.
 
@@ -132,11 +133,28 @@ class Host(Struct, frozen=True, kw_only=True):
     @property
     def conditions(self) -> tuple[Condition, ...]:
         """What the host's operation or its queued lock waits for."""
-        return tuple(MIGRATED(text=line) for line in self.waiting_for)
+        if (operation := self.operation) is None:
+            return ()
+        return (operation.failure,) if operation.failure else operation.conditions
 
     @property
-    def awaiting_install(self) -> bool:
-        return self.wiped
+    def waiting_for(self) -> tuple[str, ...]:
+        return tuple(map(str, self.conditions))
+
+    @property
+    def step(self) -> str:
+        step = self.operation.step.name if self.operation and self.operation.step else ""
+        if step == LifecycleStep.DELETE_INSTANCE and any(each.needs_person for each in self.conditions):
+            return LifecycleStep.DELETE_INSTANCE_BLOCKED
+        return step
+
+    @property
+    def wiped(self) -> bool:
+        return self.awaiting_install
+
+    @property
+    def token_trouble(self) -> str:
+        return str(self.token_failure or "")
 
     @property
     def queued(self) -> bool:
@@ -146,7 +164,7 @@ class Host(Struct, frozen=True, kw_only=True):
     @property
     def delete_after_drain(self) -> bool:
         """Whether the host will be deleted as soon as it is drained."""
-        return self.drain is not None and self.drain.then_delete
+        return self.operation is not None and steps.after_drain(self.operation) == steps.DELETE
 
     @property
     def known_labels(self) -> dict[str, str]:
@@ -166,7 +184,7 @@ class Host(Struct, frozen=True, kw_only=True):
 
     def entering(self, state: State, now: datetime) -> "Host":
         """Return the host in a state, at the start of the operation that the state calls for."""
-        return replace(self, state=state, step="", waiting_for=(), notes=())
+        return replace(self, state=state, operation=steps.start(state, self.operation, now), notes=())
 
     def giving_up_undelivered(self) -> "Host":
         """Return the host with the revisions that have not reached its Node recorded as given up."""

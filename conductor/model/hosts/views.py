@@ -8,13 +8,16 @@ from msgspec import Struct
 from conductor.model.budgets.roles import CONTROL_PLANE_LABELS
 from conductor.model.cloud.bindings import Instance
 from conductor.model.conditions.condition import Condition
+from conductor.model.conditions.lifecycle import DRAIN_HELD_UP, DRAIN_NOT_FORCED
 from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.hosts.node_summary import NodeSummary
 from conductor.model.labels.entries import Kind
 from conductor.model.labels.views import RULE_OWNER
 from conductor.model.lifecycle.locks import Cordon
-from conductor.model.lifecycle.states import CORDONED, State
+from conductor.model.lifecycle.states import CORDONED, DRAINING_STATES, State
 from conductor.model.text import timestamp
+
+_REMEDIES_SHOWN = 3
 
 
 class LockView(Struct, frozen=True, kw_only=True):
@@ -104,9 +107,12 @@ class HostView(Struct, frozen=True, kw_only=True):
     @property
     def drain_advice(self) -> list[str]:
         """The ways to end a drain that is held up, safest first. A drain that makes progress has none."""
-        from conductor.model.lifecycle import advice
-
-        return advice.next_steps(self)
+        remedies = list(dict.fromkeys(filter(None, (each.advice() for each in self.conditions))))
+        if self.state not in DRAINING_STATES or (self.state is State.DRAINING and not remedies):
+            return []
+        ways_out = (DRAIN_HELD_UP,) if self.forced else (DRAIN_HELD_UP, DRAIN_NOT_FORCED)
+        remedies = remedies[:_REMEDIES_SHOWN] or ["clear what the drain waits for, and it goes on by itself"]
+        return [*remedies, *(each(self.name).advice() for each in ways_out)]
 
     @classmethod
     def of(cls, host: Host, node: NodeSummary | None = None, texts: EntryTexts | None = None) -> "HostView":
@@ -129,7 +135,7 @@ class HostView(Struct, frozen=True, kw_only=True):
             reason=host.reason,
             control_plane=host.control_plane or not texts.labels.keys().isdisjoint(CONTROL_PLANE_LABELS),
             joined=host.node_uid is not None,
-            awaiting_install=host.wiped,
+            awaiting_install=host.awaiting_install,
             token_expires_at=host.join.expires_at if host.join else None,
             labels=texts.labels,
             taints=texts.taints,

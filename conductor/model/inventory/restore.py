@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.inventory.meta import InventoryMeta, Pause
-from conductor.model.lifecycle import states
+from conductor.model.lifecycle import join, states, steps
 from conductor.model.lifecycle.states import State, Trigger
 
 
@@ -43,26 +43,24 @@ def with_node_unknown(host: Host) -> Host:
     The Node may not be the one that we knew, so an earlier consent to delete it no longer holds.
     """
     if host.queued:
-        host = replace(host, lock=None, drain=None, step="", waiting_for=())
+        host = replace(host, lock=None, drain=None, operation=None)
     host = replace(
-        host,
+        join.without_reinstall(host),
         node=NodeState.UNKNOWN,
         sync=Sync.CONFLICT if host.conflict else Sync.PENDING,
         reason=host.conflict or "its Node has not been seen yet",
-        wiped=False,
-        old_boot_id=None,
-        drain=host.drain and replace(host.drain, then_delete=False, then_reinstall=False),
+        operation=steps.ending_with_drain(host.operation),
     )
     if not states.allows(host.state, Trigger.CANCELLED):
         return host
     state = states.after(host.name, host.state, Trigger.CANCELLED)
-    return replace(host, state=state, step="", waiting_for=(), drain=None)
+    return replace(host, state=state, operation=None, drain=None)
 
 
 def unfinished(host: Host) -> str | None:
     """Return the name of the operation that `with_node_unknown` would cancel, or None."""
-    if host.state is State.DELETING or (host.drain and host.drain.then_delete):
+    if host.state is State.DELETING or host.delete_after_drain:
         return "deletion"
     if host.queued:
         return "queued lock"
-    return "reinstall" if host.state is State.REINSTALLING or host.wiped else None
+    return "reinstall" if host.state is State.REINSTALLING or host.awaiting_install else None

@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 from msgspec.structs import replace
 
+from conductor.model.conditions import lifecycle as conditions
+from conductor.model.conditions.condition import Condition, Template
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.lifecycle.locks import Drain, DrainRecord, Evictions
@@ -45,6 +47,9 @@ class Pod(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"pod {self.namespace}/{self.name}"
+
+    def condition(self, template: Template, **arguments: object) -> Condition:
+        return template(f"{self.namespace}/{self.name}", namespace=self.namespace, pod=self.name, **arguments)
 
     @property
     def replacement_key(self) -> str | None:
@@ -99,8 +104,8 @@ class DrainPlan(Struct, frozen=True):
 
     evict: list[Pod] = []
     deferred: list[Pod] = []  # These critical pods are evicted once the others have gone.
-    blockers: list[str] = []  # Only an operator can clear these.
-    terminating: list[str] = []
+    blockers: list[Condition] = []  # Only an operator can clear these.
+    terminating: list[Condition] = []
     skipped: list[Pod] = []  # These are DaemonSet and mirror pods.
     rollout_jobs: list[Pod] = []  # These do the work that the Node was drained for.
     returned: list[Pod] = []  # These took the place of pods that we evicted.
@@ -213,15 +218,15 @@ def budgets_of(pod: Pod, budgets: Iterable[PodDisruptionBudget]) -> list[PodDisr
     return [each for each in budgets if each.namespace == pod.namespace and each.selector.matches(pod.labels)]
 
 
-def held_by(pod: Pod, budgets: list[PodDisruptionBudget]) -> str:
-    """Return the message that says which PodDisruptionBudgets prevent a pod's eviction."""
+def held_by(pod: Pod, budgets: list[PodDisruptionBudget]) -> Condition:
+    """Return which PodDisruptionBudgets prevent a pod's eviction."""
     names = listed([budget.name for budget in budgets])
     if len(budgets) > 1:
-        return f"{pod} is under {len(budgets)} disruption budgets ({names}), so Kubernetes will not evict it"
-    return f"{pod} is held by disruption budget {names}"
+        return pod.condition(conditions.POD_UNDER_SEVERAL_BUDGETS, count=len(budgets), budgets=names)
+    return pod.condition(conditions.POD_HELD_BY_BUDGET, budgets=names)
 
 
-def pods_to_try(pods: Iterable[Pod], budgets: list[PodDisruptionBudget]) -> tuple[list[Pod], list[str]]:
+def pods_to_try(pods: Iterable[Pod], budgets: list[PodDisruptionBudget]) -> tuple[list[Pod], list[Condition]]:
     """Return the pods to evict, and why the others stay.
 
     When a PodDisruptionBudget allows no evictions, only one of its Ready pods is tried: the others would get
@@ -274,20 +279,20 @@ def _losses(pod: Pod) -> dict[str, str]:
     return losses
 
 
-def _blocker(pod: Pod, drain: Drain) -> str | None:
+def _blocker(pod: Pod, drain: Drain) -> Condition | None:
     refused = {loss: option for loss, option in _losses(pod).items() if not getattr(drain, option)}
     if drain.force or not refused:
         return None
-    flags = " and ".join(f"--{option.replace('_', '-')}" for option in refused.values())
-    return f"{pod} has {' and '.join(refused)}; lock with {flags} to evict it"
+    flags = " ".join(f"--{option.replace('_', '-')}" for option in refused.values())
+    return pod.condition(conditions.POD_WOULD_BE_LOST, losses=" and ".join(refused), flags=flags)
 
 
-def _why_terminating(pod: Pod, node_ready: bool, now: datetime) -> str:
+def _why_terminating(pod: Pod, node_ready: bool, now: datetime) -> Condition:
     # Within its grace period a pod may still be running, and a finalizer is not yet what holds it.
     if pod.finalizers and (pod.finished or (pod.deletion_timestamp or now) <= now):
-        return f"{pod} is terminating, held by finalizer {listed(pod.finalizers)}"
+        return pod.condition(conditions.POD_HELD_BY_FINALIZER, finalizers=listed(pod.finalizers))
     if not node_ready:
-        return f"{pod} is terminating, but its Node is NotReady; add --force to stop waiting for it"
+        return pod.condition(conditions.POD_ON_NOT_READY_NODE)
     if pod.deletion_timestamp and now - GRACE_MARGIN > pod.deletion_timestamp:
-        return f"{pod} is still terminating after its grace period; add --force to stop waiting for it"
-    return f"{pod} is terminating"
+        return pod.condition(conditions.POD_PAST_GRACE_PERIOD)
+    return pod.condition(conditions.POD_TERMINATING)

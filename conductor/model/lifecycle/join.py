@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from conductor.model.conditions import lifecycle as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.conditions.lifecycle import TOKENS_FORBIDDEN
-from conductor.model.conditions.operations import REQUEST_FAILED
 from conductor.model.hosts.host import Host, Join
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.requests import Failure, Request
@@ -97,12 +96,12 @@ def is_without_token(join: Join) -> bool:
 
 def is_old_node(host: Host, node: Node | None) -> bool:
     """Return whether a Node belongs to the installation that a reinstall replaces."""
-    return node is not None and (host.wiped or node.boot_id == host.old_boot_id)
+    return node is not None and (host.awaiting_install or node.boot_id == host.old_boot_id)
 
 
 def without_reinstall(host: Host) -> Host:
     """Return the host with no Node marked as the old installation's, so that none is deleted."""
-    return replace(host, wiped=False, old_boot_id=None)
+    return replace(host, awaiting_install=False, old_boot_id=None)
 
 
 def joined(host: Host, node: Node | None) -> bool:
@@ -122,11 +121,7 @@ def why_not_joined(host: Host) -> Condition:
         return conditions.OWN_TOKEN_NEEDED(host.name)
     if host.join and host.join.checked:
         return conditions.TOKEN_READY(host.name)
-    return (
-        REQUEST_FAILED(error=host.token_trouble)
-        if host.token_trouble
-        else conditions.TOKEN_BEING_MADE(host.name)
-    )
+    return host.token_failure or conditions.TOKEN_BEING_MADE(host.name)
 
 
 def next_expiry(join: Join, lifetime: timedelta, now: datetime) -> datetime:

@@ -26,8 +26,6 @@ class Drain(Struct, frozen=True):
     deadline: datetime
     force: bool = False
     powered_off: bool = False
-    then_delete: bool = False
-    then_reinstall: bool = False
     delete_emptydir_data: bool = False
     delete_bare_pods: bool = False
     # If the machine was read to be off while its Node still said Ready, this is the boot id that it had.

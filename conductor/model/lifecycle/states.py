@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from conductor.model.conditions import lifecycle as conditions
 from conductor.model.errors import Refused
 from conductor.model.reasons import Reason
 
@@ -118,15 +119,13 @@ CORDONED = DRAINING_STATES | {S.LOCKED, S.REINSTALLING, S.DELETING}
 STABLE = frozenset({S.ADDED, S.UNLOCKED, S.LOCKED})
 BEING_REMOVED = frozenset({S.DELETING, S.FORGETTING})
 
-_ADVICE = {
-    S.ADDED: "lock it first",
-    S.UNLOCKED: "lock it first",
-    S.UNLOCKING: "lock it first",
-    S.DRAINING: "wait for the drain to finish, or lock it with --force",
-    S.BLOCKED: "clear what 'host show' lists, or lock it with --force",
-    S.REINSTALLING: "wait until its old Node is deleted",
-    S.DELETING: "wait until it is gone, then add it again",
-    S.FORGETTING: "wait until it is gone, then adopt it again",
+_REFUSALS = {
+    S.LOCKED: conditions.HOST_LOCKED,
+    S.DRAINING: conditions.HOST_DRAINING,
+    S.BLOCKED: conditions.HOST_BLOCKED,
+    S.REINSTALLING: conditions.HOST_REINSTALLING,
+    S.DELETING: conditions.HOST_DELETING,
+    S.FORGETTING: conditions.HOST_FORGETTING,
 }
 
 
@@ -143,11 +142,12 @@ def after(name: str, state: State, trigger: Trigger) -> State:
 
 def refusal(name: str, state: State, verb: str) -> Refused:
     """Return the error for an action that the host's state rules out, with advice on what to do next."""
-    advice = next_step_advice(state)
     if verb == T.DELETE and allows(state, T.LOCK):
-        advice += "; 'host delete --drain' deletes it as soon as it is drained"
-    return Refused(f"cannot {verb} {name}: it is {state}; {advice}", Reason.WRONG_STATE)
+        why = conditions.HOST_NOT_DRAINED(name, verb=verb, state=state, first=next_step_advice(state))
+    else:
+        why = _REFUSALS.get(state, conditions.HOST_NOT_LOCKED)(name, verb=verb, state=state)
+    return Refused(why, Reason.WRONG_STATE)
 
 
 def next_step_advice(state: State) -> str:
-    return _ADVICE.get(state, "unlock it first")
+    return _REFUSALS.get(state, conditions.HOST_NOT_LOCKED).advice

@@ -4,13 +4,24 @@ import functools
 import json
 from collections import namedtuple
 
+from msgspec.json import decode
+
 from conductor.model.labels.entries import EntryKey, Kind
+from conductor.model.operations import Operation
 
 StoredHost = namedtuple(
     "StoredHost",
-    """name uuid state conflict sync node wiped join_lapsed waiting_for node_uid node_control_plane node_etcd
-    revision old_boot_id join spent_tokens lock budget_labels rules""",
+    """name uuid state conflict sync node awaiting_install join_lapsed operation node_uid node_control_plane
+    node_etcd revision old_boot_id join spent_tokens lock budget_labels rules""",
 )
+StoredHost.waiting_for = property(
+    lambda host: (
+        str([str(each) for each in decode(host.operation, type=Operation).conditions])
+        if host.operation
+        else ""
+    )
+)
+StoredHost.wiped = StoredHost.awaiting_install
 StoredEvent = namedtuple("StoredEvent", "id request_id action host entry_key new old rule actor key note")
 
 
@@ -31,9 +42,9 @@ def fingerprint(database):
 
 @_remembered
 def hosts(database):
-    query = """SELECT hostname, uuid, state, conflict, sync, node, wiped, join_lapsed, waiting_for, node_uid,
-        node_control_plane, node_etcd, revision, old_boot_id, "join", spent_tokens, lock, budget_labels, rules
-        FROM hosts ORDER BY id"""
+    query = """SELECT hostname, uuid, state, conflict, sync, node, awaiting_install, join_lapsed, operation,
+        node_uid, node_control_plane, node_etcd, revision, old_boot_id, "join", spent_tokens, lock,
+        budget_labels, rules FROM hosts ORDER BY id"""
     return {
         row[0]: StoredHost(*row[:-5], *(text and json.loads(text) for text in row[-5:]))
         for row in database.rows(query)
