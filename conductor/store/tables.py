@@ -56,10 +56,10 @@ header = sa.Table(
     required("budgets", JsonColumn(tuple[HostBudget, ...]), server_default="[]"),
 )
 
-# This table has one row. A program whose own schema is this one, or a later one, can use the database.
+# One row. A program whose own schema is this one, or a later one, can use the database.
 compatibility = sa.Table("compatibility", metadata, required("oldest_schema", sa.Text, primary_key=True))
 
-# This table has one row, which the conductor rewrites.
+# One row, which the conductor rewrites.
 availability = sa.Table(
     "availability",
     metadata,
@@ -117,7 +117,7 @@ hosts = sa.Table(
     optional("past_removals", JsonColumn(PastRemovals)),
 )
 
-# This table has a NodeSummary for each host that has a Node.
+# A NodeSummary for each host that has a Node.
 nodes = sa.Table(
     "nodes",
     metadata,
@@ -137,7 +137,7 @@ entries = sa.Table(
     required("kind", EnumColumn(Kind)),
     required("key", sa.Text),
     required("effect", sa.Text),
-    optional("value", sa.Text),  # This is null in a removal that is not yet synced.
+    optional("value", sa.Text),  # Null in a removal that is not yet synced.
     required("revision", sa.BigInteger),
     optional("leaves", sa.Text),
     optional("rule", sa.Text),
@@ -180,7 +180,7 @@ history = sa.Table(
     required("actor", sa.Text),
     optional("request_id", sa.Text),
     required("action", sa.Text),
-    optional("host_id", sa.BigInteger),  # This is no foreign key, because a host's history outlives it.
+    optional("host_id", sa.BigInteger),  # No foreign key, because a host's history outlives it.
     optional("host", sa.Text),
     optional("kind", EnumColumn(Kind)),
     optional("key", sa.Text),
@@ -218,9 +218,9 @@ lease = sa.Table(
     metadata,
     required("epoch", sa.BigInteger, primary_key=True, autoincrement=False),
     optional("holder", sa.Text),
-    required("expires", sa.Double),  # This is in seconds, by the database's clock.
-    optional("watching_epoch", sa.BigInteger),  # This equals `epoch` while the holder watches the Nodes.
-    optional("watched_at", sa.Double),  # This is when a holder last did so, by the same clock.
+    required("expires", sa.Double),  # In seconds, by the database's clock.
+    optional("watching_epoch", sa.BigInteger),  # Equal to `epoch` while the holder watches the Nodes.
+    optional("watched_at", sa.Double),  # When a holder last did so, by the same clock.
 )
 
 ledger = sa.Table(
@@ -236,7 +236,7 @@ objects = sa.Table(
     metadata,
     required("kind", sa.Text, primary_key=True),
     required("name", sa.Text, primary_key=True),
-    required("body", sa.Text),  # This is the JSON of a StoredObject.
+    required("body", sa.Text),  # The JSON of a StoredObject.
 )
 
 api_tokens = sa.Table(
@@ -254,8 +254,8 @@ api_tokens = sa.Table(
 sysinv_imports = sa.Table(
     "sysinv_imports",
     metadata,
-    required("uuid", sa.Text, primary_key=True),  # This identifies a host's or a label's row in sysinv.
-    # This is no foreign key, because what was removed here must not be imported again.
+    required("uuid", sa.Text, primary_key=True),  # The id of a host's or a label's row in sysinv.
+    # No foreign key, because what was removed here must not be imported again.
     required("host_id", sa.BigInteger),
 )
 
@@ -263,7 +263,7 @@ sessions = sa.Table(
     "sessions",
     metadata,
     required("digest", sa.Text, primary_key=True),
-    # This needs no foreign key, because a session is only ever read together with its token.
+    # It needs no foreign key, because a session is only ever read together with its token.
     required("token_digest", sa.Text),
     required("expires_at", UtcDateTime),
 )
@@ -271,5 +271,5 @@ sessions = sa.Table(
 notification_cursor = sa.Table(
     "notification_cursor",
     metadata,
-    required("sent", sa.BigInteger, primary_key=True, autoincrement=False),  # This is an id in the history.
+    required("sent", sa.BigInteger, primary_key=True, autoincrement=False),  # An id in the history.
 )

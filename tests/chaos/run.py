@@ -143,7 +143,7 @@ class Run:
             "command {} is pending": "SELECT id FROM journal WHERE state = 'pending'",
             "host {} is {}: {}": "SELECT hostname, sync, reason FROM hosts WHERE sync <> 'synced'",
             "the removal of {} is unfinished": "SELECT key FROM entries WHERE value IS NULL",
-            "host {} is {} and {}: {}": "SELECT hostname, state, node, waiting_for FROM hosts "
+            "host {} is {} and {}: {}": "SELECT hostname, state, node, operation FROM hosts "
             "WHERE state <> 'unlocked' OR node <> 'Ready' OR coalesce(lock::text, 'null') <> 'null'",
             "rollout {} has not ended": "SELECT name FROM objects "
             "WHERE kind = 'rollout' AND body::json->>'ended_at' IS NULL",

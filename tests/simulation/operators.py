@@ -96,7 +96,7 @@ def operate(simulation, random):
         ),
         PrepareJoin(name),
     )
-    if host.wiped:
+    if host.awaiting_install:
         return random.choices(choices, (1, 4, 1, 1, 4))[0]
     if host.join and random.random() < 0.6:
         return RunAudit()  # Leave the machine time to join.

@@ -188,7 +188,7 @@ def remove_obstacles(simulation):
         cluster.edit_machine(machine.name, finalizers=tuple({FINALIZER} & set(machine.finalizers)))
     for host in stored.hosts(simulation.database).values():
         node = cluster.nodes.get(host.name)
-        if host.state == "unlocking" and node and not host.wiped:
+        if host.state == "unlocking" and node and not host.awaiting_install:
             cluster.edit_node(host.name, ready=True)
         elif host.state == "unlocking" and host.join:
             join_host(simulation, host)

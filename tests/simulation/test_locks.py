@@ -195,12 +195,24 @@ class TestWhatADrainWaitsFor:
         rig.restart()
         assert rig.run(LockHost("w1")).synced and rig.run(ReinstallHost("w1")).synced
 
-    def test_a_new_read_that_rbac_forbids_is_skipped_with_a_note(self, rig, cluster, monkeypatch):
-        for kind in ("ListAttachedVolumes", "GetNodeLease"):
-            refuse(monkeypatch, cluster, kind, Failure("forbidden", 403))
-        for command in (LockHost("w1"), UnlockHost("w1")):
-            receipt = rig.run(command)
-            assert receipt.synced and "rbac.yaml" in receipt.progress.notes[0]
+    @pytest.mark.parametrize(
+        ("kind", "commands", "right"),
+        [
+            ("ListAttachedVolumes", [LockHost("w1")], "VolumeAttachments"),
+            ("GetNodeLease", [LockHost("w1"), UnlockHost("w1")], "Leases"),
+        ],
+    )
+    def test_a_read_that_rbac_forbids_is_waited_for(self, rig, cluster, monkeypatch, kind, commands, right):
+        refuse(monkeypatch, cluster, kind, Failure("forbidden", 403))
+        *_, receipt = map(rig.run, commands)
+        rig.pass_time(60)
+        (why,) = rig.host("w1").conditions
+        assert (why.reason, why.needs_person) == ("MissingRight", True) and right in why.subject
+        assert receipt.progress.stalled and cluster.nodes["w1"].cordoned
+
+        monkeypatch.undo()
+        rig.pass_time(30)
+        assert rig.command_service.receipt(receipt.id).synced
 
     def test_any_other_error_of_such_a_read_is_not_taken_for_absent(self, rig, cluster, monkeypatch):
         refuse(monkeypatch, cluster, "ListAttachedVolumes", Failure("unavailable", 503))

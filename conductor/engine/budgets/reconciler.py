@@ -29,7 +29,7 @@ class BudgetReconciler:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._members = context.members
-        self._waiting: dict[int, tuple[Lock, State, str | None]] = {}  # These locks still need room.
+        self._waiting: dict[int, tuple[Lock, State, str | None]] = {}  # The locks that still need room.
         self._seen = (context.writes_blocked, context.inventory.meta.budgets)
         context.inventory.host_changed.subscribe(self._reconcile_host)
         context.inventory.meta_changed.subscribe(self._reconcile_meta)

@@ -101,7 +101,9 @@ def _host_named(change: Change, name: str, afresh: bool) -> Host:
     if host and host.conflict:
         return host
     near = "" if host else did_you_mean(name, change.nodes())
-    advice = f"{near + ' If not,' if near else ';'} 'host add' makes a host whose Node is yet to come"
+    advice = (
+        f"{near + ' If not,' if near else ';'} 'conductorctl host add' makes a host whose Node is yet to come"
+    )
     raise NotFound(f"there is no Node {node_name or name}{advice}", Reason.NODE_NOT_FOUND)
 
 

@@ -93,7 +93,7 @@ def _with_names(change: Change, host: Host, hostname: str | None, node_name: str
             raise Refused(f"the name {name} is taken, by host {other.name}", Reason.ALREADY_EXISTS)
     if host.hostname and not host.node_name:
         change.notes.append(
-            f"{host.hostname} cannot be a Node's name; give one with 'host update --node-name'"
+            f"{host.hostname} cannot be a Node's name; give one with 'conductorctl host update --node-name'"
         )
     return host
 

@@ -21,7 +21,7 @@ class _Changes:
 
     recorded_at: list[float] = field(default_factory=list)
     last_at: float = 0.0
-    left_out: int = 0  # This counts the changes since the Node began to flap.
+    left_out: int = 0  # The number of changes since the Node began to flap.
 
 
 class ReadinessHistory:

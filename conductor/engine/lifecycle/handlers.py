@@ -115,7 +115,7 @@ def _check_etcd(change: Change, host: Host, verb: str, command: ReinstallHost | 
     if host.node_uid is None or not (host.node_etcd or host.control_plane):
         return
     if not host.node_etcd and locks.count_capacity(change)[0].has_etcd_labels:
-        return  # This cluster labels its etcd members, and the host runs only an API server.
+        return  # The cluster labels its etcd members, and the host runs only an API server.
     role = "an etcd host" if host.node_etcd else "a control-plane host"
     if not (command.will_remove_etcd_member or command.unsafe):
         raise Refused(ETCD_MEMBER_REMAINS(host.name, verb=verb, role=role), Reason.ETCD_MEMBER)

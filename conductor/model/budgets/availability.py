@@ -40,7 +40,7 @@ class BudgetMember(Struct, frozen=True, kw_only=True, gc=False):
 
     node_name: str
     name: str
-    labels: Mapping[str, str]  # These are only the labels that some budget mentions.
+    labels: Mapping[str, str]  # Only the labels that some budget mentions.
     control_plane: bool
     etcd: bool
     ready: bool
@@ -118,7 +118,7 @@ class Tally:
     max_unavailable: str
     nodes: frozenset[str]
     allowed: int
-    out: dict[str, str]  # These are the members' names, by Node name.
+    out: dict[str, str]  # The members' names, by Node name.
     held_for: list[str] = field(default_factory=list)  # One place is reserved for each of these hosts.
 
     @property
@@ -178,7 +178,7 @@ class Capacity:
         self, members: Collection[BudgetMember], max_unavailable: str, named: Iterable[HostBudget]
     ) -> None:
         self.tallies: list[Tally] = []
-        self._places: dict[str, list[int]] = defaultdict(list)  # These index the tallies, by Node name.
+        self._places: dict[str, list[int]] = defaultdict(list)  # Indexes into the tallies, by Node name.
         # Where no Node has an etcd label, as with kubeadm, the control plane's majority is etcd's too.
         self.has_etcd_labels = any(member.etcd for member in members)
         for name, group in (

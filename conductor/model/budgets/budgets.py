@@ -13,7 +13,7 @@ from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.text import quoted
 
-# These budgets always exist. The first is [lifecycle] max_unavailable, and the others keep a majority.
+# The budgets that always exist. The first is [lifecycle] max_unavailable, and the others keep a majority.
 CLUSTER, CONTROL_PLANE, ETCD = BUILT_IN = ("cluster", "control-plane", "etcd")
 
 _MAX_UNAVAILABLE = re.compile(r"[0-9]{1,6}|([0-9]{1,2}|100)%")
@@ -125,12 +125,12 @@ class BudgetUsage(Struct, frozen=True, kw_only=True):
     """How much of a budget is in use. A budget with `per` has one of these for each value of its label."""
 
     name: str
-    group: str | None = None  # This is LABEL=VALUE, or !LABEL for the Nodes that lack the label.
+    group: str | None = None  # LABEL=VALUE, or !LABEL for the Nodes that lack the label.
     max_unavailable: str
     hosts: int
     allowed: int
     out: tuple[str, ...]
-    room: int  # This many more hosts may go.
+    room: int  # How many more hosts may go.
 
 
 class Availability(Struct, frozen=True, kw_only=True):
@@ -139,4 +139,4 @@ class Availability(Struct, frozen=True, kw_only=True):
     budgets: tuple[BudgetUsage, ...] = ()
     out: tuple[Outage, ...] = ()
     queue: tuple[QueuedLock, ...] = ()
-    stale: str | None = None  # This says why the report may be out of date.
+    stale: str | None = None  # Why the report may be out of date.

@@ -16,7 +16,7 @@ class BudgetMembers:
         self.of_hosts: dict[int, BudgetMember] = {}
         self._unadopted: dict[str, BudgetMember] = {}
         self._out: dict[int | str, BudgetMember] = {}
-        # This has the limits of the last count, and which members each covers.
+        # The limits of the last count, and which members each covers.
         self._grouped: tuple[object, Capacity] | None = None
 
     @property

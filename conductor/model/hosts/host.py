@@ -43,11 +43,11 @@ class Join(Struct, frozen=True):
 
     token_id: str
     until: datetime  # The token is not extended past this time.
-    # These two identify the Node before the join, so that the old kubelet is not mistaken for a new one.
+    # The Node before the join, so that the old kubelet is not mistaken for a new one.
     old_uid: str | None
     old_boot_id: str | None
-    expires_at: datetime | None = None  # This is None until the Secret has been created.
-    checked: bool = False  # If true, the Secret has been seen since someone last asked for the token.
+    expires_at: datetime | None = None  # None until the Secret has been created.
+    checked: bool = False  # Whether the Secret has been seen since someone last asked for the token.
 
 
 class MachineDeletion(Struct, frozen=True):
@@ -64,25 +64,25 @@ class Host(Struct, frozen=True, kw_only=True):
     uuid: str
     hostname: str | None
     node_name: str | None
-    details: Mapping[str, str] = {}  # These are facts for people and sysinv's clients, such as mgmt_mac.
+    details: Mapping[str, str] = {}  # Facts for people and sysinv's clients, such as mgmt_mac.
     instance: Instance | None = None
     created_at: datetime
     updated_at: datetime | None = None
 
-    # These fields say what the Node should carry.
+    # What the Node should carry.
     entries: Mapping[EntryKey, Entry] = {}
-    revision: int = 0  # This is the revision of the last change, or 0 if nothing has ever been managed.
-    conflict: str | None = None  # This says why the Node is not ours to change until a take-over.
-    tolerated_stamp: str | None = None  # This is a conflicting stamp that a take-over has accepted.
-    tolerated_cordon_stamp: str | None = None  # This is the same for the stamp of a cordon patched alone.
-    # These are the ranges of revisions, first to last, that a take-over, a forget or a webhook undid.
+    revision: int = 0  # The revision of the last change, or 0 if nothing has ever been managed.
+    conflict: str | None = None  # Why the Node is not ours to change until a take-over.
+    tolerated_stamp: str | None = None  # A conflicting stamp that a take-over has accepted.
+    tolerated_cordon_stamp: str | None = None  # The same for the stamp of a cordon patched alone.
+    # The ranges of revisions, first to last, that a take-over, a forget or a webhook undid.
     given_up: tuple[tuple[int, int], ...] = ()
     past_removals: PastRemovals | None = None  # None until the host has a revision and a Node.
-    rollout_pending: bool = False  # If true, the Node is tainted so that pods prefer a finished host.
-    restored: bool = False  # If true, the host comes from a backup and has not been compared with its Node.
+    rollout_pending: bool = False  # Whether the Node is tainted so that pods prefer a finished host.
+    restored: bool = False  # Whether the host comes from a backup and has not been compared with its Node.
     rules: HostRules = NO_RULES
 
-    # These fields describe the current operation.
+    # The current operation.
     state: State = State.ADDED
     operation: Operation | None = None
     notes: tuple[str, ...] = ()  # What the last drain left behind.
@@ -90,30 +90,30 @@ class Host(Struct, frozen=True, kw_only=True):
     drain: Drain | None = None
     drain_record: DrainRecord = DrainRecord()
     awaits_kubelet: bool = False  # After an unlock, our cordon stays until the kubelet has been heard from.
-    # This is the Node that the lock drained. Another Node with the same name is never deleted in its place.
+    # The Node that the lock drained. Another Node with the same name is never deleted in its place.
     drained_uid: str | None = None
-    # This is true from a reinstall until a join token is created. Meanwhile, any Node with the host's name
+    # True from a reinstall until a join token is created. Meanwhile, any Node with the host's name
     # belongs to the old installation.
     awaiting_install: bool = False
     old_boot_id: str | None = None  # A Node with this boot id is the installation that a reinstall replaces.
     join: Join | None = None
-    join_lapsed: bool = False  # If true, the token reached its time limit before the host joined.
-    spent_tokens: tuple[str, ...] = ()  # These are the ids of tokens whose Secrets must still be deleted.
+    join_lapsed: bool = False  # Whether the token reached its time limit before the host joined.
+    spent_tokens: tuple[str, ...] = ()  # The ids of tokens whose Secrets must still be deleted.
     token_failure: Condition | None = None  # The last error from creating, extending or deleting a token.
     machine_deletion: MachineDeletion | None = None
-    keep_instance: bool = False  # If true, deleting the host leaves its cloud instance.
+    keep_instance: bool = False  # Whether deleting the host leaves its cloud instance.
 
-    # These fields hold what was last seen of the Node.
+    # What was last seen of the Node.
     node: NodeState = NodeState.UNKNOWN
-    # This is kept while the Node is missing. It is None if the host has never had a Node.
+    # Kept while the Node is missing. It is None if the host has never had a Node.
     node_uid: str | None = None
     node_control_plane: bool = False
     node_etcd: bool = False
     boot_id: str = ""
     cordon: Cordon | None = None
     budget_labels: Mapping[str, str] = {}  # They keep a host in its budgets while its Node is missing.
-    stamped_revision: int = 0  # This is the revision in the Node's current stamp.
-    delivered_revision: int = 0  # This is the highest revision that any Node of this host has carried.
+    stamped_revision: int = 0  # The revision in the Node's current stamp.
+    delivered_revision: int = 0  # The highest revision that any Node of this host has carried.
     sync: Sync = Sync.PENDING
     reason: str = ""
 

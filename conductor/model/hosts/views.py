@@ -74,12 +74,12 @@ class HostView(Struct, frozen=True, kw_only=True):
     labels: Mapping[str, str]
     taints: Mapping[str, str]  # Each key has the form key:effect.
     annotations: Mapping[str, str]
-    # This maps each entry that a rule owns, such as "label accel", to its owner, such as "rule/gpu".
+    # Maps each entry that a rule owns, such as "label accel", to its owner, such as "rule/gpu".
     owners: Mapping[str, str] = {}
-    rules: tuple[str, ...] = ()  # These rules apply to the host.
+    rules: tuple[str, ...] = ()  # The rules that apply to the host.
     held_rules: tuple[str, ...] = ()  # The rules whose change to the host waits for a person.
     rule_conflicts: tuple[str, ...] = ()
-    adopted_by: str | None = None  # This rule made the host.
+    adopted_by: str | None = None  # The rule that made the host.
     forget_at: datetime | None = None  # The host is forgotten at this time, unless its Node comes back.
     removing: tuple[str, ...]
     details: Mapping[str, str]
@@ -87,10 +87,10 @@ class HostView(Struct, frozen=True, kw_only=True):
     lock: LockView | None = None
     queued: bool = False  # Its lock waits for room in a budget, so it is still unlocked.
     forced: bool = False  # Its drain has been given --force.
-    cordon: Cordon | None = None  # This is only ever someone else's cordon.
+    cordon: Cordon | None = None  # Only ever someone else's cordon.
     etcd: bool = False
     notes: tuple[str, ...] = ()
-    # These four are as last seen on the Node. A list has `node_labels` only if it was asked for them.
+    # As last seen on the Node. A list has `node_labels` only if it was asked for them.
     address: str = ""
     kernel: str = ""
     kubelet_version: str = ""

@@ -106,7 +106,7 @@ class DeleteHost(HostCommand, frozen=True, kw_only=True):
     )
 
     drain: bool = False
-    force: bool = False  # This means the same as in `LockHost`.
+    force: bool = False  # The same as in `LockHost`.
     unsafe: bool = False
     keep_instance: bool = False
     will_remove_etcd_member: bool = False

@@ -16,7 +16,7 @@ from conductor.model.text import counted, listed
 
 # A forced drain stops waiting for a pod this long after the end of its grace period.
 GRACE_MARGIN = timedelta(seconds=5)
-# This is the priority of system-cluster-critical. Only system-node-critical is higher.
+# The priority of system-cluster-critical. Only system-node-critical is higher.
 CRITICAL_PRIORITY = 2_000_000_000
 NOTHING_RECORDED = DrainRecord()
 # Rollouts run their Jobs in this namespace. A label would not do to mark them, since anyone could set it.
@@ -30,19 +30,19 @@ class Pod(Struct, frozen=True):
     name: str
     uid: str
     labels: Mapping[str, str] = {}
-    controller: str | None = None  # This is the kind of its controller, such as ReplicaSet.
+    controller: str | None = None  # The kind of its controller, such as ReplicaSet.
     mirror: bool = False
     finished: bool = False
     running: bool = True  # A PodDisruptionBudget does not protect a pod that has not started.
     ready: bool = True
     local_storage: bool = False
     finalizers: tuple[str, ...] = ()
-    deletion_timestamp: datetime | None = None  # This is set once the pod is terminating.
+    deletion_timestamp: datetime | None = None  # Set once the pod is terminating.
     controller_uid: str | None = None
     priority: int = 0
     tolerates_cordon: bool = False
-    claims: tuple[str, ...] = ()  # These are the names of its PersistentVolumeClaims.
-    # These are the plugins, such as kubernetes.io/iscsi, that attach its volumes which have no claim.
+    claims: tuple[str, ...] = ()  # The names of its PersistentVolumeClaims.
+    # The plugins, such as kubernetes.io/iscsi, that attach its volumes which have no claim.
     volume_plugins: tuple[str, ...] = ()
 
     def __str__(self) -> str:
@@ -63,12 +63,12 @@ class PodDisruptionBudget(Struct, frozen=True):
     selector: Selector
     allowed: int
     guards_unready: bool = True  # If false, a pod that is not Ready may be evicted without using the budget.
-    all_healthy: bool = False  # If true, no pod is missing or unready, so waiting will not raise `allowed`.
+    all_healthy: bool = False  # True if no pod is missing or unready, so waiting will not raise `allowed`.
 
 
 class ListPods(Request[list[Pod]], frozen=True):
     node_name: str
-    allow_stale: bool = False  # If true, the API server may answer from its watch cache as that stands.
+    allow_stale: bool = False  # Whether the API server may answer from its watch cache as that stands.
 
 
 class ListDisruptionBudgets(Request[list[PodDisruptionBudget]], frozen=True):
@@ -103,13 +103,13 @@ class DrainPlan(Struct, frozen=True):
     """What one pass of a drain does with each pod."""
 
     evict: list[Pod] = []
-    deferred: list[Pod] = []  # These critical pods are evicted once the others have gone.
+    deferred: list[Pod] = []  # Critical pods, which are evicted once the others have gone.
     blockers: list[Condition] = []  # Only an operator can clear these.
     terminating: list[Condition] = []
-    skipped: list[Pod] = []  # These are DaemonSet and mirror pods.
-    rollout_jobs: list[Pod] = []  # These do the work that the Node was drained for.
-    returned: list[Pod] = []  # These took the place of pods that we evicted.
-    abandoned: list[Pod] = []  # These are terminating, and are no longer waited for.
+    skipped: list[Pod] = []  # DaemonSet and mirror pods.
+    rollout_jobs: list[Pod] = []  # The pods that do the work that the Node was drained for.
+    returned: list[Pod] = []  # The pods that took the place of pods that we evicted.
+    abandoned: list[Pod] = []  # Terminating pods that are no longer waited for.
 
     @property
     def done(self) -> bool:

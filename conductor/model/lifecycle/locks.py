@@ -13,9 +13,9 @@ class Lock(Struct, frozen=True, kw_only=True):
     by: str
     at: datetime
     reason: str = ""
-    # This is the command's revision and the host's index in that command. It orders the queue.
+    # The command's revision and the host's index in that command. It orders the queue.
     position: tuple[int, int] = (0, 0)
-    # This is true until the Node is seen cordoned. Until then, the lock goes to the queue if a budget runs
+    # True until the Node is seen cordoned. Until then, the lock goes to the queue if a budget runs
     # out of room.
     needs_room: bool = False
 
@@ -50,7 +50,7 @@ class Evictions(Struct, frozen=True):
     """The evictions of one controller's pods from one Node."""
 
     rounds: int  # It goes up each time that we evict a pod which was not there the time before.
-    known_pods: frozenset[str]  # These are the uids of the controller's pods that were on the Node by then.
+    known_pods: frozenset[str]  # The uids of the controller's pods that were on the Node by then.
     tolerates_cordon: bool
 
 
@@ -58,7 +58,7 @@ class DrainRecord(Struct, frozen=True):
     """What the drains of a Node have learned since the lock, for later drains of that Node to use."""
 
     evictions: Mapping[str, Evictions] = {}  # The key is the pods' `replacement_key`.
-    abandoned_pods: frozenset[str] = frozenset()  # These are terminating pods that a forced drain gave up on.
+    abandoned_pods: frozenset[str] = frozenset()  # Terminating pods that a forced drain gave up on.
     # Schema 0005 did not record those pods, so its migration gives up on all that were overdue by then.
     abandoned_before: datetime | None = None
 
@@ -76,4 +76,4 @@ class Cordon(Struct, frozen=True):
     """A cordon that someone else has put on a Node."""
 
     since: datetime
-    by: str | None = None  # This is the field manager that Kubernetes recorded, such as kubectl or kured.
+    by: str | None = None  # The field manager that Kubernetes recorded, such as kubectl or kured.

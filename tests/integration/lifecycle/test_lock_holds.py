@@ -251,9 +251,15 @@ def test_hosts_that_are_locked_together_share_one_disruption_budget(fleet):
     assert sorted(evicted(fleet)) == sorted(old)
 
 
-def test_reads_that_older_rbac_forbids_are_skipped_and_the_output_says_so(fleet):
+def test_a_read_that_rbac_forbids_is_waited_for_and_the_missing_right_is_named(fleet):
     name = fleet.worker()
-    with fleet.proxy.answer("GET", "/volumeattachments", 403), fleet.proxy.answer("GET", "/leases/", 403):
-        for verb in ("lock", "unlock"):
-            assert "apply this release's rbac.yaml" in fleet.ctl("host", verb, name, "--timeout", "30")
+    for verb, path, right in (
+        ("lock", "/volumeattachments", "VolumeAttachments"),
+        ("unlock", "/leases/", "Leases"),
+    ):
+        with fleet.proxy.answer("GET", path, 403):
+            fleet.http.post(f"hosts/{name}/{verb}", {})
+            fleet.waits_for(name, right, "rbac.yaml")
+            assert fleet.cordoned(name)
+        fleet.reaches(name, f"{verb}ed")
     assert not fleet.cordoned(name)

@@ -46,7 +46,7 @@ def _host(host, entries, node):
             yield f"{entry_key} on {name} is {found.get(entry_key)}, and the inventory waits for {value}"
     if host.sync != "synced":
         yield f"{name} is {host.sync}"
-    if host.wiped:
+    if host.awaiting_install:
         yield f"the old Node of {name} is still there"
     if host.state == "locked" and not node.cordoned:
         yield f"{name} is locked, but not cordoned"

@@ -76,7 +76,7 @@ class Disruption:
     def _is_old(self, name, hosts, observed):
         """Return whether a Node is left from before a reinstall, so its host is already out of service."""
         host = hosts[name]
-        return host.wiped or any(
+        return host.awaiting_install or any(
             node and node.boot_id == host.old_boot_id for node in observed.versions(name)
         )
 

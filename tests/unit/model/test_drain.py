@@ -42,7 +42,7 @@ def test_daemon_and_mirror_pods_stay_even_under_force():
 )
 def test_a_pod_that_would_lose_something_needs_force_unless_it_has_finished(fields, loss, flag):
     result = plan(pod(**fields), other := pod("other"))
-    assert result.blockers == [f"pod default/web has {loss}; lock with {flag} to evict it"]
+    assert list(map(str, result.blockers)) == [f"pod default/web has {loss}; lock with {flag} to evict it"]
     assert result.evict == [other] and not result.done
     assert plan(pod(**fields), force=True).evict
     assert plan(pod(**fields, finished=True)).evict
@@ -69,7 +69,7 @@ def test_a_pod_that_would_lose_something_needs_force_unless_it_has_finished(fiel
 )
 def test_a_terminating_pod_is_awaited_and_not_evicted_again(fields, ready, reason):
     result = plan(pod(**fields), ready=ready)
-    assert not result.evict and not result.done and result.terminating[0].endswith(reason)
+    assert not result.evict and not result.done and str(result.terminating[0]).endswith(reason)
 
 
 def test_force_waits_for_a_live_kubelet_but_not_for_a_dead_one():

@@ -1,16 +1,19 @@
-"""The advice for a drain that is held up, from the lines that the drain really writes."""
+"""The advice for a drain that is held up, from the conditions that the drain really reports."""
 
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 
+from conductor.model.conditions.lifecycle import VOLUME_ATTACHED
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.views import HostView
 from conductor.model.kubernetes.selectors import Selector
-from conductor.model.lifecycle import advice, drain
+from conductor.model.lifecycle import drain
 from conductor.model.lifecycle.drain import Pod, PodDisruptionBudget
 from conductor.model.lifecycle.locks import Drain
 from conductor.model.lifecycle.states import State
+from conductor.model.operations import Operation
 from conductor.model.status import attention
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
@@ -29,7 +32,13 @@ def line_for(pod, node_ready=True):
 
 def host(*lines, state=State.DRAINING, force=False):
     names = {"id": 1, "uuid": "u", "hostname": "w1", "node_name": "node-1"}
-    return HostView.of(Host(**names, created_at=NOW, state=state, waiting_for=lines, drain=Drain(NOW, force)))
+    named = tuple(
+        replace(each, arguments={**each.arguments, "host": "w1", "node": "node-1"}) for each in lines
+    )
+    operation = replace(Operation.of(NOW, "drain"), conditions=named)
+    return HostView.of(
+        Host(**names, created_at=NOW, state=state, operation=operation, drain=Drain(NOW, force))
+    )
 
 
 @pytest.mark.parametrize(
@@ -47,18 +56,18 @@ def host(*lines, state=State.DRAINING, force=False):
     ],
 )
 def test_the_remedy_comes_first_and_force_last(line, command):
-    remedy, give_up, force = advice.next_steps(host(line))
+    remedy, give_up, force = host(line).drain_advice
     assert f"'{command}'" in remedy
     assert "'conductorctl host unlock w1'" in give_up
     assert "'conductorctl host lock w1 --force'" in force
 
 
 def test_a_drain_that_makes_progress_needs_no_advice():
-    assert advice.next_steps(host(line_for(pod(deletion_timestamp=NOW)))) == []
+    assert host(line_for(pod(deletion_timestamp=NOW))).drain_advice == []
 
 
 def test_force_is_not_offered_twice():
-    steps = advice.next_steps(host("volume v is still attached", state=State.BLOCKED, force=True))
+    steps = host(VOLUME_ATTACHED("v"), state=State.BLOCKED, force=True).drain_advice
     assert len(steps) == 2 and "--force" not in "".join(steps)
 
 

@@ -40,7 +40,7 @@ class TestToken:
         assert join.joined(WAITING, node) is joined
 
     def test_a_node_that_returns_before_a_token_exists_is_the_old_kubelet(self):
-        assert not join.joined(replace(WAITING, wiped=True), replace(OLD, uid="new"))
+        assert not join.joined(replace(WAITING, awaiting_install=True), replace(OLD, uid="new"))
 
     def test_asking_again_keeps_it_and_waits_longer(self):
         again = join.awaiting(WAITING, OLD, NOW + 2 * HOUR, Random(1))

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from conductor.model import machines
 from conductor.model.hosts.host import MachineDeletion
-from conductor.model.lifecycle.locks import Drain
 from conductor.model.lifecycle.states import State
+from conductor.model.lifecycle.steps import DELETE, LOCK
 from conductor.model.machines import (
     FINALIZER,
     CreateMachine,
@@ -15,6 +15,7 @@ from conductor.model.machines import (
     MachineView,
     PatchMachine,
 )
+from conductor.model.operations import Operation
 from tests.unit.model import samples
 from tests.unit.model.samples import META, NOW
 
@@ -61,7 +62,8 @@ def test_a_foreign_one_is_left_alone(host, stamp):
 
 
 @pytest.mark.parametrize(
-    "leaving", [{"state": State.DELETING}, {"state": State.DRAINING, "drain": Drain(NOW, then_delete=True)}]
+    "leaving",
+    [{"state": State.DELETING}, {"state": State.DRAINING, "operation": Operation.of(NOW, *LOCK, *DELETE)}],
 )
 def test_the_finalizer_is_held_only_while_its_own_host_is_being_deleted(leaving):
     host = replace(HOST, **leaving)

@@ -5,11 +5,13 @@ from datetime import UTC, datetime
 
 import pytest
 import sqlalchemy as sa
+from msgspec.structs import replace
 
+from conductor.model.conditions.lifecycle import INSTANCE_NOT_DELETED
 from conductor.model.history.events import Event
 from conductor.model.hosts.host import NodeState, Sync
 from conductor.model.lifecycle.states import State
-from conductor.model.lifecycle.steps import Step
+from conductor.model.operations import Operation
 from conductor.model.status.views import Broker
 from conductor.store import history
 
@@ -76,7 +78,12 @@ def test_the_overview_gives_the_next_step_for_the_broker_and_each_host(pages, vi
     pages.broker = Broker.UNREACHABLE, "the broker cannot be reached: refused"
     pages.save(
         pages.host(
-            "stuck", state=State.DELETING, step=Step.DELETE_INSTANCE_BLOCKED, waiting_for=("it is locked",)
+            "stuck",
+            state=State.DELETING,
+            operation=replace(
+                Operation.of(datetime.now(UTC), "delete instance"),
+                conditions=(INSTANCE_NOT_DELETED(why="it is locked", host="stuck"),),
+            ),
         )
     )
     text = visitor.open("/ui").text
