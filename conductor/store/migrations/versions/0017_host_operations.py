@@ -6,8 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0016"
-down_revision = "0015"
+revision = "0017"
+down_revision = "0016"
 
 _LOCK = ["cordon", "leave pool", "drain", "detach volumes"]
 _STEPS = {
@@ -33,7 +33,6 @@ def upgrade() -> None:
     for column in ("step", "waiting_for", "token_trouble"):
         op.execute(f"ALTER TABLE hosts DROP COLUMN {column}")
     op.execute("ALTER TABLE hosts RENAME COLUMN wiped TO awaiting_install")
-    op.execute(f"UPDATE compatibility SET oldest_schema = '{revision}'")
 
 
 def _operation(host: Any) -> dict[str, Any] | None:
