@@ -7,6 +7,7 @@ from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.dispatch import handler
 from conductor.model import limits
+from conductor.model.conditions.lifecycle import LABEL_NEEDS_LOCK
 from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
@@ -298,11 +299,15 @@ def _has_unmanaged(change: Change, host: Host, entry_key: EntryKey) -> bool:
 def check_need_lock(change: Change, host: Host, entry_key: EntryKey) -> None:
     """Refuse to change a label that is listed in [labels] need_lock, unless the host is locked."""
     if entry_key.kind is Kind.LABEL and entry_key.key in keys_needing_lock(change.context, host):
-        raise Refused(
-            f"{entry_key} may change only on a locked host, and {host.name} is {host.state}; "
-            f"{states.next_step_advice(host.state)}",
-            Reason.WRONG_STATE,
+        first = states.refusal_template(host.state)
+        why = LABEL_NEEDS_LOCK(
+            host.name,
+            key=entry_key,
+            state=host.state,
+            first=first.advice,
+            sysinv_first=first.sysinv_advice or first.advice,
         )
+        raise Refused(why, Reason.WRONG_STATE)
 
 
 def _describe_keys(kind: Kind, entry_keys: Collection[EntryKey]) -> str:

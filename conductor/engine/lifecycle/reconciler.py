@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from conductor.engine.labels.handlers import remove_entries
 from conductor.engine.lifecycle.drain import eviction_slots
-from conductor.engine.lifecycle.operation import Operation as HostRun
+from conductor.engine.lifecycle.run import HostRun
 from conductor.engine.lifecycle.steps import perform
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context

@@ -1,7 +1,6 @@
 """What each step of an operation on a host does."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -154,7 +153,7 @@ _STEPS: dict[str, Callable[[HostRun], Awaitable[None]]] = {
     **dict.fromkeys(steps.LOCK, _lock),
     **dict.fromkeys(steps.UNLOCK, _unlock),
     LifecycleStep.REVOKE_TOKENS: _revoke_tokens,
-    LifecycleStep.DELETE_INSTANCE: cast(Any, delete_instance),
+    LifecycleStep.DELETE_INSTANCE: delete_instance,
     LifecycleStep.DELETE_NODE: _delete_node,
     LifecycleStep.REMOVE_STAMP: _remove_stamp,
 }

@@ -170,7 +170,7 @@ class Change:
         state = states.after(host.name, host.state, trigger)
         self.log(trigger, host, old=host.state.value, new=state.value, note=note)
         put = self.put if (state in CORDONED) == (host.state in CORDONED) else self.revise
-        return put(host, **{"state": state, "step": "", "waiting_for": (), "notes": (), **fields})
+        return put(host.entering(state, self.now), **fields)
 
     def log(
         self,

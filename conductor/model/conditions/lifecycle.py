@@ -179,6 +179,12 @@ HOST_NOT_DRAINED = Template(
     _IT_IS,
     "{first}; 'conductorctl host delete --drain' deletes it as soon as it is drained",
 )
+LABEL_NEEDS_LOCK = Template(
+    "LabelNeedsLock",
+    "{key} may change only on a locked host, and {subject} is {state}",
+    "{first}",
+    "{sysinv_first}",
+)
 ETCD_MEMBER_REMAINS = Template(
     "EtcdMemberRemains",
     "cannot {verb} {subject}: it is {role}, and its etcd member must be removed, "

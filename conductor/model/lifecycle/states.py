@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from conductor.model.conditions import lifecycle as conditions
+from conductor.model.conditions.condition import Template
 from conductor.model.errors import Refused
 from conductor.model.reasons import Reason
 
@@ -145,9 +146,13 @@ def refusal(name: str, state: State, verb: str) -> Refused:
     if verb == T.DELETE and allows(state, T.LOCK):
         why = conditions.HOST_NOT_DRAINED(name, verb=verb, state=state, first=next_step_advice(state))
     else:
-        why = _REFUSALS.get(state, conditions.HOST_NOT_LOCKED)(name, verb=verb, state=state)
+        why = refusal_template(state)(name, verb=verb, state=state)
     return Refused(why, Reason.WRONG_STATE)
 
 
+def refusal_template(state: State) -> Template:
+    return _REFUSALS.get(state, conditions.HOST_NOT_LOCKED)
+
+
 def next_step_advice(state: State) -> str:
-    return _REFUSALS.get(state, conditions.HOST_NOT_LOCKED).advice
+    return refusal_template(state).advice

@@ -98,7 +98,7 @@ def test_a_machine_reinstalled_behind_our_back_rejoins_with_a_new_boot_id(fleet)
 
 
 def test_an_unlock_with_no_node_has_a_token_ready_and_says_what_to_do(fleet, newcomer):
-    assert f"'host join-config {newcomer}'" in fleet.ctl("host", "unlock", newcomer, status=3)
+    assert f"'conductorctl host join-config {newcomer}'" in fleet.ctl("host", "unlock", newcomer, status=3)
     assert list(fleet.tokens(newcomer)) == [fleet.join_config(newcomer)["token"]]
 
     fleet.cluster.add_node(newcomer)
