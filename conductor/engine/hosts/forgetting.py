@@ -7,6 +7,7 @@ from conductor.engine.cloud import binding
 from conductor.engine.hosts.adoption import host_of
 from conductor.engine.hosts.handlers import new_host, set_details
 from conductor.engine.labels.handlers import set_entries
+from conductor.engine.rules import forgotten as rule_entries
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.commands.receipts import HostsInState
@@ -53,8 +54,9 @@ def bring_back(change: Change, forgotten: Sequence[Dropped]) -> tuple[list[Host]
         change.put(host)
         changed += _restore_facts(change, host.id, dropped)
         changed += _restore_entries(change, host.id, dropped)
+        rule_entries.restore(change, change.hosts[host.id], dropped)
         hosts.append(change.hosts[host.id])
-    if bare := [each.name for each in forgotten if not any(each.losses())]:
+    if bare := [each.name for each in forgotten if not (any(each.losses()) or each.given)]:
         change.notes.append(f"the history records no entries, details or instance for {listed(bare)}")
     nodes = filter(None, (change.context.node_of(host) for host in hosts if host.lock is None))
     if cordoned := [node.name for node in nodes if node.cordoned]:
@@ -125,7 +127,8 @@ def _record_losses(change: Change, hosts: Sequence[Host]) -> None:
             change.log(Action.DROP, host, entry_key, old=value)
         for name, value in dropped.fields().items():
             change.log(Action.DROP, host, name, old=value)
-        if lost := [*dropped.losses(), *(["lock"] if host.lock else [])]:
+        from_rules = rule_entries.record(change, host, dropped)
+        if lost := [*dropped.losses(), *from_rules, *(["lock"] if host.lock else [])]:
             losses |= dict.fromkeys(lost)
             losing.append(host.name)
     if losing:

@@ -67,12 +67,10 @@ def release(change: Change, command: Release) -> str:
         for entry_key in entry_keys:
             owners.require_own(host, entry_key)
             change.log(Action.RELEASE, host, entry_key, old=host.value(entry_key))
-        change.revise(
-            host,
-            entries={
-                entry_key: entry for entry_key, entry in host.entries.items() if entry_key not in entry_keys
-            },
-        )
+        kept = dict(host.entries)
+        released = {entry_key: kept.pop(entry_key) for entry_key in entry_keys}
+        past = host.past_removals and host.past_removals.releasing(released, host.delivered_revision)
+        change.revise(host, entries=kept, past_removals=past)
     owners.note_uncovered(change, matches)
     if behind := [
         host.name
