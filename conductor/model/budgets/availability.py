@@ -156,9 +156,6 @@ class Tally:
         count = counted(len(out), "host")
         return BUDGET_EXCEEDED(self.title, count=count, hosts=listed(out.values()), allowed=self.allowed)
 
-    def why_full(self, member: BudgetMember) -> str:
-        return str(self.no_room(member))
-
     def usage(self) -> BudgetUsage:
         return BudgetUsage(
             name=self.name,

@@ -52,6 +52,3 @@ def _set(members: dict[K, BudgetMember], key: K, member: BudgetMember | None) ->
         members[key] = member
     else:
         members.pop(key, None)
-
-
-Members = BudgetMembers

@@ -149,14 +149,6 @@ class Host(Struct, frozen=True, kw_only=True):
         return step
 
     @property
-    def wiped(self) -> bool:
-        return self.awaiting_install
-
-    @property
-    def token_trouble(self) -> str:
-        return str(self.token_failure or "")
-
-    @property
     def queued(self) -> bool:
         """Whether the host has a lock that waits for room in a budget."""
         return self.lock is not None and self.state not in CORDONED

@@ -9,20 +9,11 @@ from msgspec.structs import replace
 
 from conductor.model.conditions import lifecycle as conditions
 from conductor.model.conditions.condition import Condition
-from conductor.model.conditions.lifecycle import TOKENS_FORBIDDEN
 from conductor.model.hosts.host import Host, Join
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.requests import Failure, Request
+from conductor.model.requests import Request
 
 TOKEN_ALPHABET = string.ascii_lowercase + string.digits
-NO_RIGHT_TO_TOKENS = TOKENS_FORBIDDEN.message
-
-
-class TokensForbidden(Failure):
-    """RBAC gives us no right to join tokens."""
-
-    def __init__(self) -> None:
-        super().__init__(TOKENS_FORBIDDEN(), 403)
 
 
 class Token(Struct, frozen=True):
