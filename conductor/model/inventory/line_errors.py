@@ -48,6 +48,12 @@ class LineErrors:
         for match in _ONE_ERROR.finditer(text):
             self.add(int(match["line"] or 0), match["cause"], file)
 
+    def add_file(self, error: Invalid, file: str) -> None:
+        """Add the errors that reading one file has raised."""
+        found = error.errors._found if isinstance(error, InvalidFile) else [(None, None, str(error))]
+        for _, line, cause in found:
+            self.add(line, cause, file)
+
     def lines(self) -> list[str]:
         """Return a line for each error, in the order of the files and their lines."""
         found = sorted(self._found, key=lambda fault: (fault[0] or "", fault[1] or 0))
@@ -60,3 +66,17 @@ class LineErrors:
         """Raise one exception with a line for each collected error, if there are any."""
         if lines := self.lines():
             raise error("\n".join(lines), reason)
+
+
+class InvalidFile(Invalid):
+    """What a file's reader raises, so that a directory's reader can tell its lines. It is never sent."""
+
+    def __init__(self, errors: LineErrors) -> None:
+        super().__init__("\n".join(errors.lines()), Invalid.__name__)
+        self.errors = errors
+
+    @classmethod
+    def at(cls, line: int | None, cause: str) -> "InvalidFile":
+        errors = LineErrors()
+        errors.add(line, cause)
+        return cls(errors)
