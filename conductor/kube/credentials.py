@@ -49,11 +49,7 @@ class KubeCredentials:
             source = f"kubeconfig {self._path}" if self._path else "the pod's service account"
             raise Invalid(f"cannot use {source}: {error}; {_HINT}") from None
         self.server = self._selected.cluster.server.rstrip("/")
-
-    @property
-    def cluster_name(self) -> str:
-        """The cluster's name in the kubeconfig. It is empty when we use a pod's service account."""
-        return self._selected.cluster_name
+        self.cluster_name = self._selected.cluster_name  # Empty for a pod's service account.
 
     def client(self, timeout: float) -> KubeClient:
         """Returns the client for a request, after renewing its credentials if that is due.

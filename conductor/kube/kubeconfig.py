@@ -8,7 +8,7 @@ import os
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import Any, Literal, NoReturn, TypeVar
+from typing import Any, Literal, NoReturn
 from urllib.parse import urlsplit
 
 import msgspec
@@ -115,9 +115,6 @@ class _File(_Section, frozen=True):
     contexts: tuple[_Entry, ...] = ()
 
 
-_Located = TypeVar("_Located", ClusterInfo, AuthInfo)
-
-
 def load_context(paths: str, context_name: str | None) -> KubeContext:
     """Returns the named context, or else the current one, from a list of files such as KUBECONFIG holds.
 
@@ -134,7 +131,8 @@ def load_context(paths: str, context_name: str | None) -> KubeContext:
 
     names = _find(files, "contexts", name)[1].context
     directory, entry = _find(files, "clusters", names.cluster)
-    cluster = _with_absolute_paths(entry.cluster, directory, "certificate_authority")
+    authority = _join(directory, entry.cluster.certificate_authority)
+    cluster = replace(entry.cluster, certificate_authority=authority)
     _check_cluster(cluster)
     secure = urlsplit(cluster.server).scheme == "https"
     user = _user(files, names.user, required=secure and bool(names.user))
@@ -250,20 +248,16 @@ def _user(files: dict[Path, _File], name: str, *, required: bool) -> AuthInfo:
         if required:
             raise
         return AuthInfo()
-    user = _with_absolute_paths(entry.user, directory, "client_certificate", "client_key", "token_file")
+    paths = ("client_certificate", "client_key", "token_file")
+    user = replace(entry.user, **{path: _join(directory, getattr(entry.user, path)) for path in paths})
     if user.exec and os.sep in user.exec.command:  # A bare name is looked up in PATH.
         user = replace(user, exec=replace(user.exec, command=_join(directory, user.exec.command)))
     return user
 
 
-def _with_absolute_paths(section: _Located, directory: Path, *fields: str) -> _Located:
-    paths = {name: _join(directory, path) for name in fields if (path := getattr(section, name))}
-    return replace(section, **paths)
-
-
 def _join(directory: Path, path: str) -> str:
     """Joins as Go does, which removes ".." without following symbolic links."""
-    return path if Path(path).is_absolute() else os.path.normpath(directory / path)
+    return path if not path or Path(path).is_absolute() else os.path.normpath(directory / path)
 
 
 def _check_cluster(cluster: ClusterInfo) -> None:
@@ -273,13 +267,7 @@ def _check_cluster(cluster: ClusterInfo) -> None:
         raise Invalid("server must be a URL without a user, a query or a fragment")
     if cluster.proxy_url and not _is_url(cluster.proxy_url, "http", "https", "socks5"):
         raise Invalid("proxy-url must be a URL that starts with http://, https:// or socks5://")
-    _at_most_one(
-        {
-            "certificate-authority": cluster.certificate_authority,
-            "certificate-authority-data": cluster.certificate_authority_data,
-            "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
-        }
-    )
+    _at_most_one(cluster, "certificate-authority", "certificate-authority-data", "insecure-skip-tls-verify")
 
 
 def _is_url(text: str, *schemes: str) -> bool:
@@ -291,16 +279,12 @@ def _is_url(text: str, *schemes: str) -> bool:
 
 
 def _check_user(user: AuthInfo) -> None:
-    _at_most_one({"token": user.token or user.token_file, "username": user.username or user.password})
-    _at_most_one({"exec": user.exec, "auth-provider": user.auth_provider})
-    _at_most_one(
-        {
-            "client-certificate": user.client_certificate,
-            "client-certificate-data": user.client_certificate_data,
-        }
-    )
+    if (user.token or user.token_file) and (user.username or user.password):
+        raise Invalid("token and username cannot be used together")
+    _at_most_one(user, "exec", "auth-provider")
+    _at_most_one(user, "client-certificate", "client-certificate-data")
     if user.client_certificate or user.client_certificate_data:
-        _at_most_one({"client-key": user.client_key, "client-key-data": user.client_key_data})
+        _at_most_one(user, "client-key", "client-key-data")
         if not (user.client_key or user.client_key_data):
             raise Invalid("a client certificate needs client-key or client-key-data")
     if not user.as_user and (user.as_uid or user.as_groups or user.as_user_extra):
@@ -312,7 +296,7 @@ def _check_user(user: AuthInfo) -> None:
         )
 
 
-def _at_most_one(fields: dict[str, object]) -> None:
-    given = [name for name, value in fields.items() if value]
+def _at_most_one(section: _Section, *fields: str) -> None:
+    given = [name for name in fields if getattr(section, name.replace("-", "_"))]
     if len(given) > 1:
         raise Invalid(f"{' and '.join(given)} cannot be used together")
