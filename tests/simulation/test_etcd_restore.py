@@ -3,10 +3,17 @@
 import pytest
 
 from conductor.model import limits
+from conductor.model.history.commands import Undo
 from conductor.model.history.queries import ListHistory
 from conductor.model.hosts.commands import AdoptHosts, ForgetHosts
 from conductor.model.kubernetes.nodes import Taint
-from conductor.model.labels.commands import AssignLabels, AssignTaints, RemoveLabels, RemoveTaints
+from conductor.model.labels.commands import (
+    AssignLabels,
+    AssignTaints,
+    ReleaseLabels,
+    RemoveLabels,
+    RemoveTaints,
+)
 from conductor.model.labels.stamps import STAMP
 from conductor.model.lifecycle.commands import LockHost, UnlockHost
 from conductor.model.rules.commands import DeleteRule, SetRule
@@ -90,6 +97,18 @@ def test_a_key_that_someone_set_again_before_the_snapshot_stays(rig):
     assert labels(rig) == {"pool": "web", "tier": "theirs", "later": "1"}
 
 
+def test_a_removed_key_that_was_set_again_and_released_stays(rig):
+    assign(rig, tier="gold")
+    restore = snapshot(rig)
+    remove(rig, "tier")
+    assign(rig, tier="gold")
+    rig.run(ReleaseLabels(host="w1", keys=("tier",)))
+
+    restore()
+
+    assert (labels(rig), rig.host("w1").entries) == ({"pool": "web", "tier": "gold"}, {})
+
+
 def test_a_new_node_keeps_a_removed_key_that_its_kubelet_sets(rig):
     assign(rig, tier="gold")
     remove(rig, "tier")
@@ -140,6 +159,15 @@ def forget_and_adopt(rig):
     return restore
 
 
+def forget_and_undo(rig):
+    assign(rig, tier="gold")
+    restore = snapshot(rig)
+    remove(rig, "tier")
+    rig.run(ForgetHosts(hosts=("w1",)))
+    rig.run(Undo(last=True))
+    return restore
+
+
 def upgrade(rig):
     assign(rig, tier="gold")
     restore = snapshot(rig)
@@ -156,6 +184,7 @@ def upgrade(rig):
         (lose_the_stamp, "has what was removed from it: label tier"),
         (remove_too_many, "what was removed since is not known"),
         (forget_and_adopt, "what was removed since is not known"),
+        (forget_and_undo, "what was removed since is not known"),
         (upgrade, "what was removed since is not known"),
     ],
 )

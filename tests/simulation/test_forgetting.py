@@ -44,10 +44,12 @@ def contents(rig, name="w1"):
         (UpdateHost("w1", details={"location": "hall-2"}), "details"),
         (UpdateHost("w1", details={"bm_ip": "192.0.2.1"}), "BMC"),
         (LockHost("w1"), "lock"),
+        (SetRule("new", all=True, labels={"a": "b"}), "rules' entries"),
     ],
 )
 def test_it_asks_only_if_something_would_be_lost(rig, command, lost):
-    rig.run(SetRule("all", all=True, labels={"given": "again"}))
+    rig.cluster.edit_node("w1", labels={"had": "already"})
+    rig.run(SetRule("all", all=True, labels={"had": "already"}))
     assert rig.run(FORGET, dry_run=True).outcome.caution is None
     rig.run(command)
     assert rig.run(FORGET, dry_run=True).outcome.caution == f"the inventory loses the {lost} of w1"

@@ -297,3 +297,15 @@ def test_a_consumer_whose_queue_is_deleted_makes_it_again(start, plain, assigned
     wait_for(lambda: system.conductor.log().count(LISTENING) == 2)
     assign(plain, 1)
     wait_for(lambda: assigned() == [1])
+
+
+def test_no_cast_to_the_calls_topic_runs_and_each_is_in_the_history(start, plain, assigned, select):
+    system = start()
+
+    for number in range(100):
+        assign(plain.prepare(topic=protocol.CALLS), number)
+
+    rejected = sa.select(history.c.note).filter_by(action="cast rejected")
+    wait_for(lambda: len(select(rejected)) == 100, message=system.logs)
+    assert all(note.endswith("send casts to topic conductor-casts") for note in select(rejected))
+    assert assigned() == []

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from conductor.model.history.commands import Undo
+from conductor.model.hosts.commands import AdoptHosts, ForgetHosts
 from conductor.model.kubernetes.nodes import Taint
 from conductor.model.labels.commands import AssignLabels, RemoveLabels
 from conductor.model.labels.stamps import STAMP
@@ -103,3 +104,21 @@ def test_other_rules_see_the_value_that_comes_back(rig):
     sent = len(rig.writes)
     rig.run(DeleteRule("gpu"))
     assert label(rig, "w00", "tier") == "old" and len(rig.writes) == sent + 1
+
+
+@pytest.mark.parametrize("adopts", [False, True])
+@pytest.mark.parametrize("deleted_first", [False, True])
+def test_a_rule_still_takes_its_entries_back_after_a_forget_and_its_undo(rig, adopts, deleted_first):
+    add_nodes(rig, 1, gpu="true", accel="theirs")
+    rig.run(AdoptHosts(all=True))
+    before = contents(rig)
+    rig.run(replace(OVERWRITING, adopt=adopts))
+
+    forget = rig.run(ForgetHosts(hosts=("w00",)))
+    assert forget.outcome.caution == "the inventory loses the rules' entries of w00"
+    steps = [Undo(command_id=forget.id), DeleteRule("gpu")]
+    for command in reversed(steps) if deleted_first else steps:
+        assert rig.run(command).error is None
+    rig.settle()
+
+    assert (contents(rig), owners(rig)) == (before, {})
