@@ -9,7 +9,6 @@ from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.operations import Run
 from conductor.model import limits
 from conductor.model.conditions.condition import Condition
-from conductor.model.conditions.operations import MIGRATED
 from conductor.model.history.actions import Action
 from conductor.model.masking import mask
 from conductor.model.operations import Operation, Step
@@ -37,18 +36,20 @@ class RolloutRun(Run):
         super().__init__(context, record.host_id)
         self._name = record.name
         self._steps = steps
+        self._records = context.inventory.objects.of(RolloutHost)
+        self._rollouts = context.inventory.objects.of(Rollout)
         self.actor = self.rollout.actor
 
     @property
     def record(self) -> RolloutHost:
-        return self.context.inventory.objects.of(RolloutHost)[self._name]
+        return self._records[self._name]
 
     @property
     def rollout(self) -> Rollout:
-        return self.context.inventory.objects.of(Rollout)[self.record.rollout]
+        return self._rollouts[self.record.rollout]
 
     def load(self) -> Operation | None:
-        return self.record.operation if self.record.in_flight else None
+        return record.operation if (record := self.record).in_flight else None
 
     def store(self, operation: Operation) -> None:
         self.context.inventory.objects.put(self.record.following(operation))
@@ -77,7 +78,7 @@ class RolloutRun(Run):
         while why := why_not_drained(self.rollout, self.host):
             if not self.rollout.holds(self.host):
                 raise Failure(why, kind=FailureKind.PERMANENT)
-            await self.wait(*[MIGRATED(text=x) for x in self.host.waiting_for] or (why,))
+            await self.wait(*self.host.conditions or (why,))
 
 
 def next_attempt(context: Context, rollout: Rollout, record: RolloutHost) -> RolloutHost:

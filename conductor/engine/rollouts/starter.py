@@ -38,11 +38,12 @@ class Starter(Run):
         super().__init__(context)
         self._name = name
         self._rosters = rosters
+        self._rollouts = context.inventory.objects.of(Rollout)
         self._pods = PodLists(context, self._rollout.spec)
 
     @property
     def _rollout(self) -> Rollout:
-        return self.context.inventory.objects.of(Rollout)[self._name]
+        return self._rollouts[self._name]
 
     def load(self) -> Operation:
         return Operation((Step("start hosts"),), self._rollout.created_at, conditions=self._rollout.waits)

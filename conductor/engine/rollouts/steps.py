@@ -9,7 +9,6 @@ from conductor.engine.rollouts import actions, jobs
 from conductor.engine.rollouts.run import RolloutRun, Steps, log
 from conductor.engine.runtime.change import Change
 from conductor.model.conditions import rollouts as conditions
-from conductor.model.conditions.operations import MIGRATED
 from conductor.model.errors import ConductorError
 from conductor.model.history.actions import Action
 from conductor.model.lifecycle.commands import LockHost, UnlockHost
@@ -73,7 +72,7 @@ async def _recover(run: RolloutRun) -> None:
 
 async def _unlock(run: RolloutRun) -> None:
     while run.host.state is State.UNLOCKING:
-        await run.wait(*[MIGRATED(text=x) for x in run.host.waiting_for])
+        await run.wait(*run.host.conditions)
     record, soak = run.record, timedelta(seconds=run.rollout.spec.soak)
     run.update(unlocked_at=run.context.now(), deadline=record.deadline and record.deadline + soak)
     # A machine that has just started may not have had its DaemonSet pods yet, so it is looked at again.
@@ -105,7 +104,7 @@ async def _release(run: RolloutRun) -> None:
     if run.rollout.holds(hosts.get(host_id)):
         await run.issue(UnlockHost(run.host.uuid))
     while host_id in hosts and run.host.state is State.UNLOCKING and run.node and run.node.ready:
-        await run.wait(*[MIGRATED(text=x) for x in run.host.waiting_for])
+        await run.wait(*run.host.conditions)
 
 
 async def _requeue(run: RolloutRun) -> None:

@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
-from conductor.model.conditions.operations import MIGRATED
 from conductor.model.lifecycle import drain
 from conductor.model.lifecycle.drain import Pod, PodDisruptionBudget
 from conductor.model.lifecycle.locks import Drain
@@ -59,9 +58,7 @@ class PodBudgets:
                 blockers.append(drain.held_by(pod, covering))
             evictions.update(_key(budget) for budget in covering if pod.ready or budget.guards_unready)
         unready_daemon = next(iter(health.unready_daemons(pods)), None)
-        return Demand(
-            dict(evictions), tuple(MIGRATED(text=x) for x in blockers[:_BLOCKERS_KEPT]), unready_daemon
-        )
+        return Demand(dict(evictions), tuple(blockers[:_BLOCKERS_KEPT]), unready_daemon)
 
 
 class Allowance:

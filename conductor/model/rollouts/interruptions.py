@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
-from conductor.model.conditions.operations import MIGRATED
 from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.lifecycle.states import State
@@ -86,7 +85,7 @@ def _before_action(
     if host.queued or host.cordon:
         return record.put_back(StepName.REQUEUE, now)  # The planner waits for room, or passes it over.
     if host.state is State.BLOCKED or (is_late and record.offered is not Task.EXEC):
-        why = conditions.DRAIN_BLOCKED("", *(MIGRATED(text=x) for x in host.waiting_for[:1]))
+        why = conditions.DRAIN_BLOCKED("", *host.conditions[:1])
         wait = min(_FIRST_RETRY * record.attempts, _LAST_RETRY)
         return record.put_back(StepName.REQUEUE, now, why, now + wait)
     return record.put_back(StepName.REQUEUE, now, conditions.NO_RUNNER()) if is_late else None

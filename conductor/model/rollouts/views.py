@@ -66,7 +66,7 @@ class RolloutHostView(Struct, frozen=True, kw_only=True):
             cls,
             record,
             claimed_by=record.claim and record.claim.by,
-            message=str(record.cause or ""),
+            message=record.cause.with_advice() if record.cause else "",
             waiting_for=tuple(map(str, record.waits)),
             conditions=_conditions(record),
             output="" if is_hidden else record.output,

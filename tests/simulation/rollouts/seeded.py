@@ -100,7 +100,7 @@ def reboot(simulation):
     for name in filter(hosts.get, names):
         if hosts[name].join:
             outsiders.join_host(simulation, hosts[name])
-        elif (node := cluster.nodes.get(name)) and not hosts[name].wiped:
+        elif (node := cluster.nodes.get(name)) and not hosts[name].awaiting_install:
             cluster.edit_node(name, ready=True, boot_id=f"{node.boot_id}+")
     return f"reboots {names}"
 
