@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from conductor.engine.runtime.change import Change
+from conductor.model.conditions.rules import OWNED_BY_RULE
 from conductor.model.errors import Refused
 from conductor.model.hosts.host import Host
 from conductor.model.labels.entries import EntryKey
@@ -14,11 +15,8 @@ from conductor.model.text import listed
 def require_own(host: Host, entry_key: EntryKey) -> None:
     """Refuse to remove or release an entry that a rule owns, since the rule would set it again."""
     if rule := host.rule_of(entry_key):
-        raise Refused(
-            f"{entry_key} on {host.name} belongs to rule {rule}; change or delete the rule, or give the host "
-            f"its own value with '{entry_key.kind} assign --overwrite'",
-            Reason.OWNED_BY_RULE,
-        )
+        refusal = OWNED_BY_RULE(host.name, entry=entry_key, rule=rule, kind=entry_key.kind)
+        raise Refused(refusal, Reason.OWNED_BY_RULE)
 
 
 def note_uncovered(change: Change, dropped: Iterable[tuple[Host, Collection[EntryKey]]]) -> None:
