@@ -22,10 +22,10 @@ class Grouping(Struct, frozen=True):
     page: parameters.PageNumber = 1
 
 
-class Group(Struct, frozen=True):
+class HostGroup(Struct, frozen=True):
     """The hosts that have one value of the label."""
 
-    value: str | None  # This is None for the hosts that lack the label.
+    value: str | None  # None for the hosts that lack the label.
     selector: str
     hosts: list[HostSummary]
     budgets: list[BudgetUsage]
@@ -41,7 +41,7 @@ class SplitBudget(Struct, frozen=True):
     name: str
     per: str
     groups: int
-    full: int  # This many of its groups have no room.
+    full: int  # How many of its groups have no room.
 
 
 def content(exchange: Exchange) -> dict[str, object]:
@@ -61,7 +61,7 @@ def content(exchange: Exchange) -> dict[str, object]:
     groups = []
     for value in sorted(members, key=lambda value: (value is None, natural_order(value or ""))):
         selector = f"!{key}" if value is None else f"{key}={value}"
-        groups.append(Group(value, selector, members[value], by_selector.get(selector, [])))
+        groups.append(HostGroup(value, selector, members[value], by_selector.get(selector, [])))
     return {
         "key": key,
         "keys": sorted(keys)[:_KEYS_OFFERED],

@@ -25,7 +25,7 @@ class _Rendering(Struct, frozen=True):
     etag: str
     read_at: datetime
     expires: float
-    rules: dict[str, bool]  # These are the policy rules that the page checked, and whether each one passed.
+    rules: dict[str, bool]  # The policy rules that the page checked, and whether each one passed.
 
 
 class Refreshes:

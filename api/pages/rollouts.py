@@ -16,7 +16,7 @@ from conductor.model.status import next_steps
 _BARS = 100
 
 
-class Position(Struct, frozen=True):
+class TimelinePosition(Struct, frozen=True):
     marker: parameters.Marker | None = None
 
 
@@ -40,7 +40,7 @@ def one(exchange: Exchange) -> dict[str, object]:
     reads, name, wanted = (
         exchange.backend.reads,
         exchange.path["rollout"],
-        parameters.read(exchange, Position),
+        parameters.read(exchange, TimelinePosition),
     )
     viewer = exchange.viewer()
     rollout = reads.rollouts.one(GetRollout(name), viewer)

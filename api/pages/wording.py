@@ -3,23 +3,23 @@
 from conductor.model.health.repairs import RepairPhase
 from conductor.model.health.views import DecisionView
 from conductor.model.hosts.views import HostView
-from conductor.model.lifecycle.steps import Step
+from conductor.model.lifecycle.steps import LifecycleStep
 
 _ACTIVITIES: dict[str, str] = {
-    Step.CORDON: "cordoning its Node",
-    Step.DELETE_INSTANCE: "deleting its instance",
-    Step.DELETE_INSTANCE_BLOCKED: "its instance cannot be deleted",
-    Step.DELETE_NODE: "deleting its Node",
-    Step.DETACH_VOLUMES: "waiting for volumes to be detached",
-    Step.DRAIN: "evicting its pods",
-    Step.JOIN: "waiting for its machine to join",
-    Step.LEAVE_POOL: "leaving its load balancer",
-    Step.QUEUED: "its lock waits for room in a budget",
-    Step.REMOVE_STAMP: "removing the stamp from its Node",
-    Step.RESTORE: "putting back its labels and taints",
-    Step.REVOKE_TOKENS: "revoking its join tokens",
-    Step.WAIT_FOR_KUBELET: "waiting to hear from its kubelet",
-    Step.WAIT_FOR_READY: "waiting for its Node to be Ready",
+    LifecycleStep.CORDON: "cordoning its Node",
+    LifecycleStep.DELETE_INSTANCE: "deleting its instance",
+    LifecycleStep.DELETE_INSTANCE_BLOCKED: "its instance cannot be deleted",
+    LifecycleStep.DELETE_NODE: "deleting its Node",
+    LifecycleStep.DETACH_VOLUMES: "waiting for volumes to be detached",
+    LifecycleStep.DRAIN: "evicting its pods",
+    LifecycleStep.JOIN: "waiting for its machine to join",
+    LifecycleStep.LEAVE_POOL: "leaving its load balancer",
+    LifecycleStep.QUEUED: "its lock waits for room in a budget",
+    LifecycleStep.REMOVE_STAMP: "removing the stamp from its Node",
+    LifecycleStep.RESTORE: "putting back its labels and taints",
+    LifecycleStep.REVOKE_TOKENS: "revoking its join tokens",
+    LifecycleStep.WAIT_FOR_KUBELET: "waiting to hear from its kubelet",
+    LifecycleStep.WAIT_FOR_READY: "waiting for its Node to be Ready",
 }
 _DECISIONS = {
     RepairPhase.HELD: "declined to act",

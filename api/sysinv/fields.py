@@ -19,7 +19,7 @@ DETAILS = (
     *("sw_version", "tboot", "ttys_dcd", "vsc_controllers"),
 )
 
-# These are placeholders for what only StarlingX's own agents know. The CLI fails without some of them, and
+# Placeholders for what only StarlingX's own agents know. The CLI fails without some of them, and
 # sends another request if the others are missing.
 _BLANK: dict[str, Any] = dict.fromkeys(
     (

@@ -39,7 +39,7 @@ class SetHealthCheck(HealthCheckCommand, frozen=True, kw_only=True):
     max_repairs: int = 3
     repair_window: float = 86_400
     observe: bool = False  # Only record what the check would have done.
-    # These mean the same as in `LockHost`.
+    # The same as in `LockHost`.
     delete_emptydir_data: bool = False
     delete_bare_pods: bool = False
 

@@ -65,7 +65,7 @@ def no_room(capacity: Capacity, member: BudgetMember) -> Condition | None:
     """Return a hold if a host that still serves has no room in a budget."""
     if obstacles := capacity.obstacles(member):
         template = conditions.NO_MAJORITY if obstacles[0].is_majority else conditions.NO_ROOM
-        return template(budget=obstacles[0].no_room(member))
+        return template("", obstacles[0].no_room(member))
     return None
 
 
@@ -77,5 +77,5 @@ def no_majority(capacity: Capacity, member: BudgetMember) -> Condition | None:
     for tally in capacity.tallies:
         is_needed = len({*tally.out, member.node_name}) > tally.allowed
         if tally.is_majority and member.node_name in tally.nodes and is_needed:
-            return conditions.NO_MAJORITY_IF_DOWN(budget=tally.no_room(member))
+            return conditions.NO_MAJORITY_IF_DOWN("", tally.no_room(member))
     return None

@@ -8,7 +8,7 @@ from msgspec import Struct
 from conductor.model.conditions import health as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.conditions.health import RepairCause, cause_of
-from conductor.model.conditions.operations import MIGRATED, REQUEST_FAILED
+from conductor.model.conditions.operations import REQUEST_FAILED
 from conductor.model.health import holds, repairs
 from conductor.model.health.checks import HealthCheck, UnhealthyCondition
 from conductor.model.health.repairs import HostHealth, Move, Remedy, Repair, RepairPhase, RepairStep
@@ -145,8 +145,9 @@ def _continue_repair(facts: HostFacts, record: HostHealth, repair: Repair) -> Mo
         failure = REQUEST_FAILED(error=ours.message)
     is_ready = facts.node is not None and facts.node.ready
     if is_ready and facts.host.state is State.BLOCKED:
-        causes = (MIGRATED(text=line) for line in facts.host.waiting_for[:1])
-        return Verdict.of(RepairPhase.NEEDS_OPERATOR, conditions.DRAIN_BLOCKED("", *causes))
+        return Verdict.of(
+            RepairPhase.NEEDS_OPERATOR, conditions.DRAIN_BLOCKED("", *facts.host.conditions[:1])
+        )
     if last and not (failure or is_overdue):
         return Verdict.of(
             RepairPhase.REPAIRING, conditions.REMEDY_WORKING(last.remedy, time=duration(last.seconds))

@@ -29,7 +29,7 @@ class HostChange(Struct, frozen=True):
     """The entries to assign and remove on one host."""
 
     wanted: WantedHost
-    host: Host | None  # This is None if the host must be added.
+    host: Host | None  # None if the host must be added.
     assign: dict[EntryKey, str]
     remove: list[EntryKey]
 

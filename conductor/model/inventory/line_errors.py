@@ -3,7 +3,7 @@
 import re
 from typing import Protocol
 
-from conductor.model.errors import ConductorError, Invalid
+from conductor.model.errors import ConductorError, Invalid, Problem
 from conductor.model.text import one_line
 
 Place = int | str  # A line, or a path such as hosts[0].name for JSON, whose decoder gives no lines.
@@ -29,7 +29,7 @@ def place(file: str | None, line: int | None) -> str:
 
 class LineErrors:
     def __init__(self) -> None:
-        # This is an ordered set, since a YAML alias repeats the errors of its anchor.
+        # An ordered set, since a YAML alias repeats the errors of its anchor.
         self._found: dict[tuple[str | None, int | None, str], None] = {}
 
     def __len__(self) -> int:
@@ -69,11 +69,14 @@ class LineErrors:
 
 
 class InvalidFile(Invalid):
-    """What a file's reader raises, so that a directory's reader can tell its lines. It is never sent."""
+    """What a file's reader raises, so that a directory's reader can tell its lines."""
 
     def __init__(self, errors: LineErrors) -> None:
-        super().__init__("\n".join(errors.lines()), Invalid.__name__)
+        super().__init__("\n".join(errors.lines()))
         self.errors = errors
+
+    def problem(self) -> Problem:
+        return Invalid(str(self)).problem()
 
     @classmethod
     def at(cls, line: int | None, cause: str) -> "InvalidFile":

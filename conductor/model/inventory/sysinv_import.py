@@ -61,7 +61,7 @@ class Import:
         """Start an import. `imported` maps the uuid of each row imported earlier to its host's id."""
         self.meta = replace(meta, revision=meta.revision + 1)
         self.hosts = {host.id: host for host in hosts}
-        self.taken: dict[str, int] = {}  # These are the new items for `imported`.
+        self.taken: dict[str, int] = {}  # The new items for `imported`.
         self.label_uuids: dict[tuple[int, str], str] = {}
         self.events: list[Event] = []
         self.refused: list[str] = []

@@ -57,7 +57,7 @@ class PatchNode(Request[Node], frozen=True):
     node: Node
     labels: Mapping[str, str | None] = {}
     annotations: Mapping[str, str | None] = {}
-    taints: tuple[Taint, ...] | None = None  # This is the whole list, since a merge patch replaces lists.
+    taints: tuple[Taint, ...] | None = None  # The whole list, since a merge patch replaces lists.
     cordoned: bool | None = None
     drift: tuple[Drift, ...] = ()
 

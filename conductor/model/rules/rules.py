@@ -25,7 +25,7 @@ from conductor.model.reasons import Reason
 from conductor.model.rules.host_rules import HostRules
 from conductor.model.text import printable, quoted
 
-RULES = Caller("rules")  # This is the actor of all that rules do without a command.
+RULES = Caller("rules")  # The actor of all that rules do without a command.
 
 _NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _FLAGS = ("adopt", "overwrite", "lift_startup_taint", "trust_nodes")
@@ -41,8 +41,8 @@ class RuleSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     labels: dict[str, str] = {}
     taints: dict[str, str] = {}  # Each key has the form key:effect.
     annotations: dict[str, str] = {}
-    adopt: bool = False  # If true, a matching Node that has no host gets one.
-    overwrite: bool = False  # If true, a value that someone else has set on a Node is replaced.
+    adopt: bool = False  # Whether a matching Node that has no host gets one.
+    overwrite: bool = False  # Whether a value that someone else has set on a Node is replaced.
     lift_startup_taint: bool = False
     trust_nodes: bool = False  # Whether labels that a kubelet can set count as trusted for this rule.
 

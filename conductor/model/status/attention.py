@@ -16,7 +16,7 @@ from conductor.model.hosts.host import NodeState, Sync
 from conductor.model.hosts.views import HostView
 from conductor.model.labels.entries import STARTUP_TAINT
 from conductor.model.lifecycle.states import STABLE, State
-from conductor.model.lifecycle.steps import Step
+from conductor.model.lifecycle.steps import LifecycleStep
 from conductor.model.rules.views import RuleStatus
 from conductor.model.status.views import Status
 from conductor.model.text import counted, listed, timestamp
@@ -156,7 +156,7 @@ def _of_host(host: HostView) -> Condition | None:
         more = [conditions.MORE_ON_HOST(host.name)] if len(host.conditions) > _CAUSES_SHOWN else []
         causes = (*host.conditions[:_CAUSES_SHOWN], *more)
         return conditions.DRAIN_BLOCKED(host.name, *causes, steps="; ".join(host.drain_advice))
-    if host.step == Step.DELETE_INSTANCE_BLOCKED:
+    if host.step == LifecycleStep.DELETE_INSTANCE_BLOCKED:
         return conditions.INSTANCE_BLOCKED(host.name, *host.conditions[:1])
     if host.state not in (State.UNLOCKED, State.UNLOCKING):
         return None

@@ -12,10 +12,10 @@ from tests.simulation.promises import require, stored
 class Fencing:
     def __init__(self, rig, servers):
         self._rig, self._servers = rig, servers
-        self._machines_read = {}  # This has the machine that answered each reading, by its call.
-        self._read_off = set()  # These are the machines that the present turn has been told are off.
-        self._seen_off = set()  # These are the names of the hosts that were seen off for their taint.
-        self._meant_for = {}  # This has the names of the hosts that each signal was sent for, by its call.
+        self._machines_read = {}  # The machine that answered each reading, by its call.
+        self._read_off = set()  # The machines that the present turn has been told are off.
+        self._seen_off = set()  # The names of the hosts that were seen off for their taint.
+        self._meant_for = {}  # The names of the hosts that each signal was sent for, by its call.
         self._last_event = 0
 
     def before_turn(self, conductor):

@@ -40,7 +40,7 @@ class HealthSimulation(Rig):
         )
         random = Random(seed)
         self.seed, self.step, self.trace = seed, 0, []
-        # These four mean the same as in `Simulation`.
+        # The next four mean the same as in `Simulation`.
         self.delayed, self.stalled, self.missing_events, self.database_failure = [], {}, {}, None
         self.site, self._neighbours = Site(self), None
         self.fencing = Fencing(self, self.site.servers)

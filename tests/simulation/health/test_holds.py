@@ -62,7 +62,7 @@ def test_it_does_nothing_while_too_many_are_unhealthy_or_were_a_moment_ago(site,
     site.watch("reboot", max_unhealthy="40%")
     cut_off(site, "w1")
     site.wait(DURATION - 5)
-    cut_off(site, "w2", "w3")  # These have not lasted long enough when the first is due, and still count.
+    cut_off(site, "w2", "w3")  # They have not lasted long enough when the first is due, and still count.
     site.wait(LONG_ENOUGH)
     assert site.untouched() and site.view().state == "held"
     assert site.concerns()[0].problem.endswith("3 of its 5 hosts are unhealthy, and it allows 2")
@@ -115,7 +115,7 @@ def test_it_does_nothing_when_a_whole_zone_has_gone(site, rig):
     assert site.untouched() and site.cause("a1") == "ZoneDown"
     site.until("a1", "fenced", within=10)
 
-    cut_off(site, "a2")  # This one fails later, and so not together with the other.
+    cut_off(site, "a2")  # It fails later, and so not together with the other.
     site.until("a2", "fenced")
 
 
