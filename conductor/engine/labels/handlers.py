@@ -216,7 +216,8 @@ def _await_sync(change: Change, hosts: list[Host]) -> None:
     if in_conflict := [host.name for host in hosts if host.conflict]:
         change.notes.append(
             f"in conflict, so this does not reach the Node: {listed(in_conflict)}; "
-            "end that with 'host adopt --take-over', which believes the Node, and then repeat this"
+            "end that with 'conductorctl host adopt --take-over', which believes the Node, "
+            "and then repeat this"
         )
 
 
@@ -233,7 +234,9 @@ def _select_hosts(change: Change, command: EntryCommand, keys: int) -> list[Host
         hosts = [host for host in hosts if host.node_name in matching]
         if not hosts:
             hint = (
-                f"; it matches {counted(len(matching), 'Node')} that 'host adopt' can add" if matching else ""
+                f"; it matches {counted(len(matching), 'Node')} that 'conductorctl host adopt' can add"
+                if matching
+                else ""
             )
             raise NotFound(
                 f"the selector {quoted(command.selector)} matches no host{hint}", Reason.NOTHING_SELECTED
@@ -243,7 +246,8 @@ def _select_hosts(change: Change, command: EntryCommand, keys: int) -> list[Host
             change.notes.append(f"the selector also matches {number} not adopted: {listed(unadopted)}")
     if not hosts:
         raise NotFound(
-            "there are no hosts yet; 'host adopt --all' makes one of each Node", Reason.HOST_NOT_FOUND
+            "there are no hosts yet; 'conductorctl host adopt --all' makes one of each Node",
+            Reason.HOST_NOT_FOUND,
         )
     check_entry_count(change, len(hosts), keys)
     return hosts
@@ -281,7 +285,7 @@ def _refuse_unmanaged(change: Change, hosts: list[Host], pattern: EntryKey) -> N
             which = " ".join(sorted(names)) if len(names) <= MANY_HOSTS else "--selector SELECTOR"
             raise Refused(
                 f"{entry_key} on {listed(names)} is not managed here; adopt it first, with "
-                f"'host adopt {which} --{entry_key.kind}s {entry_key.name}'",
+                f"'conductorctl host adopt {which} --{entry_key.kind}s {entry_key.name}'",
                 Reason.NOT_MANAGED,
             )
 

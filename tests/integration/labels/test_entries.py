@@ -84,7 +84,7 @@ def test_a_taints_key_stands_for_all_of_its_effects(site):
     assert refusal(change, site, "taints", "remove", keys=["b"]) == (
         409,
         "taint b:NoSchedule on worker is not managed here; "
-        "adopt it first, with 'host adopt worker --taints b:NoSchedule'",
+        "adopt it first, with 'conductorctl host adopt worker --taints b:NoSchedule'",
     )
 
 

@@ -57,7 +57,8 @@ def test_removing_a_foreign_label_is_refused_with_a_hint_that_works(site):
 
     assert refusal(site.http.remove, "worker", "tier") == (
         409,
-        "label tier on worker is not managed here; adopt it first, with 'host adopt worker --labels tier'",
+        "label tier on worker is not managed here; "
+        "adopt it first, with 'conductorctl host adopt worker --labels tier'",
     )
     site.ctl("host", "adopt", "worker", "--labels", "tier")
     site.http.remove("worker", "tier")
@@ -71,7 +72,8 @@ def test_the_hint_for_a_fleet_adopts_the_label_on_all_of_it(site):
 
     assert refusal(on_fleet, site, "remove", all=True, keys=["tier"]) == (
         409,
-        "label tier on a, b, c is not managed here; adopt it first, with 'host adopt a b c --labels tier'",
+        "label tier on a, b, c is not managed here; "
+        "adopt it first, with 'conductorctl host adopt a b c --labels tier'",
     )
 
 
@@ -119,7 +121,7 @@ def test_a_selector_picks_hosts_by_their_nodes_labels(site):
         (" ", 400, "the selector is empty"),
         ("rack in r1", 400, "is not like a=b"),
         ("rack=r9", 404, "the selector 'rack=r9' matches no host"),
-        ("rack=r2", 404, "it matches 1 Node that 'host adopt' can add"),
+        ("rack=r2", 404, "it matches 1 Node that 'conductorctl host adopt' can add"),
     ],
 )
 def test_a_selector_that_picks_no_host_fails(site, selector, status, words):

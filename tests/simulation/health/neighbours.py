@@ -70,7 +70,7 @@ class Neighbours:
             ]:
                 simulation.send(SkipRolloutHosts(name, tuple(failed)))
             simulation.send(ResumeRollout(name))
-            left.append(f"rollout {name}, which is {rollout['state']}: {rollout['waiting_for']}")
+            left.append(f"rollout {name}, which is {rollout['state']}: {rollout.get('waits')}")
         for name, server in simulation.site.servers.items():
             if not _RULE.spec().values().items() <= stored.contents(server.node).items():
                 left.append(f"the rule's entries on {name}")
