@@ -25,7 +25,8 @@ def test_a_refusal_is_one_document_with_its_code_and_reason(api, ctl, tmp_path, 
     (file := tmp_path / "hosts.csv").write_text("hostname,rack\nw1,r1\n")
     api.replies = [(status, problem(status, kind, "not so")[1] | {"reason": "Why"})]
     ran = ctl(*line.format(file=file).split())
-    assert json.loads(ran.out) == {"code": kind, "reason": "Why", "detail": "not so", "command_id": None}
+    empty = {"command_id": None, "condition": None}
+    assert json.loads(ran.out) == {"code": kind, "reason": "Why", "detail": "not so"} | empty
     assert (ran.code, ran.err) == (code, "conductorctl: not so\n")
 
 
