@@ -8,6 +8,7 @@ from typing import BinaryIO, Protocol, cast
 from conductor.model import limits
 from conductor.model.errors import Invalid, TooLarge
 from conductor.model.inventory.commands import ApplyInventory, WantedHost
+from conductor.model.inventory.line_errors import InvalidFile
 
 FORMATS = ("yaml", "json", "csv")
 BY_SUFFIX = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".csv": "csv", ".tsv": "csv"}
@@ -45,8 +46,8 @@ def text_of(stream: BinaryIO, encoding: str) -> str:
         raise wrong_encoding(error) from None
 
 
-def wrong_encoding(cause: object) -> Invalid:
-    return Invalid(f"{cause}; save the file as UTF-8, or name its encoding with --encoding")
+def wrong_encoding(cause: object, line: int | None = None) -> Invalid:
+    return InvalidFile.at(line, f"{cause}; save the file as UTF-8, or name its encoding with --encoding")
 
 
 def check_size(what: str, size: int) -> None:

@@ -13,6 +13,7 @@ from conductor.cli.files.draft import Draft, FileEntry
 from conductor.model.errors import Invalid
 from conductor.model.inventory import spreadsheets
 from conductor.model.inventory.commands import ApplyInventory, WantedHost
+from conductor.model.inventory.line_errors import InvalidFile
 from conductor.model.labels.entries import EntryKey, Kind, check_entry_key
 from conductor.model.text import quoted
 
@@ -141,9 +142,10 @@ def _rows(text: str) -> Iterator[_Row]:
     """Yield the header, and each later row that is not blank."""
     if "\n\ufeff" in text:
         line = text.partition("\n\ufeff")[0].count("\n") + 2
-        raise Invalid(
-            f"line {line}: this starts with a byte-order mark, as where two files were joined; "
-            "put the files in a directory, and name that"
+        raise InvalidFile.at(
+            line,
+            "this starts with a byte-order mark, as where two files were joined; "
+            "put the files in a directory, and name that",
         )
     lines = io.StringIO(text, newline=None)
     line, delimiter = _find_header(list(itertools.islice(lines, _LAST_HEADER_LINE)))
@@ -160,7 +162,7 @@ def _rows(text: str) -> Iterator[_Row]:
     except csv.Error as error:
         raise _not_csv(line, error) from None
     if row:
-        raise Invalid(f"line {last}: a quote opens in this row and is never closed")
+        raise InvalidFile.at(last, "a quote opens in this row and is never closed")
 
 
 def _find_header(lines: list[str]) -> tuple[int, str]:
@@ -182,7 +184,7 @@ def _find_header(lines: list[str]) -> tuple[int, str]:
                 return line, delimiter
     for line, text in numbered:
         if _COMMENTED_HEADER.match(text):
-            raise Invalid(f"line {line}: the '#' makes a comment of this header; remove it")
+            raise InvalidFile.at(line, "the '#' makes a comment of this header; remove it")
     raise Invalid(
         f"there is no '{_HOSTNAME}' column: a header such as '{_HOSTNAME},rack' must be in the first "
         f"{_LAST_HEADER_LINE} lines, set apart by commas, semicolons or tabs; {other_tools.ADOPT_ADVICE}"
@@ -190,7 +192,7 @@ def _find_header(lines: list[str]) -> tuple[int, str]:
 
 
 def _not_csv(line: int, error: csv.Error) -> Invalid:
-    return Invalid(f"line {line}: this is not valid CSV: {error}; is a quote left open?")
+    return InvalidFile.at(line, f"this is not valid CSV: {error}; is a quote left open?")
 
 
 def _says_hostname(cell: str) -> bool:

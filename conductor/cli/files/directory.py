@@ -28,7 +28,7 @@ def read(directory: Path, form: str | None = None, encoding: str | None = None) 
             with path.open("rb") as stream:
                 parts[name] = files.read(stream, files.format_name(name), encoding)
         except Invalid as error:
-            errors.add_text(str(error), name)
+            errors.add_file(error, name)
         else:
             # Aliases can make a small file large, so the limit is checked before the next file is read.
             entries += sum(len(values) for host in parts[name].hosts for values in host.kinds().values())

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from conductor.model.errors import Invalid
 from conductor.model.inventory.commands import ApplyInventory, WantedHost, check_extent
-from conductor.model.inventory.line_errors import LineErrors, Place
+from conductor.model.inventory.line_errors import InvalidFile, LineErrors, Place
 from conductor.model.kubernetes import syntax
 from conductor.model.labels.entries import EntryKey, Kind, check_entry
 from conductor.model.text import quoted
@@ -95,7 +95,8 @@ class Draft:
 
     def finish(self, label_keys: tuple[str, ...] | None = None) -> ApplyInventory:
         """Return the command that applies the file, or raise the errors that were recorded."""
-        self.faults.check()
+        if self.faults:
+            raise InvalidFile(self.faults)
         lists: dict[str, Any] = {field: tuple(items) for field, items in self._lists.items()}
         return ApplyInventory(hosts=tuple(self._hosts), label_keys=label_keys, **lists)
 

@@ -11,6 +11,7 @@ from conductor.cli.files.draft import Draft
 from conductor.cli.files.tree import Element, Items, Pairs, Text
 from conductor.model.errors import Invalid
 from conductor.model.inventory.commands import ApplyInventory, WantedHost
+from conductor.model.inventory.line_errors import InvalidFile
 from conductor.model.text import quoted
 
 _PLAIN_KEY = re.compile(r"[-\w./:$]{1,80}", re.ASCII)
@@ -25,7 +26,7 @@ def read(content: bytes | str) -> ApplyInventory:
     except UnicodeError as error:
         raise files.wrong_encoding(error) from None
     except json.JSONDecodeError as error:
-        raise Invalid(f"line {error.lineno}: this is not valid JSON: {_explain(error)}") from None
+        raise InvalidFile.at(error.lineno, f"this is not valid JSON: {_explain(error)}") from None
     except RecursionError:
         raise Invalid("the file is nested too deeply") from None
     return tree.read(_node(root, "", 0, itertools.count(1)), Draft())

@@ -15,6 +15,7 @@ from conductor.cli.files.tree import Element, Items, Pairs, Text
 from conductor.model import limits
 from conductor.model.errors import Invalid
 from conductor.model.inventory.commands import ApplyInventory, WantedHost
+from conductor.model.inventory.line_errors import InvalidFile
 from conductor.model.text import escape_invisible, is_visible, one_line, quoted
 
 _MAX_DEPTH = 32
@@ -29,10 +30,11 @@ def read(content: bytes | str) -> ApplyInventory:
     try:
         documents = [each for each in yaml.compose_all(data, _Loader) if each.value != ""]
     except yaml.MarkedYAMLError as error:
-        raise Invalid(_explain(error) + _advice(data, error)) from None
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise InvalidFile.at(line, _explain(error) + _advice(data, error)) from None
     except yaml.reader.ReaderError as error:
         line = data[: error.position].count(b"\n") + 1
-        raise files.wrong_encoding(f"line {line}: this is not valid YAML: {error.reason}") from None
+        raise files.wrong_encoding(f"this is not valid YAML: {error.reason}", line) from None
     if not documents:
         raise Invalid("the file is empty; an inventory with no hosts is 'hosts: []'")
     draft = Draft()
@@ -155,7 +157,7 @@ def _line(node: yaml.Node) -> int:
 
 
 def _too_deep(node: yaml.Node) -> Invalid:
-    return Invalid(f"line {_line(node)}: this is nested more than {_MAX_DEPTH} deep, or contains itself")
+    return InvalidFile.at(_line(node), f"this is nested more than {_MAX_DEPTH} deep, or contains itself")
 
 
 def _advice(data: bytes, error: yaml.MarkedYAMLError) -> str:
@@ -177,5 +179,4 @@ def _advice(data: bytes, error: yaml.MarkedYAMLError) -> str:
 def _explain(error: yaml.MarkedYAMLError) -> str:
     since = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
     context = f" ({error.context}{since})" if error.context else ""
-    where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-    return one_line(f"{where}this is not valid YAML: {error.problem}{context}")
+    return one_line(f"this is not valid YAML: {error.problem}{context}")
