@@ -20,6 +20,7 @@ class HostRules(Struct, frozen=True, kw_only=True, omit_defaults=True):
     matching: tuple[str, ...] = ()  # The rules that apply to the host.
     # The rules whose change waits for a person. One in `matching` keeps its entries; any other gives none.
     held: tuple[str, ...] = ()
+    awaited: tuple[str, ...] = ()  # The paused rules that would taint the host. Its start-up taint waits.
     conflicts: tuple[RuleConflict, ...] = ()
     lifts_startup_taint: bool = False
     adopted_by: str | None = None  # This rule made the host. The rule may have been deleted since.

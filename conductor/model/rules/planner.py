@@ -45,6 +45,7 @@ class _Prepared(NamedTuple):
     name: str
     spec: RuleSpec
     is_paused: bool
+    leads_to_taints: bool
     selector: Selector
     selected_keys: tuple[str, ...]
     values: dict[EntryKey, str]
@@ -68,6 +69,7 @@ class RuleSet:
                 name=spec.name,
                 spec=spec,
                 is_paused=rule.pause is not None,
+                leads_to_taints=taints,
                 selector=selector,
                 selected_keys=tuple(sorted(selector.keys)),
                 values=spec.values(),
@@ -125,6 +127,7 @@ class _Evaluation:
         self._owners = {entry_key: entry.rule for entry_key, entry in host.entries.items() if entry.rule}
         self._matching: list[str] = []
         self._held: list[str] = []
+        self._awaited: list[str] = []
         self._lifting: list[str] = []
         self._shifts: list[Shift] = []
         self._untrusted: dict[str, tuple[str, ...]] = {}
@@ -139,6 +142,8 @@ class _Evaluation:
             if applied:
                 self._carry_trust_over(rule, is_trusted=name in before.trusted)
                 self._apply(rule, self._given(rule))
+            elif rule.leads_to_taints and rule.selector.matches(self.keys.labels):
+                self._awaited.append(name)
             return
         # A held rule is one that applies although it does not match, or the other way round.
         matches = rule.selector.matches(self.keys.labels) if self._node else applied != (name in before.held)
@@ -159,6 +164,7 @@ class _Evaluation:
             self._before,
             matching=tuple(sorted(self._matching)),
             held=tuple(sorted(self._held)),
+            awaited=tuple(sorted(self._awaited)),
             conflicts=conflicts,
             lifts_startup_taint=not {conflict.rule for conflict in conflicts}.issuperset(self._lifting),
             trusted=tuple(sorted(keys.trusted_rules)),
