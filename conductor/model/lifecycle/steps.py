@@ -29,7 +29,6 @@ class LifecycleStep(StrEnum):
 
 
 S = LifecycleStep
-Step = LifecycleStep
 
 LOCK = (S.CORDON, S.LEAVE_POOL, S.DRAIN, S.DETACH_VOLUMES)
 UNLOCK = (S.JOIN, S.WAIT_FOR_KUBELET, S.RESTORE, S.WAIT_FOR_READY)

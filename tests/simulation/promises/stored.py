@@ -21,7 +21,6 @@ StoredHost.waiting_for = property(
         else ""
     )
 )
-StoredHost.wiped = StoredHost.awaiting_install
 StoredEvent = namedtuple("StoredEvent", "id request_id action host entry_key new old rule actor key note")
 
 
