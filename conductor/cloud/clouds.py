@@ -1,14 +1,13 @@
 """Sends each request to its cloud, after checking that the credentials are for the request's scope."""
 
 import threading
-from typing import TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from oslo_config.cfg import ConfigOpts
 
-from conductor.cloud.driver import Driver
-from conductor.model.cloud.owner_tags import System
-from conductor.model.cloud.requests import MISCONFIGURED, WRONG_SCOPE, CloudRequest
-from conductor.model.requests import Failure, Request
+from conductor.model.cloud.owner_tags import CloudScope, System
+from conductor.model.cloud.requests import CloudRequest
+from conductor.model.requests import Failure, FailureKind, Request
 from conductor.model.text import one_line
 
 T = TypeVar("T")
@@ -19,10 +18,18 @@ _SETTINGS = {
 }
 
 
+class CloudClient(Protocol):
+    """A thread-safe client for one cloud, which logs in when it is created."""
+
+    scope: CloudScope
+
+    def perform(self, request: CloudRequest[Any]) -> Any: ...
+
+
 class Clouds:
     def __init__(self, conf: ConfigOpts) -> None:
         self._conf = conf
-        self._drivers: dict[System, Driver] = {}
+        self._drivers: dict[System, CloudClient] = {}
         self._locks = {system: threading.Lock() for system in System}
 
     def perform(self, request: Request[T]) -> T:
@@ -45,25 +52,27 @@ class Clouds:
                 raise Failure(
                     f"this is in {request.scope}, but the credentials are for {driver.scope}; "
                     f"correct {_SETTINGS[system]}",
-                    WRONG_SCOPE,
+                    kind=FailureKind.MISCONFIGURED,
                 )
             return cast(T, driver.perform(request))
         except Failure as failure:
-            if failure.status in (None, 401, 403, MISCONFIGURED, WRONG_SCOPE):
+            if failure.status in (None, 401, 403):
                 # Log in again next time, so that corrected credentials work without a restart.
                 self._drivers.pop(system, None)
+            if failure.status == 409 and not request.retry_on_conflict:
+                failure.kind = FailureKind.DENIED
             raise
         except Exception as error:
             self._drivers.pop(system, None)
             raise Failure(f"{system} gave no usable answer: {_describe(error)}") from error
 
-    def _driver(self, system: System) -> Driver:
+    def _driver(self, system: System) -> CloudClient:
         with self._locks[system]:
             if (driver := self._drivers.get(system)) is None:
                 driver = self._drivers[system] = self._log_in(system)
             return driver
 
-    def _log_in(self, system: System) -> Driver:
+    def _log_in(self, system: System) -> CloudClient:
         conf = self._conf
         try:
             if system is System.OPENSTACK:
@@ -77,12 +86,13 @@ class Clouds:
             raise Failure(
                 f"{error.name} is not installed; install kube-conductor with its extra '{system}', "
                 f"as in: pip install '.[{system}]'",
-                MISCONFIGURED,
+                kind=FailureKind.MISCONFIGURED,
             ) from error
         except Exception as error:
             # Whatever the cause, the request itself was never sent.
             raise Failure(
-                f"cannot log in to {system}: {_describe(error)}; check {_SETTINGS[system]}", MISCONFIGURED
+                f"cannot log in to {system}: {_describe(error)}; check {_SETTINGS[system]}",
+                kind=FailureKind.MISCONFIGURED,
             ) from error
 
 

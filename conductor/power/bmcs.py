@@ -6,11 +6,10 @@ from typing import TypeVar, cast
 
 from oslo_config.cfg import ConfigOpts
 
-from conductor.model.cloud.requests import MISCONFIGURED
 from conductor.model.errors import Invalid
 from conductor.model.power.addresses import BmcAddress
 from conductor.model.power.requests import GetBmcPower, SetBmcPower
-from conductor.model.requests import Failure, Request
+from conductor.model.requests import Failure, FailureKind, Request
 from conductor.power import credentials
 from conductor.power.credentials import Credentials
 
@@ -25,7 +24,7 @@ def load_driver() -> ModuleType:
         raise Failure(
             f"{error.name} is not installed; install kube-conductor with its extra 'redfish', "
             "as in: pip install '.[redfish]'",
-            MISCONFIGURED,
+            kind=FailureKind.MISCONFIGURED,
         ) from error
     return redfish
 
@@ -51,16 +50,18 @@ class Bmcs:
     def _credentials_for(self, address: BmcAddress) -> Credentials:
         """Read the file afresh, so that a new password needs no restart."""
         if not (path := self._options.credentials_file):
-            raise Failure("the conductor has no [power] credentials_file", MISCONFIGURED)
+            raise Failure("the conductor has no [power] credentials_file", kind=FailureKind.MISCONFIGURED)
         try:
             login = credentials.find(path, address.host)
         except Invalid as error:
-            raise Failure(str(error), MISCONFIGURED) from None
+            raise Failure(str(error), kind=FailureKind.MISCONFIGURED) from None
         if login is None:
-            raise Failure(f"no entry of {path} has {address.host} among its addresses", MISCONFIGURED)
+            raise Failure(
+                f"no entry of {path} has {address.host} among its addresses", kind=FailureKind.MISCONFIGURED
+            )
         if address.scheme == "http" and not login.allow_http:
             raise Failure(
                 f"{address} would get its password unencrypted; use https, or set allow_http in {path}",
-                MISCONFIGURED,
+                kind=FailureKind.MISCONFIGURED,
             )
         return login

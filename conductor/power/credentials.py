@@ -18,7 +18,7 @@ class Credentials(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     addresses: tuple[str, ...]  # Each is an IP address, a network or a host name.
     username: str
     password: str
-    ca_file: str | None = None  # This overrides [power] ca_file.
+    ca_file: str | None = None  # Overrides [power] ca_file.
     allow_http: bool = False
 
     def __repr__(self) -> str:

@@ -13,18 +13,16 @@ from sushy import exceptions
 from sushy.connector import Connector
 from sushy.resources.system.system import System, SystemCollection
 
-from conductor.model.cloud.requests import MISCONFIGURED
 from conductor.model.errors import Invalid
 from conductor.model.power.addresses import BmcAddress
 from conductor.model.power.requests import (
-    NOT_SENT,
     GetBmcPower,
     MachinePower,
     PowerState,
     SetBmcPower,
     Signal,
 )
-from conductor.model.requests import Failure
+from conductor.model.requests import Failure, FailureKind
 from conductor.model.text import listed, one_line, quoted
 from conductor.power.credentials import Credentials
 
@@ -35,6 +33,8 @@ _RESET_TYPES = {
     Signal.FORCE_OFF: sushy.ResetType.FORCE_OFF,
     Signal.ON: sushy.ResetType.ON,
 }
+# A BMC's 404 means a wrong address, and its 409 means "not now".
+_KINDS = {404: FailureKind.DENIED, 409: FailureKind.BUSY, 412: FailureKind.DENIED}
 _MAX_REDIRECTS = 3
 _NO_PROXIES = {"http": None, "https": None, "all": None}
 
@@ -63,7 +63,7 @@ class _ConfinedConnector(Connector):  # type: ignore[misc]
             if not response.is_redirect:
                 return response
             path = urljoin(path, response.headers["Location"])
-        raise Failure("it redirects again and again", MISCONFIGURED)
+        raise Failure("it redirects again and again", kind=FailureKind.MISCONFIGURED)
 
     def post(self, path: str = "", **options: Any) -> requests.Response:
         url, self.has_posted = self._own_url(path), True
@@ -72,7 +72,8 @@ class _ConfinedConnector(Connector):  # type: ignore[misc]
         )
         if response.is_redirect and response.status_code != HTTPStatus.SEE_OTHER:
             raise Failure(
-                "it answered the power change with a redirect, which is not followed", MISCONFIGURED
+                "it answered the power change with a redirect, which is not followed",
+                kind=FailureKind.MISCONFIGURED,
             )
         return response
 
@@ -83,7 +84,9 @@ class _ConfinedConnector(Connector):  # type: ignore[misc]
             url = urllib3.util.parse_url(urljoin(origin, path))
             if BmcAddress.parse(f"{url.scheme}://{url.netloc}").origin == origin:
                 return origin + url.request_uri
-        raise Failure(f"it refers to {quoted(path)}, where its credentials are not sent", MISCONFIGURED)
+        raise Failure(
+            f"it refers to {quoted(path)}, where its credentials are not sent", kind=FailureKind.MISCONFIGURED
+        )
 
 
 def perform(
@@ -107,45 +110,45 @@ def _only_system(connector: Connector) -> str:
     paths: list[str] = list(SystemCollection(connector, _SYSTEMS).members_identities)
     if len(paths) != 1:
         advice = f"; add the path of one to its address: {one_line(listed(paths))}" if paths else ""
-        raise Failure(f"it manages {len(paths)} systems{advice}", MISCONFIGURED)
+        raise Failure(f"it manages {len(paths)} systems{advice}", kind=FailureKind.MISCONFIGURED)
     return paths[0]
 
 
 @contextlib.contextmanager
 def _as_failure(address: BmcAddress, connector: _ConfinedConnector, login: Credentials) -> Iterator[None]:
-    """Turn any error into a Failure whose status says whether a power change may have been carried out."""
+    """Turn any error into a Failure whose kind says whether a power change may have been carried out."""
     try:
         yield
     except Exception as error:  # noqa: BLE001 - a malformed reply can make sushy raise anything.
-        why, status = _explain(error)
-        if not connector.has_posted and (status is None or status >= HTTPStatus.INTERNAL_SERVER_ERROR):
-            status = NOT_SENT
+        failure = _explain(error)
+        why, is_unsent = str(failure), failure.kind is FailureKind.UNKNOWN and not connector.has_posted
+        kind = FailureKind.BUSY if is_unsent else failure.kind
         # The reason is stored in the history, and a BMC's error may quote the request.
         why = why.replace(login.password, "***") if login.password else why
-        raise Failure(f"BMC {address}: {one_line(why, 300)}", status) from None
+        raise Failure(f"BMC {address}: {one_line(why, 300)}", failure.status, kind=kind) from None
 
 
-def _explain(error: Exception) -> tuple[str, int | None]:
+def _explain(error: Exception) -> Failure:
     cause = error.__context__
     match error:
         case Failure():
-            return str(error), error.status
+            return error
         case exceptions.AccessError():
-            return f"it refused the credentials with {error.status_code}", error.status_code
-        case exceptions.HTTPError():
-            return f"it answered {error.status_code}: {error.detail}", error.status_code
+            return Failure(f"it refused the credentials with {error.status_code}", error.status_code)
+        case exceptions.HTTPError(status_code=status):
+            return Failure(f"it answered {status}: {error.detail}", status, kind=_KINDS.get(status))
         case exceptions.InvalidParameterValueError() | exceptions.MissingActionError():
-            return "it does not offer this kind of power change", HTTPStatus.BAD_REQUEST
+            return Failure("it does not offer this kind of power change", HTTPStatus.BAD_REQUEST)
         case exceptions.ConnectionError() if isinstance(cause, requests.Timeout):
-            return "it did not answer within [power] timeout", None
+            return Failure("it did not answer within [power] timeout")
         case exceptions.ConnectionError() if "CERTIFICATE_VERIFY_FAILED" in str(cause):
             why = f"its certificate is not trusted ({_root_cause(error)}); see [power] ca_file"
-            return why, MISCONFIGURED
+            return Failure(why, kind=FailureKind.MISCONFIGURED)
         case exceptions.ConnectionError():
-            return f"there is no answer: {_root_cause(error)}", None
+            return Failure(f"there is no answer: {_root_cause(error)}")
         case OSError() if not isinstance(error, requests.RequestException):
-            return str(error), MISCONFIGURED  # The CA file cannot be read.
-    return f"its answer is not Redfish: {error}", None
+            return Failure(str(error), kind=FailureKind.MISCONFIGURED)  # The CA file cannot be read.
+    return Failure(f"its answer is not Redfish: {error}")
 
 
 def _root_cause(error: BaseException) -> str:

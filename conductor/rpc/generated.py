@@ -557,7 +557,7 @@ class GeneratedMethods:
         return self._sender.command(PrepareJoin, locals())
 
     def check_power(self, context: Context, host: str, **options: Unpack[Options]) -> Receipt | None:
-        """Read a host's power state from its BMC or from Nova. `get_power` returns what was read."""
+        """Read a host's power state from its BMC or its cloud. `get_power` returns what was read."""
         return self._sender.command(CheckPower, locals())
 
     def power_on_host(

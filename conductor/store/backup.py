@@ -28,7 +28,7 @@ from conductor.store.backup_file import VERSION, Manifest, Reader, Section, Writ
 from conductor.store.database import Database, execute_in_slices
 
 _BATCH = 1_000
-_FIRST_SCHEMA_WITH_DISABLED_TOKENS = "0015"
+_FORMER_TABLES = ("ledger",)  # An earlier schema has these too.
 _SQLITE_NUMBERS = sa.table("sqlite_sequence", sa.column("name"), sa.column("seq"))
 
 
@@ -121,8 +121,6 @@ def _start_new_incarnation(
     disabled, admin = tokens.disable_all(connection), f"admin-{meta.incarnation}"
     secret = tokens.create_admin(connection, admin, now)
     connection.execute(tables.sessions.delete())
-    # An earlier release would accept the disabled tokens, and run the paused rules.
-    connection.execute(tables.compatibility.update().values(oldest_schema=_FIRST_SCHEMA_WITH_DISABLED_TOKENS))
 
     journal = tables.journal
     why = Unavailable("it was pending when the backup was made, and the restore withdrew it").problem()
@@ -163,7 +161,8 @@ def _pause_policies(connection: sa.Connection, pause: Pause) -> list[str]:
 def _tables(connection: sa.Connection) -> list[sa.Table]:
     """Return our tables in the order of their foreign keys. The lease is left out: it is not backed up."""
     found = sa.MetaData()
-    found.reflect(connection, only=lambda name, _: name in tables.metadata.tables and name != "lease")
+    ours = {*tables.metadata.tables, *_FORMER_TABLES} - {"lease"}
+    found.reflect(connection, only=lambda name, _: name in ours)
     return found.sorted_tables
 
 

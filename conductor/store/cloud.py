@@ -1,6 +1,4 @@
-"""Stores the ledger of managed cloud resources, and answers queries about it without a conductor."""
-
-from collections.abc import Iterable
+"""Reads the ledger of managed cloud resources, and answers queries about it without a conductor."""
 
 import sqlalchemy as sa
 from msgspec.structs import replace
@@ -13,31 +11,21 @@ from conductor.model.commands.receipts import Progress, RowsInState
 from conductor.model.errors import NotFound, Refused
 from conductor.model.reasons import Reason
 from conductor.model.text import listed, quoted
-from conductor.store import inventory
-from conductor.store.database import Database, execute_in_slices, upsert
-from conductor.store.tables import ledger
+from conductor.store import inventory, objects
+from conductor.store.database import Database
 
 
-def load_resources(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> list[ManagedResource]:
-    """Return the managed resources that match the conditions, oldest first."""
-    resources: Iterable[ManagedResource] = connection.scalars(sa.select(ledger.c.record).where(*where))
-    return sorted(resources, key=lambda resource: (resource.created_at, resource.id))
+def load_resources(connection: sa.Connection) -> list[ManagedResource]:
+    """Return the managed resources, oldest first."""
+    return sorted(objects.load(connection, ManagedResource), key=lambda resource: resource.created_at)
 
 
 def live_resources(connection: sa.Connection) -> list[ManagedResource]:
-    """Return the managed resources that have not been deleted."""
-    return load_resources(connection, ledger.c.state != RowState.DELETED)
+    return [resource for resource in load_resources(connection) if resource.live]
 
 
 def save_resource(connection: sa.Connection, resource: ManagedResource) -> None:
-    values = {"state": resource.state, "record": resource}
-    insert = upsert(connection, ledger).values(id=resource.id, **values)
-    connection.execute(insert.on_conflict_do_update(index_elements=["id"], set_=values))
-
-
-def delete_resources(connection: sa.Connection, ids: Iterable[str]) -> None:
-    delete = ledger.delete().where(ledger.c.id == sa.bindparam("resource_id"))
-    execute_in_slices(connection, delete, ({"resource_id": each} for each in ids))
+    objects.save(connection, {(resource.kind, resource.name): resource})
 
 
 def cancel_deletions(connection: sa.Connection) -> list[ManagedResource]:
@@ -46,10 +34,10 @@ def cancel_deletions(connection: sa.Connection) -> list[ManagedResource]:
     Load balancers and instance profiles go back to `creating`. Sweeps and instance deletions are marked as
     finished, without touching the cloud.
     """
-    resources = load_resources(connection, ledger.c.state == RowState.DELETING)
+    resources = [each for each in load_resources(connection) if each.state is RowState.DELETING]
     for resource in resources:
         state = RowState.CREATING if resource.creates_parts else RowState.DELETED
-        save_resource(connection, replace(resource, state=state, waiting_for=(), blocked=()))
+        save_resource(connection, replace(resource, state=state, operation=None))
     return resources
 
 
@@ -65,7 +53,7 @@ def check_empty(connection: sa.Connection) -> None:
 
 def progress(connection: sa.Connection, goal: RowsInState) -> Progress:
     """Return how many of the goal's resources have reached its state, and what the others wait for."""
-    resources = load_resources(connection, ledger.c.id.in_(goal.row_ids))
+    resources = [each for each in load_resources(connection) if each.id in goal.row_ids]
     behind = [resource for resource in resources if resource.state != goal.state]
     total = len(goal.row_ids)
     done = total - len(behind)
@@ -127,7 +115,8 @@ class CloudReads:
             if view.name == name:
                 return view
         raise NotFound(
-            f"there is no load-balancer {quoted(name)}; 'lb list' shows them", Reason.CLOUD_RESOURCE_NOT_FOUND
+            f"there is no load-balancer {quoted(name)}; 'conductorctl lb list' shows them",
+            Reason.CLOUD_RESOURCE_NOT_FOUND,
         )
 
     def profiles(self) -> Page[ProfileView]:

@@ -10,9 +10,13 @@ from conductor.model.budgets.budgets import Availability, Cause, Outage
 from conductor.model.cloud.bindings import Instance
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, Place, PoolMember, RowState
 from conductor.model.cloud.owner_tags import CloudScope, OwnerTag, Part, System
+from conductor.model.conditions.cloud import BALANCER_NOT_DELETED
+from conductor.model.conditions.rollouts import EXEC_FAILED
 from conductor.model.history.events import Event
 from conductor.model.hosts.host import Sync
 from conductor.model.labels.entries import Entry, EntryKey, Kind
+from conductor.model.operations import Operation, Step
+from conductor.model.requests import Failure
 from conductor.model.rollouts.hosts import HostStep
 from conductor.model.status.views import Broker
 from conductor.store import budgets, cloud, history
@@ -70,7 +74,8 @@ def test_hostile_text_stays_text_and_breaks_no_layout(pages, visit, tmp_path):
     pages.write(history.record, [Event(at=now, revision=1, action="assign", host=host.name, **texts)])
     row = ManagedResource(
         mark=OwnerTag("inventory", "row", "cluster"),
-        name="api",
+        name="row",
+        title="api",
         system=System.OPENSTACK,
         scope=scope,
         spec=BalancerSpec(Place(scope, "subnet", "network", "192.0.2.0/24")),
@@ -79,10 +84,14 @@ def test_hostile_text_stays_text_and_breaks_no_layout(pages, visit, tmp_path):
         members=(PoolMember(host.id, host.name, "192.0.2.11"),),
         parts={Part.BALANCER: HOSTILE},
         address="192.0.2.5",
-        blocked=(HOSTILE,),
+        operation=Operation(
+            (Step("delete"),), now, conditions=(BALANCER_NOT_DELETED("", Failure(HOSTILE).condition),)
+        ),
     )
     pages.write(cloud.save_resource, row)
-    pages.save_rollout("patch", {"step": HostStep.FAILED, "message": HOSTILE, "output": HOSTILE})
+    pages.save_rollout(
+        "patch", {"step": HostStep.FAILED, "cause": EXEC_FAILED(message=HOSTILE), "output": HOSTILE}
+    )
     outage = Outage(name=host.name, cause=Cause.LOCKED, by=HOSTILE, reason=HOSTILE)
     pages.write(budgets.save_report, Availability(out=(outage,)))
 

@@ -5,9 +5,8 @@ import pytest
 from conductor.model.cloud import aws, openstack
 from conductor.model.cloud.ledger import PoolMember
 from conductor.model.cloud.owner_tags import OwnerTag, Part
-from conductor.model.cloud.requests import WRONG_SCOPE
 from conductor.model.cloud.resources import Backend, IngressRule
-from conductor.model.requests import Failure
+from conductor.model.requests import Failure, FailureKind
 from tests.cloud.sites import POLICY
 
 MARK = OwnerTag("inventory-1", "row-1", "lab")
@@ -17,7 +16,7 @@ NO_SUCH_ID = "99999999-9999-4999-8999-999999999999"
 def refusal(site, request):
     with pytest.raises(Failure) as caught:
         site.perform(request)
-    return caught.value.status
+    return caught.value.status or caught.value.kind
 
 
 def new_balancer(site):
@@ -133,8 +132,8 @@ class OpenStackContract:
         scope = site.perform(openstack.FindPlace(None, "private")).scope
         assert refusal(site, openstack.FindPlace(None, "no-such-subnet")) == 404
         with site.in_another_project():
-            assert refusal(site, openstack.SnapshotProject(scope)) == WRONG_SCOPE
-            assert refusal(site, openstack.GetServer(scope, NO_SUCH_ID)) == WRONG_SCOPE
+            assert refusal(site, openstack.SnapshotProject(scope)) is FailureKind.MISCONFIGURED
+            assert refusal(site, openstack.GetServer(scope, NO_SUCH_ID)) is FailureKind.MISCONFIGURED
         assert site.perform(openstack.GetServer(scope, NO_SUCH_ID)) is None
 
     def test_a_server_is_deleted_some_time_after_it_is_asked(self, site):
@@ -208,7 +207,7 @@ class AwsContract:
         assert (machine.name, machine.scope.region) == ("w-1", "eu-west-1")
         assert site.perform(aws.ListInstances(None)).by_id == {instance: machine}
         elsewhere = type(machine.scope)(machine.scope.system, machine.scope.account, "us-west-2")
-        assert refusal(site, aws.GetInstance(elsewhere, instance)) == WRONG_SCOPE
+        assert refusal(site, aws.GetInstance(elsewhere, instance)) is FailureKind.MISCONFIGURED
         for each in (instance, instance, "i-0000000000000dead"):
             site.perform(aws.TerminateInstance(machine.scope, Part.INSTANCE, each))
             assert site.perform(aws.GetInstance(machine.scope, each)) is None

@@ -150,9 +150,11 @@ class AwsSite(_RealSite):
             *(("instance", each["Instances"][0]["InstanceId"]) for each in running["Reservations"]),
         }
 
-    def new_instance(self, name):
-        tags = [{"ResourceType": "instance", "Tags": [{"Key": "Name", "Value": name}]}]
-        made = self.ec2.run_instances(ImageId="ami-12345678", MinCount=1, MaxCount=1, TagSpecifications=tags)
+    def new_instance(self, name, kind="m5.large", tag="Name"):
+        tags = [{"ResourceType": "instance", "Tags": [{"Key": tag, "Value": name}]}]
+        made = self.ec2.run_instances(
+            ImageId="ami-12345678", InstanceType=kind, MinCount=1, MaxCount=1, TagSpecifications=tags
+        )
         return made["Instances"][0]["InstanceId"]
 
     def new_role(self, name):

@@ -78,7 +78,7 @@ def test_a_create_that_quota_refuses_says_so_and_can_be_continued_or_deleted(rig
     site.limit_floating_ips(0)
     why = rig.stall(rig.apply(API))
     assert "cannot create floating-ip lab-api: Quota exceeded" in why
-    assert "repeat 'lb create'" in why
+    assert "repeat 'conductorctl lb create'" in why
     if continued:
         site.limit_floating_ips(1)
         assert rig.do(API).outcome.summary == "continue load-balancer api"

@@ -36,7 +36,7 @@ def test_purge_deletes_a_late_arrival_of_a_deleted_row_and_nothing_live(rig, sit
     site.perform(late)
 
     (leftover,) = [each for each in rig.listing().items if each.ledger == "deleted"]
-    assert "'cloud purge' deletes it" in leftover.note
+    assert "'conductorctl cloud purge' deletes it" in leftover.note
     assert rig.do(PurgeCloud()).outcome.summary == "purge 1 cloud resource"
     assert site.listing() == live
     assert rig.do(PurgeCloud()).outcome.summary.startswith("nothing to purge in OpenStack project")
@@ -119,7 +119,7 @@ def test_the_offline_purge_needs_only_the_owner_tags_and_spares_another_inventor
     serving_rig.do(PROFILE)
     made = site.listing()
 
-    assert "is serving" in purge_offline(site, serving_rig.inventory, force=False).blocked[0]
+    assert "is serving" in purge_offline(site, serving_rig.inventory, force=False)[0].with_advice()
     assert site.listing() == made
     assert [purge_offline(site, serving_rig.inventory, system) for system in System] == [None, None]
     assert site.listing() == theirs
@@ -131,9 +131,9 @@ def test_the_offline_purge_needs_only_the_owner_tags_and_spares_another_inventor
 def test_the_offline_purge_ends_by_itself_when_it_is_blocked(rig, site, switch, why):
     rig.do(API)
     with site.switch(switch):
-        assert why in purge_offline(site, rig.inventory).blocked[0]
+        assert why in purge_offline(site, rig.inventory)[0].with_advice()
         began = site.clock()
-        assert purge_offline(site, rig.inventory, timeout=1_000).blocked
+        assert purge_offline(site, rig.inventory, timeout=1_000)
         assert site.clock() - began == pytest.approx(1_000)
     assert purge_offline(site, rig.inventory) is None
     assert site.listing() == set()

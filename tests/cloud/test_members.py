@@ -130,10 +130,12 @@ def test_a_worker_cannot_join_by_a_role_that_a_rule_or_an_option_reads_from_its_
 
 def store_as_before_trust(rig, selector):
     """Leave the balancer with this selector and its present members, as an earlier release wrote them."""
-    unchecked = "json_remove(record, '$.members[0].untrusted_keys', '$.members[1].untrusted_keys')"
+    unchecked = "json_remove(body, '$.members[0].untrusted_keys', '$.members[1].untrusted_keys')"
     with rig.database.writing() as connection:
         connection.exec_driver_sql(
-            f"UPDATE ledger SET record = json_set({unchecked}, '$.spec.selector', ?)", (selector,)
+            f"UPDATE objects SET body = json_set({unchecked}, '$.spec.selector', ?) "
+            "WHERE kind = 'cloud resource'",
+            (selector,),
         )
     rig.restart()
 

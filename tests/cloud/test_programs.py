@@ -9,9 +9,8 @@ from conductor import conf
 from conductor.cli.ctl.cloud.resources import read_policy
 from conductor.cloud import Clouds
 from conductor.model.cloud import aws, openstack
-from conductor.model.cloud.requests import MISCONFIGURED
 from conductor.model.errors import Invalid
-from conductor.model.requests import Failure
+from conductor.model.requests import Failure, FailureKind
 from conductor.rpc.client import connect
 from tests.cloud import nodes
 from tests.cloud.sites import POLICY
@@ -94,7 +93,7 @@ def test_a_missing_extra_is_named(monkeypatch, module, request_, extra):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(Failure, match=rf"pip install '\.\[{extra}\]'") as caught:
         Clouds(conf.defaults()).perform(request_)
-    assert caught.value.status == MISCONFIGURED
+    assert caught.value.kind is FailureKind.MISCONFIGURED
 
 
 def test_missing_credentials_say_what_to_check(monkeypatch):

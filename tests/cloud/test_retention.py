@@ -21,7 +21,7 @@ def short_retention(rig, monkeypatch):
 
 def stored(rig):
     with rig.database.reading() as connection:
-        return {row.name: row for row in load_resources(connection)}
+        return {row.title: row for row in load_resources(connection)}
 
 
 def create(rig, name):

@@ -5,8 +5,8 @@ machine.ignores = {Signal.SHUT_DOWN}  # Its kernel hangs, so only a forced off w
 """
 
 from conductor.model.power.addresses import BmcAddress
-from conductor.model.power.requests import NOT_SENT, GetBmcPower, MachinePower, PowerState, Signal
-from conductor.model.requests import Failure
+from conductor.model.power.requests import GetBmcPower, MachinePower, PowerState, Signal
+from conductor.model.requests import Failure, FailureKind
 
 
 class Machine:
@@ -72,7 +72,9 @@ class ModelBmcs:
         self.catch_up()
         machine = self.machines.get(request.address)
         if machine is None or machine.dead:
-            raise Failure(f"BMC {request.address}: there is no answer: Connection refused", NOT_SENT)
+            raise Failure(
+                f"BMC {request.address}: there is no answer: Connection refused", kind=FailureKind.BUSY
+            )
         if isinstance(request, GetBmcPower):
             return machine.reported()
         if machine.uuid != request.machine_id:

@@ -258,7 +258,7 @@ def test_an_instance_is_compared_with_the_provider_id(rig):
 @pytest.mark.parametrize(
     ("details", "why"),
     [
-        ({}, "it has no BMC and no Nova instance"),
+        ({}, "it has no BMC and no instance"),
         ({"bm_ip": "10.0.8.1", "bm_type": "ipmi"}, "its bm_type is 'ipmi', and only redfish is supported"),
         ({"bm_ip": "rack 7"}, "'rack 7' is not a BMC's address"),
     ],

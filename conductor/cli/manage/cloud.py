@@ -67,14 +67,14 @@ class CloudPurge(Offline):
         if not args.yes:
             terminal.confirm(f"this deletes {counted(len(names), 'cloud resource')} for good")
 
-        environment = PurgeEnvironment(clouds.perform, time, time.sleep, terminal.say)
         code = Exit.DONE
         for snapshot in found:
+            environment = PurgeEnvironment(clouds.perform, time, time.sleep, terminal.say)
             left = OfflinePurge(environment, snapshot.scope, args.inventory, args.force).finish(args.timeout)
             if left is None:
                 terminal.say(f"done: nothing is left in {snapshot.scope}")
             else:
-                terminal.remark(*(f"blocked: {why}" for why in left.blocked))
+                terminal.remark(*(f"blocked: {why.with_advice()}" for why in left))
                 terminal.remark(f"not finished in {snapshot.scope}; run this again to go on")
                 code = Exit.UNFINISHED
         return code

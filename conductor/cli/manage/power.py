@@ -5,7 +5,7 @@ from collections import defaultdict
 from conductor.cli.manage.offline import Offline
 from conductor.model.errors import ConductorError, Invalid
 from conductor.model.power import targets
-from conductor.model.power.targets import Bmc
+from conductor.model.power.drivers import Bmc
 from conductor.model.text import counted, listed
 from conductor.power import bmcs, credentials
 from conductor.store.reads import Reads

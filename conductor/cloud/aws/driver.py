@@ -5,26 +5,33 @@ from typing import Any
 
 import boto3
 from botocore.config import Config
-from botocore.exceptions import ClientError
+from botocore.exceptions import BotoCoreError, ClientError
 
 from conductor.cloud.aws.snapshot import marked_entities
 from conductor.model.cloud import aws
 from conductor.model.cloud.owner_tags import CloudScope, Part, System
-from conductor.model.cloud.requests import MISCONFIGURED, CloudRequest, InstanceList, InstanceStatus, Write
+from conductor.model.cloud.requests import CloudRequest, InstanceList, InstanceStatus, Write
 from conductor.model.cloud.resources import Snapshot
-from conductor.model.requests import Failure
+from conductor.model.power.requests import (
+    GetInstancePower,
+    MachinePower,
+    PowerState,
+    SetInstancePower,
+    Signal,
+)
+from conductor.model.requests import Failure, FailureKind
 from conductor.model.text import one_line
 
 _GONE = ("NoSuchEntity", "InvalidInstanceID.NotFound")
-# AWS sends these with 400, 403, 409 or 503. They are given the status that says what to do about them.
-_STATUS_BY_CODE = {
-    # Try again later.
-    **dict.fromkeys(("Throttling", "ThrottlingException", "RequestLimitExceeded", "RequestThrottled"), 429),
-    **dict.fromkeys(("ConcurrentModification", "EntityTemporarilyUnmodifiable"), 429),
-    # Read the credentials again.
-    **dict.fromkeys(("RequestExpired", "ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId"), 401),
-}
-# This is EC2's maximum. Without a page size, it returns the whole region at once.
+# AWS sends these with 400, 403, 409, 500 or 503, which says too little about what to do.
+_BUSY = (
+    *("Throttling", "ThrottlingException", "RequestLimitExceeded", "RequestThrottled"),
+    *("ConcurrentModification", "EntityTemporarilyUnmodifiable"),
+    *("IncorrectInstanceState", "InsufficientInstanceCapacity"),
+)
+_EXPIRED = ("RequestExpired", "ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId")
+_POWER_STATES = {"running": PowerState.ON, "stopped": PowerState.OFF}
+# EC2's maximum. Without a page size, it returns the whole region at once.
 _INSTANCES_PER_PAGE = 1_000
 _EC2_MAY_ASSUME = json.dumps(
     {
@@ -60,20 +67,26 @@ class Aws:
                     return self._instances(InstanceIds=[request.id]).get(request.id)
                 case aws.ListInstances():
                     return InstanceList(self.scope, self._instances(MaxResults=_INSTANCES_PER_PAGE))
+                case GetInstancePower():
+                    state = self._describe(request.id)["State"]["Name"]
+                    return MachinePower(_POWER_STATES.get(state, PowerState.UNKNOWN), request.id)
+                case SetInstancePower():
+                    return self._set_power(request)
                 case Write():
                     return self._change(request)
         except ClientError as error:
             code, message = (error.response["Error"].get(key) or "" for key in ("Code", "Message"))
             if code in _GONE and isinstance(request, (aws.GetInstance, *aws.REMOVALS)):
                 return None
-            status = _STATUS_BY_CODE.get(code, error.response["ResponseMetadata"]["HTTPStatusCode"])
-            raise Failure(f"{code}: {one_line(message).rstrip('.')}", status) from error
+            status = 401 if code in _EXPIRED else error.response["ResponseMetadata"]["HTTPStatusCode"]
+            why = f"{code}: {one_line(message).rstrip('.')}"
+            raise Failure(why, status, kind=FailureKind.BUSY if code in _BUSY else None) from error
         raise NotImplementedError(request)
 
     @property
     def _ec2(self) -> Any:
         if self._regional is None:
-            raise Failure("EC2 needs a region; set [aws] region", MISCONFIGURED)
+            raise Failure("EC2 needs a region; set [aws] region", kind=FailureKind.MISCONFIGURED)
         return self._regional
 
     def _instances(self, **arguments: object) -> dict[str, InstanceStatus]:
@@ -86,6 +99,33 @@ class Aws:
                     self.scope, name, state, state == "shutting-down"
                 )
         return found
+
+    def _describe(self, instance_id: str) -> Any:
+        for reservation in self._ec2.describe_instances(InstanceIds=[instance_id])["Reservations"]:
+            if (instance := reservation["Instances"][0])["State"]["Name"] != "terminated":
+                return instance
+        raise Failure(f"{self.scope} has no instance {instance_id}", 404, kind=FailureKind.DENIED)
+
+    def _set_power(self, request: SetInstancePower) -> None:
+        if request.signal is Signal.ON:
+            self._ec2.start_instances(InstanceIds=[request.id])
+            return
+        try:
+            harm = self._harm_of_stopping(self._describe(request.id))
+        except (BotoCoreError, ClientError) as error:
+            if isinstance(error, ClientError) and error.response["ResponseMetadata"]["HTTPStatusCode"] < 500:
+                raise
+            # A lost shutdown is never sent again, so the caller must know that this one has not left.
+            raise Failure(one_line(str(error)), kind=FailureKind.BUSY) from error
+        if harm:
+            raise Failure(f"instance {request.id} is not stopped, since {harm}", kind=FailureKind.DENIED)
+        self._ec2.stop_instances(InstanceIds=[request.id], Force=request.signal is Signal.FORCE_OFF)
+
+    def _harm_of_stopping(self, instance: Any) -> str | None:
+        if any(tag["Key"] == "aws:autoscaling:groupName" for tag in instance.get("Tags", ())):
+            return "its Auto Scaling group would terminate it"
+        (kind,) = self._ec2.describe_instance_types(InstanceTypes=[instance["InstanceType"]])["InstanceTypes"]
+        return "that would erase its instance store" if kind["InstanceStorageSupported"] else None
 
     def _change(self, request: Write) -> None:
         iam, name = self._iam, request.target

@@ -7,9 +7,9 @@ from conductor.cloud.openstack.project import Json, Project
 from conductor.cloud.openstack.snapshot import SnapshotReader
 from conductor.model.cloud import openstack
 from conductor.model.cloud.ledger import Place
-from conductor.model.cloud.requests import WRONG_SCOPE, CloudRequest, InstanceList, InstanceStatus, Write
+from conductor.model.cloud.requests import CloudRequest, InstanceList, InstanceStatus, Write
 from conductor.model.power.requests import GetServerPower, SetServerPower
-from conductor.model.requests import Failure
+from conductor.model.requests import Failure, FailureKind
 from conductor.model.text import listed, quoted
 
 # A dead API server is out of the pool within a quarter of a minute.
@@ -179,7 +179,8 @@ class OpenStack:
             return None
         if server["tenant_id"] != self.scope.account:
             raise Failure(
-                f"server {server['id']} is in project {server['tenant_id']}, not in {self.scope}", WRONG_SCOPE
+                f"server {server['id']} is in project {server['tenant_id']}, not in {self.scope}",
+                kind=FailureKind.MISCONFIGURED,
             )
         return InstanceStatus(
             self.scope, server["name"], server["status"], server.get("OS-EXT-STS:task_state") == "deleting"

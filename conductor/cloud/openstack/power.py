@@ -4,7 +4,7 @@ from http import HTTPStatus
 
 from conductor.cloud.openstack.project import Json, Project
 from conductor.model.power.requests import MachinePower, PowerState, SetServerPower, Signal
-from conductor.model.requests import Failure
+from conductor.model.requests import Failure, FailureKind
 
 _STATES = {"ACTIVE": PowerState.ON, "SHUTOFF": PowerState.OFF}
 _TASKS = {"powering-on": PowerState.ON, "powering-off": PowerState.OFF}
@@ -34,5 +34,5 @@ def send(project: Project, request: SetServerPower) -> None:
 
 def _get(project: Project, server_id: str) -> Json:
     if (server := project.nova.find(f"/servers/{server_id}", "server")) is None:
-        raise Failure(f"{project.scope} has no instance {server_id}", HTTPStatus.NOT_FOUND)
+        raise Failure(f"{project.scope} has no instance {server_id}", 404, kind=FailureKind.DENIED)
     return server

@@ -16,7 +16,7 @@ from conductor.model.text import one_line
 
 Json = dict[str, Any]
 
-_OCTAVIA = "load-balancer"  # This is Octavia's service type in the catalog.
+_OCTAVIA = "load-balancer"  # Octavia's service type in the catalog.
 
 
 class Service:

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable
 
+from conductor.engine.cloud import records
 from conductor.engine.cloud.command_reads import or_raise, read, read_each
 from conductor.engine.runtime.change import Change
-from conductor.model.cloud import instances
 from conductor.model.cloud.bindings import Instance, InstanceId
+from conductor.model.conditions import cloud as conditions
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
 from conductor.model.lifecycle.states import BEING_REMOVED
+from conductor.model.power.drivers import CLOUD_DRIVERS
 from conductor.model.reasons import Reason
 from conductor.model.text import listed
 
@@ -24,7 +26,7 @@ def bind(change: Change, host: Host, text: str) -> Host:
     if not text:
         return _set_instance(change, host, None)
     asked, node = InstanceId.parse(text), change.last_seen_node(host)
-    if (machine := read(change, instances.get_request(asked.system, None, asked.id))) is None:
+    if (machine := read(change, CLOUD_DRIVERS[asked.system](None, asked.id).status_request())) is None:
         raise NotFound(
             f"there is no instance {asked.id} where the conductor's {asked.system} credentials lead",
             Reason.CLOUD_RESOURCE_NOT_FOUND,
@@ -52,7 +54,7 @@ def bind_by_provider_id(change: Change, hosts: Iterable[Host]) -> None:
             skipped.setdefault("no providerID names one in OpenStack or AWS", []).append(host.name)
 
     systems = sorted({each.system for each in asked.values()})
-    answers = read_each(change, [instances.list_request(system) for system in systems])
+    answers = read_each(change, [CLOUD_DRIVERS[system].list_request for system in systems])
     machines = {key: machine for answer in answers for key, machine in or_raise(answer).by_id.items()}
     owners = _owners(change)
     for host in (host for host in hosts if host.id in asked):
@@ -77,23 +79,16 @@ def plan_deletion(change: Change, host: Host, keep: bool) -> str:
         change.notes.append(f"{host.instance} stays, in {host.instance.scope}")
         return ""
     if why := host.instance.contradiction(change.context.node_of(host)):
-        raise Refused(
-            f"cannot delete {host.name}: {why}; bind the right one, or use --keep-instance",
-            Reason.INSTANCE_MISMATCH,
-        )
+        raise Refused(conditions.DELETE_REFUSED(host.name, why), Reason.INSTANCE_MISMATCH)
     return f", and {host.instance} in {host.instance.scope}"
 
 
 def check_not_last_member(change: Change, host: Host, forced: bool) -> None:
-    for managed in change.inventory.ledger.balancers():
+    for managed in records.balancers(change.context):
         if [member.host_id for member in managed.members] != [host.id]:
             continue
         if not forced:
-            raise Refused(
-                f"cannot lock {host.name}: it is the last member of {managed}; "
-                "bring another member into service first, or use --force",
-                Reason.MEMBERS_SERVING,
-            )
+            raise Refused(conditions.LOCK_REFUSED(host.name, balancer=managed), Reason.MEMBERS_SERVING)
         change.notes.append(f"{managed} will have no member")
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from conductor.engine.runtime.change import Change
-from conductor.model.cloud.failures import was_refused
 from conductor.model.cloud.requests import CloudRequest
 from conductor.model.errors import NotFound, Refused, Unavailable
 from conductor.model.reasons import Reason
@@ -41,6 +40,6 @@ def or_raise(answer: T | Failure) -> T:
         return answer
     if answer.status == 404:
         raise NotFound(str(answer), Reason.CLOUD_RESOURCE_NOT_FOUND)
-    if was_refused(answer) and answer.status != 429:
+    if answer.denied:
         raise Refused(str(answer), Reason.CLOUD_REFUSED)
     raise Unavailable(f"this command needs the cloud, so nothing changed: {answer}")

@@ -1,10 +1,10 @@
 """The handlers that create load balancers and instance profiles."""
 
-import functools
 import uuid
 
 from msgspec.structs import asdict, replace
 
+from conductor.engine.cloud import records
 from conductor.engine.cloud.command_reads import read
 from conductor.engine.cloud.members import eligible
 from conductor.engine.runtime.change import Change
@@ -35,7 +35,7 @@ def create_load_balancer(change: Change, command: CreateLoadBalancer) -> str:
         )
     spec = BalancerSpec(place, command.port, command.members, command.cidrs())
     managed = _find_or_new(change, command.balancer, place.scope, spec, "lb delete")
-    stored = change.inventory.ledger.records.get(managed.id)
+    stored = records.stored(change.context).get(managed.id)
     if stored is None or stored.spec != spec:
         if command.members:
             trust.check_selector(Selector.parse(command.members), str(managed))
@@ -44,7 +44,7 @@ def create_load_balancer(change: Change, command: CreateLoadBalancer) -> str:
         f"members: {listed([member.name for member in managed.members], 20) or 'none for now'}"
     )
     if match := members.untrusted_match(managed):
-        change.notes.append(f"{match.problem}; {match.next_step}")
+        change.notes.append(match.condition.with_advice())
     return _create(change, managed)
 
 
@@ -61,25 +61,22 @@ def new_record(
     mark = OwnerTag(
         change.meta.id, str(identity), sanitize_cluster_name(change.conf.cloud.cluster_name or "")
     )
-    return ManagedResource(mark=mark, name=name, system=system, scope=scope, spec=spec, created_at=change.now)
-
-
-def stage(change: Change, managed: ManagedResource, state: RowState) -> None:
-    """Stage a resource's new state. Its status is cleared, so that whatever blocked it is retried at once."""
-    managed = replace(managed, state=state, waiting_for=(), blocked=())
-    change.on_apply.append(functools.partial(change.inventory.ledger.put_and_requeue, managed))
+    return ManagedResource(
+        name=mark.row, mark=mark, title=name, system=system, scope=scope, spec=spec, created_at=change.now
+    )
 
 
 def _find_or_new(change: Change, name: str, scope: CloudScope, spec: Spec, undo: str) -> ManagedResource:
     """Return the existing record if the command repeats an earlier one, or else a new record."""
     managed = new_record(change, name, scope.system, scope, spec)
-    for other in change.inventory.ledger.live.values():
+    for other in records.live(change.context).values():
         if other.is_teardown and other.system is managed.system:
             raise Refused(
-                f"cannot create {managed}: a teardown is under way; 'cloud list' shows what it waits for",
+                f"cannot create {managed}: a teardown is under way; "
+                "'conductorctl cloud list' shows what it waits for",
                 Reason.DELETION_IN_PROGRESS,
             )
-        if (other.kind, other.name) != (managed.kind, managed.name):
+        if (other.spec_kind, other.title) != (managed.spec_kind, name):
             continue
         if not other.wanted:
             raise Refused(
@@ -91,7 +88,7 @@ def _find_or_new(change: Change, name: str, scope: CloudScope, spec: Spec, undo:
         if (other.scope, other.spec) != (scope, spec):
             raise Refused(
                 f"{managed} exists, with other settings ({_difference(other, managed)}); "
-                f"'{undo} {name}' first, or choose another name",
+                f"'conductorctl {undo} {name}' first, or choose another name",
                 Reason.ALREADY_EXISTS,
             )
         return other
@@ -113,8 +110,8 @@ def _difference(old: ManagedResource, new: ManagedResource) -> str:
 
 
 def _create(change: Change, managed: ManagedResource) -> str:
-    verb = "continue" if managed.id in change.inventory.ledger.records else "create"
+    verb = "continue" if managed.id in records.stored(change.context) else "create"
     change.log(Action.CLOUD, note=f"{verb} {managed} in {managed.scope}")
-    stage(change, managed, RowState.CREATING)
+    change.put_object(managed.entering(RowState.CREATING, change.now))
     change.goal = RowsInState((managed.id,), RowState.READY)
     return f"{verb} {managed}"

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
+from conductor.engine.cloud import records
 from conductor.engine.cloud.command_reads import or_raise, read_each
-from conductor.engine.cloud.create_handlers import new_record, stage
+from conductor.engine.cloud.create_handlers import new_record
 from conductor.engine.cloud.listing import snapshot_all
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
@@ -22,6 +23,7 @@ from conductor.model.cloud.ledger import (
 from conductor.model.cloud.owner_tags import System
 from conductor.model.cloud.resources import Resource, Snapshot, with_children
 from conductor.model.commands.receipts import RowsInState
+from conductor.model.conditions import cloud as conditions
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.reasons import Reason
@@ -31,7 +33,7 @@ from conductor.model.text import counted, listed, quoted
 
 @handler
 def delete_load_balancer(change: Change, command: DeleteLoadBalancer) -> str:
-    managed = _find_by_name(change, BalancerSpec, command.balancer, "'lb list'")
+    managed = _find_by_name(change, BalancerSpec, command.balancer, "'conductorctl lb list'")
     change.notes.append("will stay: the subnet, and the members' instances and ports")
     change.caution = f"this deletes {managed} for good, and gives up its addresses"
     return _delete_one(change, managed, command.force)
@@ -39,63 +41,64 @@ def delete_load_balancer(change: Change, command: DeleteLoadBalancer) -> str:
 
 @handler
 def delete_profile(change: Change, command: DeleteProfile) -> str:
-    managed = _find_by_name(change, ProfileSpec, command.profile, "'cloud profile list'")
+    managed = _find_by_name(change, ProfileSpec, command.profile, "'conductorctl cloud profile list'")
     change.caution = f"this deletes {managed}, and any instance that uses it loses its permissions"
     return _delete_one(change, managed, force=True)
 
 
 @handler
 def teardown_cloud(change: Change, command: TeardownCloud) -> str:
-    ledger = change.inventory.ledger
-    systems = ledger.systems(change.conf)
+    systems = records.systems(change.context)
     found = snapshot_all(change) if _needs_snapshot(change, command.force) else {}
-    records = list(ledger.live.values())
-    for managed in records:
+    to_start = list(records.live(change.context).values())
+    for managed in to_start:
         _prepare_deletion(change, managed, found.get(managed.system), command.force)
     for system in systems:
         sweep = _full_sweep(change, system, found.get(system), command.force)
-        records = [*(managed for managed in records if managed.id != sweep.id), sweep]
-    records += _instance_deletions(change, command.instances, records)
-    if not records:
+        to_start = [*(managed for managed in to_start if managed.id != sweep.id), sweep]
+    to_start += _instance_deletions(change, command.instances, to_start)
+    if not to_start:
         return "nothing to tear down: the ledger is empty, and no cloud is configured, so none was searched"
     change.notes.append("will stay: everything without this inventory's mark, and the hosts and their Nodes")
     if change.events or not all(isinstance(found.get(system), Snapshot) for system in systems):
         also = ", and the bound instances" if command.instances else ""
         change.caution = f"this deletes for good everything that this inventory has made in a cloud{also}"
-    return _start(change, records, f"tear down {counted(len(change.events), 'cloud resource')}")
+    return _start(change, to_start, f"tear down {counted(len(change.events), 'cloud resource')}")
 
 
 @handler
 def purge_cloud(change: Change, command: PurgeCloud) -> str:
-    ledger, inventory = change.inventory.ledger, change.meta.id
+    live, inventory = records.live(change.context), change.meta.id
     if why := teardown.purge_blocker(change.inventory.hosts.values()):
         raise Refused(why, Reason.HOST_IN_CONFLICT)
     found = [or_raise(snapshot) for snapshot in snapshot_all(change).values()]
     ours = [each for snapshot in found for each in snapshot.of_inventory(inventory)]
-    _check_ids(command.ids, ours, ledger.live)
+    _check_ids(command.ids, ours, live)
     deleted = frozenset(
-        () if command.ids else {each.mark.row for each in ours} & (ledger.records.keys() - ledger.live)
+        ()
+        if command.ids
+        else {each.mark.row for each in ours} & (records.stored(change.context).keys() - live)
     )
     sweep = SweepSpec(rows=deleted, ids=frozenset(command.ids), force=command.force)
-    records = []
+    to_start = []
     for snapshot in found:
-        if to_delete := teardown.sweep_targets(sweep, snapshot, inventory, ledger.live):
+        if to_delete := teardown.sweep_targets(sweep, snapshot, inventory, live):
             teardown.check_idle(to_delete, command.force)
             _log_will_delete(change, snapshots.named(to_delete))
-            records.append(new_record(change, "purge", snapshot.scope.system, snapshot.scope, sweep))
-    spared = (each for each in ours if each.mark.row not in ledger.live and not sweep.covers(each))
+            to_start.append(new_record(change, "purge", snapshot.scope.system, snapshot.scope, sweep))
+    spared = (each for each in ours if each.mark.row not in live and not sweep.covers(each))
     change.notes += [f"will stay, unless its id is given: {each} ({quoted(each.name)})" for each in spared]
-    if not records:
+    if not to_start:
         return f"nothing to purge in {listed([str(snapshot.scope) for snapshot in found]) or 'any cloud'}"
     change.caution = f"this deletes {counted(len(change.events), 'cloud resource')} for good"
-    return _start(change, records, f"purge {counted(len(change.events), 'cloud resource')}")
+    return _start(change, to_start, f"purge {counted(len(change.events), 'cloud resource')}")
 
 
 def _find_by_name(
     change: Change, kind: type[BalancerSpec | ProfileSpec], name: str, list_command: str
 ) -> ManagedResource:
-    for managed in change.inventory.ledger.live.values():
-        if isinstance(managed.spec, kind) and managed.name == name:
+    for managed in records.live(change.context).values():
+        if isinstance(managed.spec, kind) and managed.title == name:
             return managed
     raise NotFound(
         f"there is no {kind.__struct_config__.tag} {quoted(name)}; {list_command} shows them",
@@ -129,10 +132,8 @@ def _prepare_deletion(
         teardown.check_idle(to_delete := snapshot.owned_by(managed.mark), force)
         _log_will_delete(change, snapshots.named(to_delete))
     elif managed.members and not force:
-        raise Refused(
-            teardown.serving_refusal(str(managed), [member.name for member in managed.members]),
-            Reason.MEMBERS_SERVING,
-        )
+        names = listed([member.name for member in managed.members])
+        raise Refused(conditions.SERVING(managed, members=names), Reason.MEMBERS_SERVING)
     else:
         _log_will_delete(change, [f"{part} {known}" for part, known in managed.parts.items()])
         if snapshot is not None and managed.creates_parts:
@@ -147,16 +148,16 @@ def _full_sweep(
 
     A repeated teardown reuses the earlier sweep's record.
     """
-    ledger, inventory = change.inventory.ledger, change.meta.id
+    live, inventory = records.live(change.context), change.meta.id
     sweep = SweepSpec(everything=True, force=force)
     if isinstance(snapshot, Snapshot):
-        orphans = teardown.sweep_targets(sweep, snapshot, inventory, ledger.live)
+        orphans = teardown.sweep_targets(sweep, snapshot, inventory, live)
         teardown.check_idle(orphans, force)
         _log_will_delete(change, snapshots.named(orphans))
         change.notes += [f"will stay: {line}" for line in snapshots.inventories(snapshot, but=inventory)]
     elif snapshot:
         change.notes.append(f"{system} cannot be listed now, so more may go than is shown: {snapshot}")
-    in_cloud = [managed for managed in ledger.live.values() if managed.system is system]
+    in_cloud = [managed for managed in live.values() if managed.system is system]
     if earlier := next((managed for managed in in_cloud if managed.is_teardown), None):
         return replace(earlier, spec=sweep)
     # Sweep the scope that the ledger's resources are in, even if the credentials now point elsewhere.
@@ -165,12 +166,12 @@ def _full_sweep(
 
 
 def _instance_deletions(
-    change: Change, wanted: bool, records: list[ManagedResource]
+    change: Change, wanted: bool, to_start: list[ManagedResource]
 ) -> list[ManagedResource]:
     new = []
     for host in change.inventory.hosts.values():
         if not (instance := host.instance) or any(
-            managed.spec == InstanceSpec(instance.id) for managed in records
+            managed.spec == InstanceSpec(instance.id) for managed in to_start
         ):
             continue
         why = (
@@ -195,7 +196,8 @@ def _check_ids(ids: Iterable[str], ours: list[Resource], live: Mapping[str, Mana
     for asked in ids:
         if (resource := by_id.get(asked)) is None:
             raise NotFound(
-                f"nothing with the id {quoted(asked)} has this inventory's mark; see 'cloud list'",
+                f"nothing with the id {quoted(asked)} has this inventory's mark; "
+                "see 'conductorctl cloud list'",
                 Reason.CLOUD_RESOURCE_NOT_FOUND,
             )
         if managed := live.get(resource.mark.row):
@@ -214,9 +216,9 @@ def _log_will_delete(change: Change, names: Iterable[str]) -> None:
         change.log(Action.WILL_GO, note=name)
 
 
-def _start(change: Change, records: list[ManagedResource], summary: str) -> str:
+def _start(change: Change, to_start: list[ManagedResource], summary: str) -> str:
     change.log(Action.CLOUD, note=summary)
-    for managed in records:
-        stage(change, managed, RowState.DELETING)
-    change.goal = RowsInState(tuple(managed.id for managed in records), RowState.DELETED)
+    for managed in to_start:
+        change.put_object(managed.entering(RowState.DELETING, change.now))
+    change.goal = RowsInState(tuple(managed.id for managed in to_start), RowState.DELETED)
     return summary

@@ -3,39 +3,42 @@
 from collections.abc import Iterator
 from typing import Any
 
+from conductor.engine.cloud import records
 from conductor.engine.cloud.command_reads import read_each
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
-from conductor.model.cloud import instances, snapshots
+from conductor.model.cloud import snapshots
 from conductor.model.cloud.commands import ListCloudResources
 from conductor.model.cloud.listing import CloudListing, CloudResource
 from conductor.model.cloud.owner_tags import Part, System
 from conductor.model.cloud.requests import InstanceList
 from conductor.model.cloud.resources import Snapshot
+from conductor.model.power.drivers import CLOUD_DRIVERS
 from conductor.model.requests import Failure
 from conductor.model.text import counted
 
 
 @handler
 def list_cloud_resources(change: Change, _: ListCloudResources) -> str:
-    listing, ledger = CloudListing([], [], []), change.inventory.ledger
-    systems = ledger.systems(change.conf)
+    listing, stored = CloudListing([], [], []), records.stored(change.context)
+    systems = records.systems(change.context)
     hosting = sorted(
         {host.instance.scope.system for host in change.inventory.hosts.values() if host.instance}
     )
     answers: list[Any] = read_each(
-        change, [*map(snapshots.list_request, systems), *map(instances.list_request, hosting)]
+        change,
+        [*map(snapshots.list_request, systems), *(CLOUD_DRIVERS[each].list_request for each in hosting)],
     )
     for system, answer in zip(systems, answers, strict=False):
         snapshot = answer if isinstance(answer, Snapshot) else None
-        listing.items.extend(snapshots.compare(change.meta.id, ledger.records.values(), system, snapshot))
+        listing.items.extend(snapshots.compare(change.meta.id, stored.values(), system, snapshot))
         if snapshot is None:
             listing.errors.append(f"cannot {snapshots.list_request(system)}: {answer}")
             continue
         listing.searched.append(snapshot.scope)
         listing.errors.extend(
             f"{managed} is in {managed.scope}, but the credentials are for {snapshot.scope}"
-            for managed in ledger.live.values()
+            for managed in records.live(change.context).values()
             if managed.system is system and managed.creates_parts and managed.scope != snapshot.scope
         )
     for system, machines in zip(hosting, answers[len(systems) :], strict=True):
@@ -64,7 +67,7 @@ def _instances(change: Change, system: System, machines: InstanceList | Failure)
 
 
 def snapshot_all(change: Change) -> dict[System, Snapshot | Failure]:
-    systems = change.inventory.ledger.systems(change.conf)
+    systems = records.systems(change.context)
     return dict(
         zip(systems, read_each(change, [snapshots.list_request(system) for system in systems]), strict=True)
     )

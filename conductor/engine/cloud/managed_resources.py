@@ -1,21 +1,19 @@
-"""Runs one job for each live record in the ledger.
+"""Runs the operation of each live record in the ledger.
 
-A job runs after a command, a restart or a resume, and at each audit.
+One begins with a command, a change of members, a restart or a resume, and at each audit.
 """
 
-import asyncio
-import functools
 from datetime import timedelta
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from conductor.engine.cloud.engine_reconciler import EngineCloudReconciler
+from conductor.engine.cloud import records
+from conductor.engine.cloud.convergence import Convergence
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
-from conductor.engine.runtime.jobs import Jobs
-from conductor.model.cloud import balancers, instances, profiles, snapshots, teardown
-from conductor.model.cloud.failures import WorkStatus, was_refused
+from conductor.engine.runtime.operations import Operations, Run
+from conductor.model.cloud import balancers, profiles, retention, snapshots, teardown
 from conductor.model.cloud.ledger import (
     BalancerSpec,
     InstanceSpec,
@@ -24,163 +22,174 @@ from conductor.model.cloud.ledger import (
     RowState,
     SweepSpec,
 )
-from conductor.model.cloud.plans import Plan, block
+from conductor.model.cloud.plans import Plan, report
 from conductor.model.cloud.requests import CloudRequest, Write
 from conductor.model.cloud.resources import Snapshot
 from conductor.model.history.actions import Action
-from conductor.model.requests import Failure
+from conductor.model.operations import Operation, Step
+from conductor.model.power.drivers import CLOUD_DRIVERS, MachineDriver
+from conductor.model.requests import Failure, FailureKind
 
 T = TypeVar("T")
+
+_PRUNE_INTERVAL = 60.0
 
 
 class ManagedResources:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._ledger = context.inventory.ledger
-        self._jobs: Jobs[str] = Jobs(context, self._reconcile_job)
-        self._requeued: dict[str, asyncio.Event] = {}
+        self._objects = context.inventory.objects
+        self._operations: Operations[str] = Operations(context, self._enqueue)
+        self._writing: set[str] = set()
         self._last_trigger: tuple[int, bool] | None = None
-        context.add_queue(self._ledger.changed)
-        context.add_queue(self._ledger.due).subscribe(self._start)
+        self._objects.subscribe(ManagedResource, self._reconcile)
         context.inventory.meta_changed.subscribe(self._reconcile_meta)
         self._reconcile_meta(None)
+        self._prune()
+
+    def _enqueue(self, resource_id: str) -> None:
+        self._objects.enqueue(ManagedResource, resource_id)
 
     def _reconcile_meta(self, _: None) -> None:
         meta, before = self._context.inventory.meta, self._last_trigger
         self._last_trigger = (meta.audits_started, bool(meta.pause))
-        if self._last_trigger != before:
-            only_an_audit = before is not None and before[1] == bool(meta.pause)
-            for resource_id in self._ledger.live:
-                if not (only_an_audit and resource_id in self._jobs):
-                    self._ledger.due.add(resource_id)
+        for managed in records.live(self._context).values() if self._last_trigger != before else ():
+            self._objects.put(managed.rechecked(self._context.now()))
+            self._enqueue(managed.id)
 
-    def _start(self, resource_id: str) -> None:
-        """Start the resource's job, or make a running one plan again.
+    def _reconcile(self, resource_id: str) -> None:
+        managed = records.stored(self._context).get(resource_id)
+        if resource_id in self._writing:
+            return  # Only this run will learn whether its write was carried out, so it may hear the reply.
+        if managed is None or self._context.inventory.meta.pause:
+            self._operations.cancel(resource_id)
+        else:
+            run = _ResourceRun(self._context, resource_id, self._writing)
+            self._operations.resume(resource_id, f"tending {managed}", run, (managed.spec, managed.members))
 
-        A job is never cancelled, because only it will get the reply to a create that it has sent.
-        """
-        self._requeued.setdefault(resource_id, asyncio.Event()).set()
-        self._jobs.run(
-            resource_id,
-            f"tending {self._ledger.records[resource_id]}",
-            functools.partial(self._reconcile, resource_id),
-        )
+    def _prune(self) -> None:
+        context = self._context
+        before = context.now() - timedelta(hours=context.conf.history.command_hours)
+        for resource_id in retention.expired(records.stored(context).values(), before):
+            self._objects.delete(ManagedResource, resource_id)
+        context.loop.call_later(_PRUNE_INTERVAL, self._prune)
 
-    def _reconcile_job(self, resource_id: str) -> None:
-        if failure := self._jobs.failure(resource_id):
-            self._ledger.update(resource_id, blocked=(str(failure),))
 
-    async def _reconcile(self, resource_id: str) -> None:
-        requeued = self._requeued[resource_id]
-        while resource_id in self._ledger.live and not self._context.inventory.meta.pause:
-            requeued.clear()
-            managed = self._ledger.records[resource_id]
-            # A sweep has nothing to do in a cloud that was never reached or used, and is no longer
-            # configured.
-            needless = managed.scope is None and managed.system not in self._ledger.systems(
-                self._context.conf
-            )
-            if needless or await _ResourceReconciler(self._context, resource_id, requeued).run():
-                self._finish(self._ledger.records[resource_id])
-                break
-        if resource_id not in self._ledger.live:
-            del self._requeued[resource_id]
+class _ResourceRun(Run):
+    def __init__(self, context: Context, resource_id: str, writing: set[str]) -> None:
+        super().__init__(context)
+        self.writing = writing
+        self._resource_id = resource_id
 
-    def _finish(self, managed: ManagedResource) -> None:
+    @property
+    def managed(self) -> ManagedResource:
+        return records.stored(self.context)[self._resource_id]
+
+    def put(self, managed: ManagedResource) -> None:
+        self.context.inventory.objects.put(managed)
+
+    def load(self) -> Operation | None:
+        return self.managed.operation
+
+    def store(self, operation: Operation) -> None:
+        before = self.managed
+        self.put(managed := replace(before, operation=operation))
+        if managed.blocked and not before.blocked:
+            with Change(self.context) as change:
+                change.log(Action.CLOUD_BLOCKED, note=f"{managed}: {managed.blocked[0]}")
+
+    async def perform(self, step: Step) -> None:
+        # A sweep has nothing to do in a cloud that was never reached or used, and is no longer configured.
+        if self.managed.scope or self.managed.system in records.systems(self.context):
+            await _ResourceConvergence(self).finish()
+        managed = self.managed
         state = RowState.READY if managed.wanted else RowState.DELETED
-        deleted_at = None if managed.wanted else self._context.now()
-        self._ledger.put(
-            replace(managed, state=state, deleted_at=deleted_at, waiting_for=(), blocked=(), awaited={})
-        )
-        if state is managed.state and not managed.blocked:
-            return
-        with Change(self._context) as change:
-            ended = Action.CLOUD_READY if state is RowState.READY else Action.CLOUD_DELETED
-            change.log(
-                Action.CLOUD_SWEPT if isinstance(managed.spec, SweepSpec) else ended, note=str(managed)
+        with Change(self.context) as change:
+            deleted_at = None if managed.wanted else change.now
+            change.put_object(
+                replace(managed, state=state, deleted_at=deleted_at, operation=None, awaited={})
             )
-            for host in (
-                self._context.inventory.hosts.values() if isinstance(managed.spec, InstanceSpec) else ()
-            ):
+            if state is not managed.state or managed.blocked:
+                ended = Action.CLOUD_READY if managed.wanted else Action.CLOUD_DELETED
+                is_sweep = isinstance(managed.spec, SweepSpec)
+                change.log(Action.CLOUD_SWEPT if is_sweep else ended, note=str(managed))
+            for host in change.inventory.hosts.values() if isinstance(managed.spec, InstanceSpec) else ():
                 if host.instance and managed.spec == InstanceSpec(host.instance.id):
                     change.log(Action.UNBIND, host, old=host.instance.id, note="the instance is gone")
                     change.put(host, instance=None)
 
 
-class _ResourceReconciler(EngineCloudReconciler[Any]):
-    def __init__(self, context: Context, resource_id: str, requeued: asyncio.Event) -> None:
-        super().__init__(context, requeued)
-        self._ledger = context.inventory.ledger
-        self._resource_id = resource_id
-        self._requeued = requeued
-        self._intent = (self.managed.state, self.managed.members)
-
-    @property
-    def managed(self) -> ManagedResource:
-        return self._ledger.records[self._resource_id]
-
-    def still_wanted(self) -> bool:
-        current = self._intent == (self.managed.state, self.managed.members) and not self._requeued.is_set()
-        return current and not self.context.inventory.meta.pause
+class _ResourceConvergence(Convergence):
+    run: _ResourceRun
 
     def read_request(self) -> CloudRequest[Any]:
-        managed = self.managed
+        managed = self.run.managed
         match managed.spec:
             case InstanceSpec():
-                return instances.get_request(managed.system, managed.scope, managed.spec.id)
+                return self._driver(managed.spec).status_request()
             case BalancerSpec() if managed.wanted:
                 return balancers.list_request(managed, managed.spec)
-        return snapshots.list_request(
-            managed.system, managed.scope, None if isinstance(managed.spec, SweepSpec) else managed.id
-        )
+        only = None if isinstance(managed.spec, SweepSpec) else managed.id
+        return snapshots.list_request(managed.system, managed.scope, only)
 
     def plan(self, observed: Any) -> Plan:
-        match spec := self.managed.spec:
+        match spec := self.run.managed.spec:
             case InstanceSpec():
-                return instances.plan_deletion(spec.id, observed)
+                return self._driver(spec).plan_deletion(observed)
             case SweepSpec():
                 return self._plan_sweep(spec, observed)
-        self._ledger.put(managed := self.managed.with_observed(observed))
+        self.run.put(managed := self.run.managed.with_observed(observed))
+        now = self.run.context.now()
         if not managed.wanted:
-            return teardown.plan(managed, observed, self.now())
+            return teardown.plan(managed, observed, now)
         if isinstance(spec, ProfileSpec):
-            return profiles.plan(managed, spec, observed, self.now())
-        return balancers.plan(managed, spec, observed, self.now())
+            return profiles.plan(managed, spec, observed, now)
+        return balancers.plan(managed, spec, observed, now)
 
-    def _plan_sweep(self, spec: SweepSpec, snapshot: Snapshot) -> Plan:
-        inventory = self.context.inventory
-        self._ledger.update(self._resource_id, scope=snapshot.scope)
-        if not spec.everything and (why := teardown.purge_blocker(inventory.hosts.values())):
-            return block(why)
-        to_delete = teardown.sweep_targets(spec, snapshot, inventory.meta.id, self._ledger.live)
-        return teardown.plan_sweep(spec, to_delete, snapshot)
+    def log_write(self, request: Write) -> None:
+        with Change(self.run.context) as change:
+            change.log(Action.CLOUD, note=f"{self.run.managed}: {request}")
 
     async def send(self, request: CloudRequest[T]) -> T:
-        if not (isinstance(request, Write) and request.creates):
-            return await self.send_for(str(self.managed), request)
-        # This is committed before the request is sent, so that after a crash the next conductor knows to wait
-        # for it.
-        options = self.context.conf.cloud
+        if not request.writes:
+            return await super().send(request)
+        options = self.run.context.conf.cloud
+        self.run.writing.add(self.run.managed.id)
+        # It is committed before the request is sent, so that after a crash the next conductor knows to wait.
         self._expect(request, options.timeout + options.late_arrival)
         try:
-            result = await self.send_for(str(self.managed), cast(CloudRequest[T], request))
+            result = await super().send(request)
         except Failure as failure:
-            self._expect(request, None if was_refused(failure) else options.late_arrival)
+            await self._answered(
+                request, options.late_arrival if failure.kind is FailureKind.UNKNOWN else None
+            )
             raise
-        self._expect(request, options.late_arrival)  # IAM may not list it at once.
+        await self._answered(request, options.late_arrival)  # IAM may not list it at once.
         return result
 
-    def _expect(self, request: Write, seconds: float | None) -> None:
-        """Record that a create may show up within `seconds`, or with None that it will not."""
-        awaited = {part: until for part, until in self.managed.awaited.items() if part is not request.part}
-        if seconds is not None:
-            awaited[request.part] = self.now() + timedelta(seconds=seconds)
-        self._ledger.update(self._resource_id, awaited=awaited)
+    async def _answered(self, request: CloudRequest[Any], may_arrive_within: float | None) -> None:
+        """Record a write's outcome, and let the reconciler cancel this run if it has been overtaken."""
+        self._expect(request, may_arrive_within)
+        self.run.writing.remove(self.run.managed.id)
+        self.run.context.inventory.objects.enqueue(ManagedResource, self.run.managed.id)
+        await self.run.context.reconciled()
 
-    def report_status(self, status: WorkStatus) -> None:
-        if not self.still_wanted():
-            return
-        if status.blocked and not self.managed.blocked:
-            with Change(self.context) as change:
-                change.log(Action.CLOUD_BLOCKED, note=f"{self.managed}: {status.blocked[0]}")
-        self._ledger.update(self._resource_id, waiting_for=status.waiting_for, blocked=status.blocked)
+    def _expect(self, request: CloudRequest[Any], seconds: float | None) -> None:
+        """Record that a create may show up within `seconds`, or with None that it will not."""
+        if isinstance(request, Write) and request.creates:
+            managed = self.run.managed
+            awaited = {part: until for part, until in managed.awaited.items() if part is not request.part}
+            if seconds is not None:
+                awaited[request.part] = self.run.context.now() + timedelta(seconds=seconds)
+            self.run.put(replace(managed, awaited=awaited))
+
+    def _driver(self, spec: InstanceSpec) -> MachineDriver:
+        return CLOUD_DRIVERS[self.run.managed.system](self.run.managed.scope, spec.id)
+
+    def _plan_sweep(self, spec: SweepSpec, snapshot: Snapshot) -> Plan:
+        context = self.run.context
+        self.run.put(replace(self.run.managed, scope=snapshot.scope))
+        if not spec.everything and (why := teardown.purge_blocker(context.inventory.hosts.values())):
+            return report(why)
+        to_delete = teardown.sweep_targets(spec, snapshot, context.inventory.meta.id, records.live(context))
+        return teardown.plan_sweep(spec, to_delete, snapshot)

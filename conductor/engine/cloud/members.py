@@ -1,34 +1,34 @@
 """Keeps each load balancer's members in step with the hosts, and holds a drain until its host has left."""
 
+from conductor.engine.cloud import records
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.work_queue import WorkQueue
 from conductor.model.cloud import members
-from conductor.model.cloud.ledger import ManagedResource, PoolMember, Spec
+from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, PoolMember, Spec
+from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host
 
 
 class PoolMembers:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._ledger = context.inventory.ledger
-        # These are indexed by load balancer and host, so that one host's change costs the same in any fleet.
+        self._records = records.stored(context)
+        # Indexed by load balancer and host, so that one host's change costs the same in any fleet.
         self._eligible: dict[str, dict[int, PoolMember]] = {}
         self._specs: dict[str, Spec] = {}  # What each entry of `_eligible` was built for.
         self._pooled: dict[str, set[int]] = {}
         self._stale = context.add_queue(WorkQueue[str]("members of load balancer"))
         self._stale.subscribe(self._update_members)
         context.inventory.host_changed.subscribe(self._reconcile_host)
-        self._ledger.changed.subscribe(self._reconcile_resource)
-        for managed in self._ledger.balancers():
-            self._reconcile_resource(managed.id)
+        context.inventory.objects.subscribe(ManagedResource, self._reconcile_resource)
 
     def _reconcile_resource(self, resource_id: str) -> None:
-        managed, hosts = self._ledger.records[resource_id], self._context.inventory.hosts
+        managed, hosts = self._records.get(resource_id), self._context.inventory.hosts
         # A drain may be waiting for this load balancer to change.
         for host_id in sorted(self._pooled.pop(resource_id, ())):
             if host_id in hosts and hosts[host_id].drain:
                 self._context.enqueue(host_id)
-        if managed not in self._ledger.balancers():
+        if not (managed and managed.wanted and isinstance(managed.spec, BalancerSpec)):
             self._eligible.pop(resource_id, None)
             self._specs.pop(resource_id, None)
             return
@@ -43,22 +43,22 @@ class PoolMembers:
         for resource_id, chosen in self._eligible.items():
             before = chosen.pop(host_id, None)
             if member := host and members.member_for(
-                self._ledger.records[resource_id], host, self._context.node_of(host), self._context.roles
+                self._records[resource_id], host, self._context.node_of(host), self._context.roles
             ):
                 chosen[host_id] = member
             if member != before or (host and host.drain and host_id in self._pooled[resource_id]):
                 self._stale.add(resource_id)
 
     def _update_members(self, resource_id: str) -> None:
-        managed, hosts = self._ledger.records[resource_id], self._context.inventory.hosts
-        if resource_id not in self._eligible or not managed.wanted:
+        managed, hosts = self._records.get(resource_id), self._context.inventory.hosts
+        if resource_id not in self._eligible or not (managed and managed.wanted):
             return
         present = (hosts[member.host_id] for member in managed.members if member.host_id in hosts)
         forced = {host.id for host in present if host.drain and host.drain.force}
         if (
             updated := members.with_members(managed, self._eligible[resource_id].values(), forced)
         ) != managed:
-            self._ledger.put_and_requeue(updated)
+            self._context.inventory.objects.put(updated.rechecked(self._context.now()))
 
 
 def eligible(context: Context, managed: ManagedResource) -> list[PoolMember]:
@@ -69,10 +69,10 @@ def eligible(context: Context, managed: ManagedResource) -> list[PoolMember]:
     return [member for member in found if member]
 
 
-def pools_holding(context: Context, host: Host, forced: bool) -> list[str]:
+def pools_holding(context: Context, host: Host, forced: bool) -> list[Condition]:
     """Return a reason for each load balancer that keeps this host from being drained yet."""
     return [
         why
-        for managed in context.inventory.ledger.balancers()
+        for managed in records.balancers(context)
         if (why := members.drain_blocker(managed, host.id, forced))
     ]

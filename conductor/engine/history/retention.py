@@ -1,4 +1,4 @@
-"""Keeping the history, the journal and the cloud ledger within their bounds."""
+"""Keeping the history and the journal within their bounds."""
 
 import functools
 import logging
@@ -30,7 +30,6 @@ class Retention:
         events_before = context.now() - timedelta(days=options.max_days)
         commands_before = context.now() - timedelta(hours=options.command_hours)
         self._report_unsent(connection, events_before)
-        context.inventory.ledger.prune(connection, commands_before)
         more = history.prune(
             connection,
             max_events=options.max_events,

@@ -18,7 +18,7 @@ def require_off(change: Change, host: Host) -> None:
     try:
         reading = change.awaited(target.read_request(), lambda: readings.read(context, host, target))
     except Failure as failure:
-        if readings.is_lasting(failure):
+        if failure.denied:
             raise Refused(f"{refusal}: {failure}", Reason.POWER_CONTROL_REFUSED) from None
         raise Unavailable(f"{refusal}, so nothing changed: {failure}") from None
     if why := planner.why_not_this_machine(reading.identity, require_match=True):

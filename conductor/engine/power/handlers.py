@@ -10,15 +10,17 @@ from conductor.engine.power import readings
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.commands.receipts import PowerChanged, PowerChecked
+from conductor.model.conditions import power as conditions
 from conductor.model.errors import Refused, Unavailable
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
 from conductor.model.lifecycle import drain, states
 from conductor.model.lifecycle.states import BEING_REMOVED, DRAINING_STATES
+from conductor.model.operations import Operation, Step
 from conductor.model.power import planner, targets
 from conductor.model.power.commands import CheckPower, PowerCommand, ShutdownCommand
-from conductor.model.power.records import Match, Phase, PowerAction, PowerRequest, Reading
-from conductor.model.power.targets import Server, Target
+from conductor.model.power.drivers import Ability, Target
+from conductor.model.power.records import Match, PowerAction, PowerRequest, Reading
 from conductor.model.reasons import Reason
 from conductor.model.requests import Failure
 
@@ -60,8 +62,10 @@ def change_power(change: Change, command: PowerCommand) -> str:
         if earlier:
             change.notes.append(f"this replaces the request of {earlier.by} to {earlier.action.verb} it")
         request = _new_request(change, command, target, force)
-    if force and isinstance(target, Server):
-        change.notes.append("Nova tries a clean shutdown even with --force, before it cuts the power")
+    if force and Ability.CUT_POWER not in target.abilities:
+        change.notes.append(
+            f"{target.title} tries a clean shutdown even with --force, before it cuts the power"
+        )
     # A signal that went to another BMC or instance says nothing about this one.
     sent = power.sent if power.request and power.request.target == target else None
     change.put_object(replace(power, request=request, sent=sent))
@@ -72,6 +76,7 @@ def change_power(change: Change, command: PowerCommand) -> str:
 
 
 def _new_request(change: Change, command: PowerCommand, target: Target, force: bool) -> PowerRequest:
+    steps = (Step(state.value, timeout=change.conf.power.change_timeout) for state in command.action.steps)
     return PowerRequest(
         id=change.meta.revision,
         incarnation=change.meta.incarnation,
@@ -82,7 +87,7 @@ def _new_request(change: Change, command: PowerCommand, target: Target, force: b
         reason=command.reason,
         force=force,
         require_match=command.require_match,
-        phase=Phase.POWERING_ON if command.action is PowerAction.ON else Phase.POWERING_OFF,
+        operation=Operation.of(change.now, *steps),
     )
 
 
@@ -95,9 +100,9 @@ def _require_out_of_service(change: Change, host: Host, command: ShutdownCommand
         pods = change.read(drain.ListPods(node.name))
         plan = drain.plan(pods, host.drain, node.ready, change.now, host.drain_record)
         if left := [*plan.blockers, *(f"{pod} has not been evicted" for pod in plan.evict)]:
-            why = f"its drain waits for more than its dead kubelet: {left[0]}; --skip-drain goes ahead anyway"
+            why = conditions.DRAIN_NOT_DONE(what=left[0])
     if why:
-        raise Refused(f"cannot {command.action.verb} {host.name}: {why}", Reason.WRONG_STATE)
+        raise Refused(conditions.refusal(command.action.verb, host.name, why), Reason.WRONG_STATE)
 
 
 def _check_machine(change: Change, host: Host, target: Target, command: PowerCommand) -> None:
@@ -109,7 +114,7 @@ def _check_machine(change: Change, host: Host, target: Target, command: PowerCom
     try:
         reading = None if change.holds_up_sender else _read_briefly(change, host, target)
     except Failure as failure:
-        if readings.is_lasting(failure):
+        if failure.denied:
             raise Refused(f"{refusal}: {failure}", Reason.POWER_CONTROL_REFUSED) from None
         raise Unavailable(f"{refusal}, so nothing changed: {failure}") from None
     if reading is None:
@@ -118,19 +123,13 @@ def _check_machine(change: Change, host: Host, target: Target, command: PowerCom
     if why := planner.why_not_this_machine(reading.identity, command.require_match):
         if reading.identity.match is Match.UNCONFIRMED:
             raise Refused(f"{refusal}: {why}", Reason.MACHINE_UNCONFIRMED)
-        raise Refused(f"{refusal}: {why}; {_mismatch_advice(change, host, target)}", Reason.MACHINE_MISMATCH)
+        is_remembered = host.node_uid is not None and not change.context.node_of(host)
+        wrong = conditions.WRONG_OR_REPLACED if is_remembered else conditions.WRONG_ADDRESS
+        raise Refused(
+            wrong(host.name, why, verb=command.action.verb, flag=target.flag), Reason.MACHINE_MISMATCH
+        )
     if reading.identity.match is Match.UNCONFIRMED:
         change.notes.append(f"nothing confirms that this is the right machine: {reading.identity.detail}")
-
-
-def _mismatch_advice(change: Change, host: Host, target: Target) -> str:
-    flag = "instance" if isinstance(target, Server) else "bmc"
-    advice = f"correct it with 'host update --{flag}'"
-    if change.context.node_of(host) or host.node_uid is None:
-        return advice
-    return (
-        f"{advice}; if the machine was replaced, use --no-{flag} first, which forgets the old Node's report"
-    )
 
 
 def _read_briefly(change: Change, host: Host, target: Target) -> Reading | None:

@@ -8,15 +8,12 @@ from msgspec.structs import replace
 from conductor.engine.runtime.context import Context
 from conductor.model.hosts.host import Host
 from conductor.model.power import identity
+from conductor.model.power.drivers import Target
 from conductor.model.power.planner import Timeouts
 from conductor.model.power.records import HostPower, Reading
-from conductor.model.power.requests import NOT_SENT
-from conductor.model.power.targets import Target
 from conductor.model.requests import Failure, Request
 
 T = TypeVar("T")
-
-_TRY_LATER = (408, 409, 429, NOT_SENT)
 
 
 def timeouts(context: Context) -> Timeouts:
@@ -56,8 +53,3 @@ async def send(context: Context, request: Request[T]) -> T:
             return await context.send(request)
     except TimeoutError:
         raise Failure(f"there was no answer within {limit:g} s") from None
-
-
-def is_lasting(failure: Failure) -> bool:
-    """Return whether a repeat would be refused too. Repeating a wrong password can lock a BMC's account."""
-    return failure.status is not None and 400 <= failure.status < 500 and failure.status not in _TRY_LATER

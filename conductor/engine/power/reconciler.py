@@ -1,18 +1,21 @@
-"""Keeping each host's power record current, and running a job for each request."""
+"""Keeping each host's power record current, and running the operation of each request."""
 
 import functools
 
 from msgspec.structs import replace
 
 from conductor.engine.power import readings
-from conductor.engine.power.operation import PowerOperation, advance
+from conductor.engine.power.operation import PowerRun
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.jobs import Jobs
+from conductor.engine.runtime.operations import Operations
+from conductor.model.conditions import power as conditions
+from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host
 from conductor.model.lifecycle.states import BEING_REMOVED
 from conductor.model.power import planner, targets
+from conductor.model.power.drivers import Target
 from conductor.model.power.records import HostPower, Phase, PowerRequest
-from conductor.model.power.targets import Target
 from conductor.model.requests import Failure
 
 
@@ -20,7 +23,7 @@ class PowerReconciler:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._objects = context.inventory.objects
-        self._changes: Jobs[int] = Jobs(context, context.enqueue)
+        self._changes: Operations[int] = Operations(context, context.enqueue)
         self._checks: Jobs[int] = Jobs(context, context.enqueue)
         context.inventory.host_changed.subscribe(self.reconcile)
         self._objects.subscribe(HostPower, lambda name: context.enqueue(int(name)))
@@ -34,7 +37,7 @@ class PowerReconciler:
         if host:
             self._objects.put(power := readings.power_of(context, host))
             if power.running and (why := self._why_cancelled(host, power, power.running, target)):
-                advance(context, host, Phase.FAILED, why)
+                PowerRun(context, host_id).store(power.running.operation.failed(why))
         if host is None or target is None:
             self._changes.cancel(host_id)
             self._checks.cancel(host_id)
@@ -44,7 +47,7 @@ class PowerReconciler:
         power = readings.power_of(context, host)
         if power.running and not context.inventory.meta.pause:
             title = f"the request to {power.running.action.verb} {host.name}"
-            self._changes.run(host_id, title, PowerOperation(context, host_id).run, power.running.id)
+            self._changes.resume(host_id, title, PowerRun(context, host_id), power.running.id)
         else:
             self._changes.cancel(host_id)
         if power.check_wanted_at:
@@ -53,13 +56,13 @@ class PowerReconciler:
 
     def _why_cancelled(
         self, host: Host, power: HostPower, request: PowerRequest, target: Target | None
-    ) -> str | None:
+    ) -> Condition | None:
         if request.incarnation != self._context.inventory.meta.incarnation:
-            return "the inventory was restored from a backup, and this may have been done since"
+            return conditions.RESTORED()
         if target != request.target:
-            return f"{request.target} is no longer the host's"
+            return conditions.TARGET_CHANGED(request.target)
         if host.conflict or host.state in BEING_REMOVED:
-            return f"the host is {'in conflict' if host.conflict else host.state} now"
+            return conditions.HOST_CHANGED(state="in conflict" if host.conflict else host.state)
         # Once a machine has been told to shut down, the request sees it through, so that a reboot ends with
         # the power on.
         if request.phase is Phase.POWERING_OFF and not power.going_down:

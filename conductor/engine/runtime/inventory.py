@@ -5,14 +5,13 @@ from collections.abc import Callable
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from conductor.engine.cloud.ledger import Ledger
 from conductor.engine.runtime.objects import ObjectStore
 from conductor.engine.runtime.work_queue import Phase, WorkQueue
 from conductor.model.history.events import Event
 from conductor.model.hosts import references
 from conductor.model.hosts.host import Host
 from conductor.model.inventory.meta import InventoryMeta
-from conductor.store import budgets, cloud, history, inventory
+from conductor.store import budgets, history, inventory
 
 
 class Inventory:
@@ -26,7 +25,6 @@ class Inventory:
         self._ids: dict[tuple[str, str], int] = {}
         self._stored: dict[int, Host | None] = {}  # This has the saved version of each changed host.
         self._writes: list[Callable[[sa.Connection], None]] = []
-        self.ledger = Ledger(cloud.load_resources(connection), self.write_on_commit)
         self.objects = ObjectStore(connection)
         for host in inventory.load_hosts(connection):
             self.put(host)

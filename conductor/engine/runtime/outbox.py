@@ -68,7 +68,7 @@ class Outbox:
             ):
                 ready.append(self._waiting.pop(call.id))
                 self._being_written.update({target: asyncio.Event()} if target else {})
-            elif getattr(call.request, "fails_if_object_busy", False) and target in self._being_written:
+            elif call.request.fails_if_object_busy and target in self._being_written:
                 del self._waiting[call.id]
                 why = f"an earlier write to {target} has not been answered yet"
                 self._futures.pop(call.id).set_exception(Failure(why, kind=FailureKind.BUSY))

@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 from conductor.model.cloud.owner_tags import CloudScope, OwnerTag, Part, System
 from conductor.model.cloud.requests import CloudRequest, InstanceList, InstanceStatus, Write
 from conductor.model.cloud.resources import Snapshot
+from conductor.model.conditions import cloud as conditions
 
 T = TypeVar("T", covariant=True)
 
@@ -48,13 +49,7 @@ class _Create(_Write, frozen=True):
 
     verb = "create"
     creates = True
-
-    @property
-    def advice(self) -> str:
-        return (
-            "clear the cause ('cloud list' shows any leftover of ours) and repeat 'cloud profile create', "
-            "or give up with 'cloud profile delete'"
-        )
+    blocked_as = conditions.PROFILE_NOT_CREATED
 
 
 class CreatePolicy(_Create, frozen=True):
@@ -106,10 +101,7 @@ class DeleteEntity(_Write, frozen=True):
     mark: OwnerTag
 
     verb = "delete"
-
-    @property
-    def advice(self) -> str:
-        return "detach it from whatever else uses it, and the conductor will go on"
+    blocked_as = conditions.ENTITY_IN_USE
 
 
 class TerminateInstance(_Write, frozen=True):

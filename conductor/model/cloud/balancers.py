@@ -6,7 +6,7 @@ from datetime import datetime
 from conductor.model.cloud import openstack, teardown
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource
 from conductor.model.cloud.owner_tags import Part
-from conductor.model.cloud.plans import DONE, Plan, block, send
+from conductor.model.cloud.plans import DONE, Plan, report, send
 from conductor.model.cloud.requests import Write
 from conductor.model.cloud.resources import (
     ACTIVE,
@@ -18,6 +18,7 @@ from conductor.model.cloud.resources import (
     Snapshot,
     is_pending,
 )
+from conductor.model.conditions import cloud as conditions
 
 
 def list_request(managed: ManagedResource, spec: BalancerSpec) -> openstack.SnapshotProject:
@@ -39,7 +40,7 @@ class _Builder:
     ) -> None:
         self.managed, self.spec, self.snapshot, self.now = managed, spec, snapshot, now
         self.scope = snapshot.scope
-        self.name = f"{managed.mark.cluster}-{managed.name}"
+        self.name = f"{managed.mark.cluster}-{managed.title}"
         self.kept = managed.parts_to_keep(snapshot)
 
     def plan(self) -> Plan:
@@ -72,17 +73,14 @@ class _Builder:
         if is_pending(balancer.status):
             return send(await_active)
         if balancer.status != ACTIVE or balancer.port_id is None:
-            return block(
-                f"{balancer} is in {balancer.status}; ask the cloud's operator to fail it over, "
-                f"or run 'lb delete {self.managed.name}' and create it again"
+            return report(
+                conditions.BALANCER_BROKEN(balancer, status=balancer.status, name=self.managed.title)
             )
         network_plan = self._vip_group(balancer.port_id) + self._floating_ip(balancer.port_id)
         if change := self._next_change(balancer):
             return network_plan + send(change, await_active)
         broken = (each for each in (*balancer.listeners, *balancer.pools) if each.status == ERROR)
-        return sum(
-            (block(f"{each} is in ERROR; delete it, and it is made again") for each in broken), network_plan
-        )
+        return network_plan + report(*map(conditions.PART_BROKEN, broken))
 
     def _next_change(self, balancer: Balancer) -> Write | None:
         """Return the next change to the listener or the pool. Octavia accepts only one change at a time."""
@@ -117,9 +115,7 @@ class _Builder:
         if floating.port_id is None:
             return send(openstack.AttachFloatingIp(self.scope, floating.part, floating.id, vip))
         if floating.port_id != vip:
-            return block(
-                f"{floating} has been moved to port {floating.port_id}; detach it, and it is put back"
-            )
+            return report(conditions.FLOATING_IP_MOVED(floating, port=floating.port_id))
         return DONE
 
     def _vip_group(self, vip: str) -> Plan:

@@ -5,6 +5,8 @@ import re
 from msgspec import Struct
 
 from conductor.model.cloud.owner_tags import CloudScope, Part, System
+from conductor.model.conditions.cloud import OTHER_INSTANCE
+from conductor.model.conditions.condition import Condition
 from conductor.model.errors import Invalid
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.text import quoted
@@ -44,16 +46,16 @@ class Instance(Struct, frozen=True):
 
     scope: CloudScope
     id: str
-    # This is the Node's providerID at the time of binding, if it names no instance (k3s://, for example).
+    # The Node's providerID at the time of binding, if it names no instance (k3s://, for example).
     provider_id: str = ""
 
     def __str__(self) -> str:
         return f"{Part.INSTANCE} {self.id}"
 
-    def contradiction(self, node: Node | None) -> str | None:
+    def contradiction(self, node: Node | None) -> Condition | None:
         """Return why the Node may be running on another machine, or None if its providerID agrees."""
         if node is None or node.provider_id in ("", self.provider_id):
             return None
         if InstanceId.try_parse(node.provider_id) == InstanceId(self.scope.system, self.id):
             return None
-        return f"it is bound to {self}, but its Node's providerID is {quoted(node.provider_id)}"
+        return OTHER_INSTANCE(self, provider_id=quoted(node.provider_id))

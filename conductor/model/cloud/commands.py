@@ -35,8 +35,8 @@ class CreateLoadBalancer(Command, frozen=True, kw_only=True):
     subnet: str
     port: Annotated[int, Meta(ge=1, le=65535)] = 6443
     floating_network: str | None = None
-    members: str | None = None  # This is a label selector. The default is the control-plane hosts.
-    allow: tuple[str, ...] = ()  # These CIDRs may connect. If there are none, everyone may.
+    members: str | None = None  # A label selector. The default is the control-plane hosts.
+    allow: tuple[str, ...] = ()  # The CIDRs that may connect. If there are none, everyone may.
 
     def __post_init__(self) -> None:
         check_name(self.balancer)
@@ -136,7 +136,7 @@ class PurgeCloud(Command, frozen=True, kw_only=True):
         _check_count("ids", self.ids)
         for each in self.ids:
             if not each.isprintable() or not 0 < len(each) <= limits.CLOUD_ID_LENGTH:
-                raise Invalid(f"{quoted(each)} is not an id; 'cloud list' shows them")
+                raise Invalid(f"{quoted(each)} is not an id; 'conductorctl cloud list' shows them")
 
 
 class ListCloudResources(Command, frozen=True):

@@ -17,6 +17,9 @@ from conductor.model.cloud.resources import (
     only,
     with_children,
 )
+from conductor.model.conditions.condition import Condition
+from conductor.model.objects import StoredObject
+from conductor.model.operations import Operation
 
 
 class Place(Struct, frozen=True):
@@ -76,42 +79,46 @@ class PoolMember(Struct, frozen=True):
     untrusted_keys: tuple[str, ...] | None = None
 
 
-class ManagedResource(Struct, frozen=True, kw_only=True):
-    """A record in the ledger: a load balancer, an instance profile, an instance's deletion, or a sweep."""
+class ManagedResource(StoredObject, frozen=True, kw_only=True):
+    """A record in the ledger: a load balancer, an instance profile, an instance's deletion, or a sweep.
+
+    Its name is the id in its mark, since a deleted record may have the same title as a live one.
+    """
+
+    kind = "cloud resource"
 
     mark: OwnerTag
-    name: str
+    title: str  # What users call it.
     system: System
-    scope: CloudScope | None  # This is None only for a sweep, until its first listing.
+    scope: CloudScope | None  # None only for a sweep, until its first listing.
     spec: Spec
     state: RowState = RowState.CREATING
+    operation: Operation | None = None  # The work on it, until a listing shows that nothing is left to do.
     created_at: datetime
-    deleted_at: datetime | None = None  # This is also None in a deleted record that release 0.1.0 stored.
-    # These parts have been requested but not yet listed. Each maps to the time at which we stop waiting.
+    deleted_at: datetime | None = None  # Also None in a deleted record that release 0.1.0 stored.
+    # The parts that have been requested but not yet listed, each with the time at which we stop waiting.
     awaited: Mapping[Part, datetime] = {}
     members: tuple[PoolMember, ...] = ()
-    leaving: tuple[PoolMember, ...] = ()  # These are no longer members, but may still be in the pool.
+    leaving: tuple[PoolMember, ...] = ()  # Former members, which may still be in the pool.
     passed_over: tuple[PoolMember, ...] = ()  # The hosts that would be members if their labels were trusted.
 
-    # The following fields hold what was last observed in the cloud.
+    # What was last observed in the cloud.
     parts: Mapping[Part, str] = {}
     status: str = ""
     address: str | None = None
     floating_address: str | None = None
-    waiting_for: tuple[str, ...] = ()
-    blocked: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         if isinstance(self.spec, SweepSpec):
             return f"clean-up of {self.system}"
-        return f"{self.kind} {self.name}"
+        return f"{self.spec_kind} {self.title}"
 
     @property
     def id(self) -> str:
         return self.mark.row
 
     @property
-    def kind(self) -> str:
+    def spec_kind(self) -> str:
         return str(self.spec.__struct_config__.tag)
 
     @property
@@ -139,6 +146,29 @@ class ManagedResource(Struct, frozen=True, kw_only=True):
         if address is None or not isinstance(self.spec, BalancerSpec):
             return None
         return f"[{address}]:{self.spec.port}" if ":" in address else f"{address}:{self.spec.port}"
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        if self.operation is None:
+            return ()
+        return (self.operation.failure,) if self.operation.failure else self.operation.conditions
+
+    @property
+    def waiting_for(self) -> tuple[str, ...]:
+        return tuple(each.with_advice() for each in self.conditions if not each.needs_person)
+
+    @property
+    def blocked(self) -> tuple[str, ...]:
+        return tuple(each.with_advice() for each in self.conditions if each.needs_person)
+
+    def entering(self, state: RowState, now: datetime) -> "ManagedResource":
+        """Return the record with new work begun, so that whatever blocked it is retried at once."""
+        step = "delete" if state is RowState.DELETING else "create"
+        return replace(self, state=state, operation=Operation.of(now, step))
+
+    def rechecked(self, now: datetime) -> "ManagedResource":
+        """Return the record with work under way, which compares it with the cloud."""
+        return self if self.operation and self.operation.running else self.entering(self.state, now)
 
     def overdue(self, part: Part, now: datetime) -> bool:
         """Return whether an absent part is really absent, and not a create that may still arrive."""

@@ -9,9 +9,9 @@ class CloudResource(Struct, frozen=True, kw_only=True):
     system: System
     part: str
     id: str
-    owner: str  # This names the ledger's record, or the host of an instance.
-    ledger: str  # This is that record's state, or "bound", or "no row".
-    cloud: str  # This is its status, "present", "missing", or "unknown" if the cloud did not answer.
+    owner: str  # Names the ledger's record, or the host of an instance.
+    ledger: str  # That record's state, or "bound", or "no row".
+    cloud: str  # Its status, "present", "missing", or "unknown" if the cloud did not answer.
     note: str = ""
 
 

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from conductor.model.budgets.roles import RoleLabels
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, PoolMember, Spec
+from conductor.model.conditions import cloud as conditions
+from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.selectors import Selector
@@ -97,17 +99,12 @@ def never_matches(spec: Spec) -> bool:
     )
 
 
-def drain_blocker(managed: ManagedResource, host_id: int, forced: bool) -> str | None:
+def drain_blocker(managed: ManagedResource, host_id: int, forced: bool) -> Condition | None:
     """Return why this load balancer keeps a host from being drained yet, or None."""
     if any(member.host_id == host_id for member in managed.members):
-        advice = "unlock another host that fits, or lock this one with --force"
-        return f"it is the last member of {managed}; {advice}"
+        return conditions.LAST_MEMBER(managed)
     if not any(member.host_id == host_id for member in managed.leaving):
         return None
-    if not managed.blocked:
-        return f"it is leaving the pool of {managed}"
-    return (
-        None
-        if forced
-        else f"it cannot leave the pool of {managed} (--force goes on anyway): {managed.blocked[0]}"
-    )
+    if (block := next((each for each in managed.conditions if each.needs_person), None)) is None:
+        return conditions.LEAVING_POOL(managed)
+    return None if forced else conditions.CANNOT_LEAVE_POOL(managed, block, advice=block.advice())

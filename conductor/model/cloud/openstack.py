@@ -4,8 +4,10 @@ from typing import ClassVar, Generic, TypeVar
 
 from conductor.model.cloud.ledger import Place, PoolMember
 from conductor.model.cloud.owner_tags import OwnerTag, Part, System
-from conductor.model.cloud.requests import CloudRequest, InstanceList, InstanceStatus, Write
-from conductor.model.cloud.resources import IngressRule, Snapshot
+from conductor.model.cloud.requests import AwaitStatus, CloudRequest, InstanceList, InstanceStatus, Write
+from conductor.model.cloud.resources import IngressRule, Snapshot, is_pending
+from conductor.model.conditions import cloud as conditions
+from conductor.model.conditions.condition import Condition
 from conductor.model.text import listed
 
 T = TypeVar("T", covariant=True)
@@ -39,14 +41,14 @@ class SnapshotProject(_Read[Snapshot], frozen=True):
         return "list the OpenStack project"
 
 
-class AwaitBalancer(_Read[str | None], frozen=True):
-    """Reads a load balancer's status, or None once it is gone. The chain goes on if it is `expected`."""
-
-    id: str
-    expected: str | None
+class AwaitBalancer(AwaitStatus, frozen=True):
+    system = System.OPENSTACK
 
     def __str__(self) -> str:
         return f"read {Part.BALANCER} {self.id}"
+
+    def pending(self, status: str | None) -> Condition | None:
+        return conditions.PENDING(f"{Part.BALANCER} {self.id}", status=status) if is_pending(status) else None
 
 
 class GetServer(_Read[InstanceStatus | None], frozen=True):
@@ -69,14 +71,11 @@ class _Create(_Write, frozen=True):
 
     verb = "create"
     creates = True
+    blocked_as = conditions.BALANCER_NOT_CREATED
 
     @property
     def description(self) -> str:
         return self.mark.description(self.part)
-
-    @property
-    def advice(self) -> str:
-        return "clear the cause and repeat 'lb create' to go on, or give up with 'lb delete'"
 
 
 class CreateBalancer(_Create, frozen=True):
@@ -161,7 +160,7 @@ class _PortWrite(_Write, frozen=True):
 
 
 class AttachGroup(_PortWrite, frozen=True):
-    # If true, our group replaces the port's others. A tenant cannot name Octavia's own group on the VIP port.
+    # Whether our group replaces the port's others. A tenant cannot name Octavia's own group on the VIP port.
     alone: bool = False
 
     verb = "attach"
@@ -188,10 +187,7 @@ class DeleteBalancer(_Delete, frozen=True):
     """Deletes a load balancer with all its children."""
 
     retry_on_conflict = True
-
-    @property
-    def advice(self) -> str:
-        return "give its id to the cloud's operator; the conductor keeps trying"
+    blocked_as = conditions.BALANCER_NOT_DELETED
 
 
 class DeleteGroup(_Delete, frozen=True):
@@ -199,10 +195,9 @@ class DeleteGroup(_Delete, frozen=True):
 
     retry_on_conflict = True
 
-    @property
-    def advice(self) -> str:
+    def blocked(self, cause: Condition) -> Condition:
         ports = f"port {listed(self.used_by)}" if self.used_by else "the ports that use it"
-        return f"take it off {ports}, and the conductor will go on"
+        return conditions.GROUP_IN_USE(self, cause, ports=ports)
 
 
 class DeleteServer(_Delete, frozen=True):

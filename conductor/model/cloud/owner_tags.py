@@ -22,7 +22,7 @@ class CloudScope(Struct, frozen=True):
     """The project or account, and the region, of a resource. From any other scope it would look deleted."""
 
     system: System
-    account: str  # This is the id of an OpenStack project or an AWS account.
+    account: str  # The id of an OpenStack project or an AWS account.
     region: str = ""  # It is empty for IAM, which has no regions.
 
     def __str__(self) -> str:
@@ -55,8 +55,8 @@ class OwnerTag(Struct, frozen=True):
     """
 
     inventory: str
-    row: str  # This is the id of the ManagedResource.
-    cluster: str  # This is only for people to read. Nothing is decided by it.
+    row: str  # The id of the ManagedResource.
+    cluster: str  # Only for people to read. Nothing is decided by it.
 
     def description(self, part: Part) -> str:
         return f"kube-conductor inventory={self.inventory} row={self.row} cluster={self.cluster} part={part}"

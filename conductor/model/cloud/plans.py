@@ -1,44 +1,86 @@
-"""The plans that the cloud planners return."""
+"""The plans that the cloud planners return, and what has become of their requests."""
+
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import Any
 
 from msgspec import Struct
 
-from conductor.model.cloud.openstack import AwaitBalancer
-from conductor.model.cloud.requests import Write
+from conductor.model.cloud.requests import AwaitStatus, CloudRequest, Write
+from conductor.model.conditions import cloud as conditions
+from conductor.model.conditions.condition import Condition, dated
+from conductor.model.requests import Failure, FailureKind
 
-# A chain's steps are sent in order, and it stops at the first one that fails.
-Chain = tuple[Write | AwaitBalancer, ...]
+TRIES = 3
+STUCK_AFTER = timedelta(minutes=5)
+
+# A chain's requests are sent in order, and it stops at the first one that fails.
+Chain = tuple[Write | AwaitStatus, ...]
 
 
 class Plan(Struct, frozen=True):
-    # Chains are independent, so that one that is stuck does not delay the others.
-    chains: tuple[Chain, ...] = ()
-    waiting_for: tuple[str, ...] = ()
-    blocked: tuple[str, ...] = ()  # Only a person can clear these.
+    chains: tuple[Chain, ...] = ()  # They are independent, so that one that is stuck delays no other.
+    conditions: tuple[Condition, ...] = ()
 
     def __add__(self, other: "Plan") -> "Plan":
-        return Plan(
-            self.chains + other.chains, self.waiting_for + other.waiting_for, self.blocked + other.blocked
-        )
-
-    @property
-    def done(self) -> bool:
-        return self == DONE
-
-    @property
-    def writes(self) -> list[Write]:
-        return [step for chain in self.chains for step in chain if isinstance(step, Write)]
+        return Plan(self.chains + other.chains, self.conditions + other.conditions)
 
 
 DONE = Plan()
 
 
-def send(*steps: Write | AwaitBalancer) -> Plan:
-    return Plan((steps,)) if steps else DONE
+def send(*requests: Write | AwaitStatus) -> Plan:
+    return Plan((requests,)) if requests else DONE
 
 
-def wait(reason: str) -> Plan:
-    return Plan(waiting_for=(reason,))
+def report(*causes: Condition) -> Plan:
+    return Plan(conditions=causes)
 
 
-def block(reason: str) -> Plan:
-    return Plan(blocked=(reason,))
+class _Attempts(Struct):
+    accepted: int = 0
+    failed: int = 0  # How often in a row.
+    failure: Failure | None = None
+
+
+class Outcomes:
+    """The outcomes of one step's requests, which show whether it is only slow, or blocked."""
+
+    def __init__(self) -> None:
+        self._attempts: dict[CloudRequest[Any], _Attempts] = {}
+        self._waits: tuple[Condition, ...] = ()
+
+    def failed(self, request: CloudRequest[Any], failure: Failure) -> None:
+        tries = self._attempts.setdefault(request, _Attempts())
+        tries.failed += 1
+        tries.failure = failure
+
+    def answered(self, request: CloudRequest[Any]) -> int:
+        """Record a success, and return how often this write has been accepted.
+
+        More than once means that an earlier one had no effect.
+        """
+        accepted = self._attempts.pop(request, _Attempts()).accepted
+        if request.writes:
+            self._attempts[request] = _Attempts(accepted := accepted + 1)
+        return accepted
+
+    def keep_only(self, requests: Collection[CloudRequest[Any]]) -> None:
+        self._attempts = {request: tries for request, tries in self._attempts.items() if request in requests}
+
+    def with_conditions(self, planned: Iterable[Condition], now: datetime) -> Iterator[Condition]:
+        """Yield the conditions of the requests, and the planned ones. A wait of minutes counts as blocked."""
+        for request, tries in self._attempts.items():
+            if (failure := tries.failure) is None:
+                if tries.accepted >= TRIES:
+                    yield request.blocked(conditions.NO_EFFECT(request))
+            elif failure.kind is FailureKind.MISCONFIGURED:
+                yield conditions.MISCONFIGURED(request, conditions.KEEPS_FAILING(request, failure.condition))
+            elif failure.denied or tries.failed >= TRIES:
+                yield request.blocked(conditions.KEEPS_FAILING(request, failure.condition))
+            else:
+                yield conditions.NOT_YET(request, failure.condition)
+        self._waits = dated(planned, self._waits, now)
+        for each in self._waits:
+            is_stuck = not each.needs_person and each.since and now - each.since >= STUCK_AFTER
+            yield conditions.STUCK(each.subject, each) if is_stuck else each

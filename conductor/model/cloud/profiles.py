@@ -23,13 +23,13 @@ def plan(managed: ManagedResource, spec: ProfileSpec, snapshot: Snapshot, now: d
     scope, kept = snapshot.scope, managed.parts_to_keep(snapshot)
     policy, role, profile = (kept.get(part) for part in (Part.POLICY, Part.ROLE, Part.INSTANCE_PROFILE))
     if policy is None:
-        return create(aws.CreatePolicy(scope, Part.POLICY, managed.name, managed.mark, spec.policy))
+        return create(aws.CreatePolicy(scope, Part.POLICY, managed.title, managed.mark, spec.policy))
     if not isinstance(role, Role):
-        return create(aws.CreateRole(scope, Part.ROLE, managed.name, managed.mark))
+        return create(aws.CreateRole(scope, Part.ROLE, managed.title, managed.mark))
     if policy.id not in role.attached:
         return send(aws.AttachPolicy(scope, role.part, role.name, policy.id))
     if not isinstance(profile, InstanceProfile):
-        return create(aws.CreateInstanceProfile(scope, Part.INSTANCE_PROFILE, managed.name, managed.mark))
+        return create(aws.CreateInstanceProfile(scope, Part.INSTANCE_PROFILE, managed.title, managed.mark))
     if role.name not in profile.roles:
         return send(aws.AddRole(scope, profile.part, profile.name, role.name))
     return DONE

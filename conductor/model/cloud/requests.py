@@ -5,13 +5,11 @@ from typing import ClassVar, Generic, TypeVar
 from msgspec import Struct
 
 from conductor.model.cloud.owner_tags import CloudScope, Part
+from conductor.model.conditions import cloud as conditions
+from conductor.model.conditions.condition import Condition, Template
 from conductor.model.requests import Request
 
 T = TypeVar("T", covariant=True)
-
-# These are our own statuses for requests that were never sent. Like any 4xx, they mean that nothing was done.
-MISCONFIGURED = 498
-WRONG_SCOPE = 499
 
 
 class CloudRequest(Request[T], Generic[T], frozen=True):
@@ -24,18 +22,30 @@ class CloudRequest(Request[T], Generic[T], frozen=True):
 
     creates: ClassVar[bool] = False  # True if it creates a resource that could be leaked or duplicated.
     retry_on_conflict: ClassVar[bool] = False  # True if a 409 means "not yet", and is worth a retry.
+    blocked_as: ClassVar[Template] = conditions.READ_BLOCKED
 
-    @property
-    def advice(self) -> str:
-        """The advice to give the operator when the cloud keeps refusing this request."""
-        return "check the cloud and the conductor's credentials"
+    def blocked(self, cause: Condition) -> Condition:
+        """Return the condition, with its advice, for when this request keeps getting nowhere."""
+        return self.blocked_as(self, cause)
+
+
+class AwaitStatus(CloudRequest[str | None], frozen=True):
+    """Reads a resource's status, or None once it is gone. The chain goes on if it settles at `expected`."""
+
+    id: str
+    expected: str | None
+
+    def pending(self, status: str | None) -> Condition | None:
+        """Return what to wait for, or None if the status has settled."""
+        raise NotImplementedError
 
 
 class Write(CloudRequest[None], frozen=True):
     part: Part
-    target: str  # This is the id of what is changed, or the name of what is created.
+    target: str  # The id of what is changed, or the name of what is created.
 
     verb: ClassVar[str]
+    blocked_as = conditions.WRITE_BLOCKED
 
     def __str__(self) -> str:
         return f"{self.verb} {self.part} {self.target}"
@@ -47,10 +57,6 @@ class Write(CloudRequest[None], frozen=True):
     @property
     def fails_if_object_busy(self) -> bool:
         return self.part is Part.INSTANCE
-
-    @property
-    def advice(self) -> str:
-        return "clear the cause in the cloud, and the conductor will go on"
 
 
 class InstanceStatus(Struct, frozen=True):

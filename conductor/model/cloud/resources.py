@@ -22,7 +22,7 @@ class Resource(Struct, frozen=True, kw_only=True):
     name: str
     mark: OwnerTag
     status: str = ""
-    created: str = ""  # This timestamp is compared only with others from the same service.
+    created: str = ""  # Compared only with others from the same service.
 
     def __str__(self) -> str:
         return f"{self.part} {self.id}"
@@ -58,7 +58,7 @@ class Balancer(Resource, frozen=True, kw_only=True):
     port_id: str | None
     listeners: tuple[Listener, ...] = ()
     pools: tuple[Pool, ...] = ()
-    foreign_children: tuple[str, ...] = ()  # These are listeners and pools that someone else has added to it.
+    foreign_children: tuple[str, ...] = ()  # Listeners and pools that someone else has added to it.
 
     @property
     def backends(self) -> list[Backend]:
@@ -89,7 +89,7 @@ class FloatingIp(Resource, frozen=True, kw_only=True):
 class Policy(Resource, frozen=True, kw_only=True):
     """An IAM policy, whose `id` is its ARN."""
 
-    spare_versions: tuple[str, ...] = ()  # These are all versions except the default one.
+    spare_versions: tuple[str, ...] = ()  # All versions except the default one.
 
 
 class Role(Resource, frozen=True, kw_only=True):
@@ -109,8 +109,8 @@ class Snapshot(Struct, frozen=True):
 
     scope: CloudScope
     resources: tuple[Resource, ...] = ()
-    ports: tuple[Port, ...] = ()  # These are the ports in our groups, and those that were asked for.
-    unmarked: frozenset[str] = frozenset()  # These are the ids of the resources that have no owner tag.
+    ports: tuple[Port, ...] = ()  # The ports in our groups, and those that were asked for.
+    unmarked: frozenset[str] = frozenset()  # The ids of the resources that have no owner tag.
 
     def owned_by(self, mark: OwnerTag) -> list[Resource]:
         return [each for each in self.of_inventory(mark.inventory) if each.mark.row == mark.row]

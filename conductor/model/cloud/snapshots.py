@@ -48,9 +48,9 @@ def compare(
     for each in found:
         managed = by_id.get(each.mark.row)
         if managed is None:
-            note = "it may be live and newer than a restored backup; 'cloud purge ID' deletes it"
+            note = "it may be live and newer than a restored backup; 'conductorctl cloud purge ID' deletes it"
         else:
-            note = "" if managed.live else "left over; 'cloud purge' deletes it"
+            note = "" if managed.live else "left over; 'conductorctl cloud purge' deletes it"
         yield CloudResource(
             system=system,
             part=each.part,
@@ -74,7 +74,7 @@ def compare(
         ):
             yield CloudResource(
                 **shared,
-                part=managed.kind,
+                part=managed.spec_kind,
                 id="",
                 cloud="blocked" if managed.blocked else "pending",
                 note=why,

@@ -7,7 +7,7 @@ from itertools import groupby
 from conductor.model.cloud import aws, openstack
 from conductor.model.cloud.ledger import ManagedResource, SweepSpec
 from conductor.model.cloud.owner_tags import Part, System
-from conductor.model.cloud.plans import DONE, Plan, block, send, wait
+from conductor.model.cloud.plans import DONE, Plan, report, send
 from conductor.model.cloud.requests import Write
 from conductor.model.cloud.resources import (
     ERROR,
@@ -22,6 +22,8 @@ from conductor.model.cloud.resources import (
     is_pending,
     only,
 )
+from conductor.model.conditions import cloud as conditions
+from conductor.model.conditions.condition import Condition
 from conductor.model.errors import Refused
 from conductor.model.hosts.host import Host
 from conductor.model.reasons import Reason
@@ -39,8 +41,8 @@ def plan_sweep(spec: SweepSpec, to_delete: Collection[Resource], snapshot: Snaps
     """Plan a sweep's deletions. Without `force`, a load balancer that is serving blocks its own deletion."""
     in_use = [] if spec.force else [each for each in only(Balancer, to_delete) if each.serving]
     spared = {balancer.mark.row for balancer in in_use}
-    refusals = (block(serving_refusal(str(each), each.serving)) for each in in_use)
-    return remove([each for each in to_delete if each.mark.row not in spared], snapshot) + sum(refusals, DONE)
+    refusals = (conditions.SERVING(each, members=listed(each.serving)) for each in in_use)
+    return remove([each for each in to_delete if each.mark.row not in spared], snapshot) + report(*refusals)
 
 
 def sweep_targets(
@@ -63,46 +65,39 @@ def check_idle(to_delete: Iterable[Resource], force: bool) -> None:
     """Raise Refused if one of these load balancers has serving members, unless `force` is set."""
     for balancer in only(Balancer, to_delete):
         if balancer.serving and not force:
-            raise Refused(serving_refusal(str(balancer), balancer.serving), Reason.MEMBERS_SERVING)
+            raise Refused(
+                conditions.SERVING(balancer, members=listed(balancer.serving)), Reason.MEMBERS_SERVING
+            )
 
 
-def purge_blocker(hosts: Iterable[Host]) -> str | None:
+def purge_blocker(hosts: Iterable[Host]) -> Condition | None:
     """Return why no purge may run now, or None.
 
     A host in conflict means that another conductor, or a newer copy of this database, may be at work.
     """
     if disputed := [host.name for host in hosts if host.conflict]:
-        return f"no purge runs while a host is in conflict ({listed(disputed)}); see 'host adopt --take-over'"
+        return conditions.PURGE_IN_CONFLICT(hosts=listed(disputed))
     return None
 
 
-def serving_refusal(balancer: str, serving: Collection[str]) -> str:
-    return f"{balancer} is serving {listed(serving)}, so deleting it cuts off the cluster's API; use --force"
-
-
 def awaiting(part: Part) -> Plan:
-    return wait(f"a {part} was asked for and is not listed yet; it may still arrive")
+    return report(conditions.MAY_ARRIVE(part))
 
 
 def block_on_lost_tags(managed: ManagedResource, snapshot: Snapshot) -> Plan:
     """Return a plan that is blocked by each part that has lost its owner tag."""
-    return Plan(
-        blocked=tuple(
-            f"{part} {known} has lost its mark, so it is left alone; "
-            f"set its description to '{managed.mark.description(part)}', or delete it by hand"
-            for part, known in managed.unmarked(snapshot).items()
-        )
+    lost = (
+        conditions.MARK_LOST(f"{part} {known}", description=managed.mark.description(part))
+        for part, known in managed.unmarked(snapshot).items()
     )
+    return report(*lost)
 
 
 def _remove_from_openstack(family: list[Resource], snapshot: Snapshot) -> Plan:
     scope, balancers = snapshot.scope, only(Balancer, family)
     for balancer in balancers:
         if balancer.foreign_children:
-            return block(
-                f"{balancer} carries {listed(balancer.foreign_children)}, which we did not make "
-                "and which would go with it; delete that, and the conductor will go on"
-            )
+            return report(conditions.FOREIGN_CHILDREN(balancer, children=listed(balancer.foreign_children)))
 
     steps: list[Write | openstack.AwaitBalancer] = [
         openstack.DeleteFloatingIp(scope, each.part, each.id) for each in only(FloatingIp, family)
@@ -121,7 +116,7 @@ def _remove_from_openstack(family: list[Resource], snapshot: Snapshot) -> Plan:
     for group in only(Group, family, Part.VIP_GROUP):
         foreign = tuple(port.id for port in snapshot.ports_in(group) if port.id not in vips)
         steps.append(openstack.DeleteGroup(scope, group.part, group.id, foreign))
-    return sum((wait(f"{each} is in ERROR") for each in balancers if each.status == ERROR), send(*steps))
+    return send(*steps) + report(*(conditions.IN_ERROR(each) for each in balancers if each.status == ERROR))
 
 
 def _remove_from_iam(family: list[Resource], snapshot: Snapshot) -> Plan:

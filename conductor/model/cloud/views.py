@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, ProfileSpec, RowState
 from conductor.model.cloud.owner_tags import CloudScope, Part
+from conductor.model.conditions.condition import Condition
 
 
 class _ResourceView(Struct, frozen=True, kw_only=True):
@@ -16,21 +17,23 @@ class _ResourceView(Struct, frozen=True, kw_only=True):
     state: RowState
     waiting_for: tuple[str, ...]
     blocked: tuple[str, ...]
+    conditions: tuple[Condition, ...] = ()
     parts: Mapping[Part, str]  # The values are the parts' ids in the cloud.
     scope: CloudScope | None
     created_at: datetime
 
     @staticmethod
     def _shared(managed: ManagedResource) -> dict[str, Any]:
-        return {name: getattr(managed, name) for name in _ResourceView.__struct_fields__}
+        fields = {name: getattr(managed, name) for name in _ResourceView.__struct_fields__}
+        return fields | {"name": managed.title}
 
 
 class LoadBalancerView(_ResourceView, frozen=True, kw_only=True):
-    status: str  # This is Octavia's provisioning status, as last observed.
+    status: str  # Octavia's provisioning status, as last observed.
     address: str | None
     floating_address: str | None
     port: int
-    members: Mapping[str, str]  # This maps each member's host name to its address.
+    members: Mapping[str, str]  # Maps each member's host name to its address.
     selector: str | None
     allow: tuple[str, ...]
     subnet_id: str

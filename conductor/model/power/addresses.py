@@ -13,7 +13,7 @@ from conductor.model.kubernetes import syntax
 from conductor.model.text import quoted
 
 ADDRESS, TYPE = "bm_ip", "bm_type"
-NO_BMC: Mapping[str, None] = dict.fromkeys((ADDRESS, TYPE))  # These details remove a host's BMC.
+NO_BMC: Mapping[str, None] = dict.fromkeys((ADDRESS, TYPE))  # The details that remove a host's BMC.
 
 HOST_NAME = re.compile(r"([a-z0-9_][-a-z0-9_]*\.)*[a-z][-a-z0-9_]*")
 _SYSTEM_PATH = re.compile(r"/redfish/v1/Systems/[A-Za-z0-9][-\w.:~]*", re.ASCII)
@@ -62,7 +62,8 @@ def from_details(details: Mapping[str, str]) -> BmcAddress | None:
         return None
     if kind.lower() not in _REDFISH_TYPES:
         raise Invalid(
-            f"its bm_type is {quoted(kind)}, and only redfish is supported; 'host update --bmc' sets that"
+            f"its bm_type is {quoted(kind)}, and only redfish is supported; "
+            "'conductorctl host update --bmc' sets that"
         )
     return BmcAddress.parse(address)
 

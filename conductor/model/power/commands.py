@@ -8,7 +8,7 @@ from conductor.model.power.records import PowerAction
 
 
 class CheckPower(HostCommand, frozen=True):
-    """Read a host's power state from its BMC or from Nova. `get_power` returns what was read."""
+    """Read a host's power state from its BMC or its cloud. `get_power` returns what was read."""
 
     routes = ("POST /hosts/{host}/power/status",)
     since = "1.1"
@@ -21,7 +21,7 @@ class PowerCommand(HostCommand, frozen=True, kw_only=True):
     action: ClassVar[PowerAction]
 
     reason: str = ""
-    # If true, refuse unless the machine is known to be the Node's. A mismatch is refused either way.
+    # Refuse unless the machine is known to be the Node's. A mismatch is refused either way.
     require_match: bool = False
 
     def __post_init__(self) -> None:

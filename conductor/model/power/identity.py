@@ -5,8 +5,8 @@ from uuid import UUID
 
 from conductor.model.cloud.bindings import InstanceId
 from conductor.model.kubernetes.nodes import Node
+from conductor.model.power.drivers import CloudDriver, Target
 from conductor.model.power.records import HostPower, Identity, Match
-from conductor.model.power.targets import Server, Target
 from conductor.model.text import quoted
 
 # Firmware that was never given a UUID reports one of these, so they identify no machine.
@@ -25,12 +25,16 @@ _PLACEHOLDERS = frozenset(
 
 def compare(target: Target, machine_id: str, reported: HostPower, other_nodes: Iterable[Node]) -> Identity:
     """Compare a machine's id with what the host's Node has reported, and with what the other Nodes have."""
-    if isinstance(target, Server) and (named := InstanceId.try_parse(reported.provider_id)):
+    if isinstance(target, CloudDriver) and (named := InstanceId.try_parse(reported.provider_id)):
         if named.id == machine_id:
             return Identity(Match.CONFIRMED, f"its Node's providerID names {target}")
         why = f"it is bound to {target}, but its Node's providerID is {quoted(reported.provider_id)}"
         return Identity(Match.MISMATCH, why)
     if (found := _uuid(machine_id)) is None:
+        # An EC2 id is no UUID, so only a providerID can say whose the instance is.
+        owners = (node.name for node in other_nodes if node.provider_id.endswith(f"/{machine_id}"))
+        if isinstance(target, CloudDriver) and (other := min(owners, default=None)):
+            return Identity(Match.MISMATCH, f"the providerID of Node {other} names {target}")
         return Identity(Match.UNCONFIRMED, f"{target} reports no system UUID")
     # SMBIOS stores the first three fields in little-endian order, and not all firmware swaps them back.
     forms = (str(found), str(UUID(bytes_le=found.bytes)))

@@ -9,11 +9,13 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
+from conductor.model.conditions import power as conditions
+from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host, NodeState
-from conductor.model.lifecycle import states
 from conductor.model.lifecycle.states import DRAINING_STATES, State
-from conductor.model.power.records import HostPower, Identity, Match, Phase, PowerAction, Reading, SentSignal
+from conductor.model.power.records import HostPower, Identity, Match, Reading, SentSignal
 from conductor.model.power.requests import PowerState, Signal
+from conductor.model.requests import Failure, FailureKind
 
 
 class Timeouts(Struct, frozen=True):
@@ -31,45 +33,34 @@ class Send(Struct, frozen=True):
     is_repeat: bool = False
 
 
-class Wait(Struct, frozen=True):
-    why: str
+def plan(power: HostPower, wanted: PowerState, now: datetime, timeouts: Timeouts) -> Send | Condition | None:
+    """Return the signal to send, or what to wait for, or None once the power is as wanted.
 
-
-class Advance(Struct, frozen=True):
-    phase: Phase
-    why: str = ""  # This is set if the request has failed.
-
-
-def plan(power: HostPower, now: datetime, timeouts: Timeouts) -> Send | Wait | Advance:
-    """Return the next step of the running request. The record must hold a reading that was just taken."""
+    The record must hold a reading that was just taken. A permanent `Failure` ends the request.
+    """
     request, reading, sent = power.request, power.reading, power.sent
     assert request and reading
     if why := why_not_this_machine(reading.identity, request.require_match):
-        return Advance(Phase.FAILED, why)
-    wanted = PowerState.ON if request.phase is Phase.POWERING_ON else PowerState.OFF
+        raise Failure(why, kind=FailureKind.PERMANENT)
     if sent is None:
-        if reading.state is wanted:
-            is_halfway = request.action is PowerAction.REBOOT and wanted is PowerState.OFF
-            return Advance(Phase.POWERING_ON if is_halfway else Phase.DONE)
         off = Signal.FORCE_OFF if request.force else Signal.SHUT_DOWN
-        return Send(Signal.ON if wanted is PowerState.ON else off)
+        return None if reading.state is wanted else Send(Signal.ON if wanted is PowerState.ON else off)
 
     waited, limit = (now - sent.at).total_seconds(), timeouts.of(sent.signal)
     if sent.signal is Signal.SHUT_DOWN and wanted is PowerState.OFF and (request.force or waited >= limit):
         return Send(Signal.FORCE_OFF)
     if sent.request_id != request.id:
-        return Wait(f"{request.target} has yet to follow an earlier request to {sent.signal}")
+        return conditions.EARLIER_SIGNAL(request.target, signal=sent.signal)
     # A clean shutdown is never repeated, since some machines take a second one for a forced off.
     if not (sent.accepted or sent.repeated or sent.signal is Signal.SHUT_DOWN) and waited >= limit / 2:
         return Send(sent.signal, is_repeat=True)
-    answer = "agreed" if sent.accepted else "did not answer the request"
     if waited >= limit:
-        why = (
-            f"{request.target} {answer} to {sent.signal}, but the power is {reading.state} after {limit:g} s"
-        )
-        return Advance(Phase.FAILED, why)
-    then = f"; the power is cut after {limit:g} s" if sent.signal is Signal.SHUT_DOWN else ""
-    return Wait(f"{request.target} has been asked to {sent.signal}{then}")
+        overdue = conditions.SIGNAL_IGNORED if sent.accepted else conditions.SIGNAL_UNANSWERED
+        why = overdue(request.target, signal=sent.signal, state=reading.state, seconds=f"{limit:g}")
+        raise Failure(why, kind=FailureKind.PERMANENT)
+    if sent.signal is Signal.SHUT_DOWN:
+        return conditions.SHUTDOWN_SENT(request.target, seconds=f"{limit:g}")
+    return conditions.SIGNAL_SENT(request.target, signal=sent.signal)
 
 
 def with_reading(power: HostPower, reading: Reading, timeouts: Timeouts) -> HostPower:
@@ -88,15 +79,15 @@ def _is_settled(power: HostPower, sent: SentSignal, reading: Reading, timeouts: 
     return reading.state is sent.signal.result or (is_abandoned and is_overdue)
 
 
-def why_not_this_machine(identity: Identity, require_match: bool) -> str | None:
+def why_not_this_machine(identity: Identity, require_match: bool) -> Condition | None:
     if identity.match is Match.MISMATCH:
-        return f"this is another machine: {identity.detail}"
+        return conditions.ANOTHER_MACHINE(detail=identity.detail)
     if identity.match is Match.UNCONFIRMED and require_match:
-        return f"this may be another machine: {identity.detail}"
+        return conditions.MAYBE_ANOTHER_MACHINE(detail=identity.detail)
     return None
 
 
-def why_it_must_stay_on(host: Host) -> str | None:
+def why_it_must_stay_on(host: Host) -> Condition | None:
     """Return why a host may not be taken down, or None if it is locked or its kubelet is dead."""
     if host.state in (State.LOCKED, State.REINSTALLING):
         return None
@@ -105,5 +96,6 @@ def why_it_must_stay_on(host: Host) -> str | None:
     if host.state in DRAINING_STATES and host.node in (NodeState.NOT_READY, NodeState.MISSING):
         return None
     if host.queued:
-        return "its lock is still in the queue"
-    return f"it is {host.state}; {states.next_step_advice(host.state)}"
+        return conditions.LOCK_IS_QUEUED(host.name)
+    why = conditions.STILL_DRAINING if host.state in DRAINING_STATES else conditions.IN_SERVICE
+    return why(host.name, state=host.state)

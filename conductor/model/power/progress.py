@@ -14,7 +14,7 @@ def towards(goal: PowerChanged | PowerChecked, power: HostPower | None, meta: In
         return _failed(power.check_error) if power.check_error else Progress(done=1, total=1)
     request = power.request
     if request is None or request.id != goal.request_id:
-        return _failed("a later power request has replaced this one; 'history' says whose")
+        return _failed("a later power request has replaced this one; 'conductorctl history' says whose")
     if request.phase is Phase.FAILED:
         return _failed(request.message)
     if request.phase is Phase.DONE:

@@ -5,9 +5,11 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from conductor.model.conditions.condition import Condition
 from conductor.model.objects import StoredObject
+from conductor.model.operations import Operation
+from conductor.model.power.drivers import Target
 from conductor.model.power.requests import PowerState, Signal
-from conductor.model.power.targets import Target
 
 
 class PowerAction(StrEnum):
@@ -21,7 +23,12 @@ class PowerAction(StrEnum):
 
     @property
     def result(self) -> PowerState:
-        return PowerState.OFF if self is PowerAction.OFF else PowerState.ON
+        return self.steps[-1]
+
+    @property
+    def steps(self) -> tuple[PowerState, ...]:
+        """The states to reach in turn. An operation never goes back, so a reboot cannot happen twice."""
+        return (PowerState.OFF, PowerState.ON) if self is PowerAction.REBOOT else (PowerState(self),)
 
 
 class Match(StrEnum):
@@ -34,18 +41,18 @@ class Match(StrEnum):
 
 class Identity(Struct, frozen=True):
     match: Match
-    detail: str  # This says what was compared, or why nothing could be.
+    detail: str  # Says what was compared, or why nothing could be.
 
 
 class Reading(Struct, frozen=True, kw_only=True):
-    """One answer from a BMC or from Nova."""
+    """One answer from a BMC or a cloud."""
 
     target: Target
     state: PowerState
-    machine_id: str  # This is the BMC's system UUID or the instance's id. It is empty if the BMC has none.
+    machine_id: str  # The BMC's system UUID or the instance's id. It is empty if the BMC has none.
     identity: Identity
-    at: datetime  # This is when the question was sent.
-    boot_id: str = ""  # This is the boot id that the host's Node had by then.
+    at: datetime  # When the question was sent.
+    boot_id: str = ""  # The boot id that the host's Node had by then.
 
 
 class SentSignal(Struct, frozen=True):
@@ -59,7 +66,7 @@ class SentSignal(Struct, frozen=True):
 
 
 class Phase(StrEnum):
-    """How far a request has got. It never goes back, which is why a reboot cannot happen twice."""
+    """How far a request has got, as the API shows it."""
 
     POWERING_OFF = "powering off"
     POWERING_ON = "powering on"
@@ -68,7 +75,7 @@ class Phase(StrEnum):
 
 
 class PowerRequest(Struct, frozen=True, kw_only=True):
-    id: int  # This is the revision of the command that made it.
+    id: int  # The revision of the command that made it.
     incarnation: str  # A request from before a restore is cancelled, since it may have been carried out.
     action: PowerAction
     target: Target
@@ -77,30 +84,45 @@ class PowerRequest(Struct, frozen=True, kw_only=True):
     reason: str = ""
     force: bool = False
     require_match: bool = False
-    phase: Phase
-    message: str = ""  # This says what it is waiting for, or why it failed.
-    ended_at: datetime | None = None
+    operation: Operation
 
     @property
     def running(self) -> bool:
-        return self.phase in (Phase.POWERING_OFF, Phase.POWERING_ON)
+        return self.operation.running
+
+    @property
+    def phase(self) -> Phase:
+        if self.operation.failure:
+            return Phase.FAILED
+        if (step := self.operation.step) is None:
+            return Phase.DONE
+        return Phase.POWERING_ON if step.name == PowerState.ON else Phase.POWERING_OFF
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        """What the request waits for, or why it has failed."""
+        return (self.operation.failure,) if self.operation.failure else self.operation.conditions
+
+    @property
+    def message(self) -> str:
+        return "; ".join(each.with_advice() for each in self.conditions)
 
     def describe(self) -> str:
         return ": ".join(filter(None, (self.phase, self.message)))
 
 
 class HostPower(StoredObject, frozen=True, kw_only=True):
-    """The power of one host that has a BMC or a Nova instance. Its name is the host's id."""
+    """The power of one host that has a BMC or an instance. Its name is the host's id."""
 
     kind = "power"
 
-    # These two are what the host's Node last reported. They are kept while the Node is missing.
+    # What the host's Node last reported, which is kept while the Node is missing.
     system_uuid: str = ""
     provider_id: str = ""
     reading: Reading | None = None
     request: PowerRequest | None = None
     sent: SentSignal | None = None
-    check_wanted_at: datetime | None = None  # This is set while a command waits for a fresh reading.
+    check_wanted_at: datetime | None = None  # Set while a command waits for a fresh reading.
     check_error: str = ""
 
     @property

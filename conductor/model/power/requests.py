@@ -1,4 +1,4 @@
-"""Requests that read or change a machine's power, through Redfish or Nova."""
+"""Requests that read or change a machine's power, through Redfish, Nova or EC2."""
 
 from enum import StrEnum
 
@@ -10,8 +10,6 @@ from conductor.model.power.addresses import BmcAddress
 from conductor.model.requests import Request
 
 REDFISH = "redfish"
-# This is our own status for a request that failed before it could change anything, and is worth a retry.
-NOT_SENT = 497
 
 
 class PowerState(StrEnum):
@@ -67,13 +65,17 @@ class GetServerPower(CloudRequest[MachinePower], frozen=True):
     id: str
 
 
-class SetServerPower(CloudRequest[None], frozen=True):
-    """Start or stop a server. Nova has one way to stop: a clean shutdown, after which it cuts the power."""
-
-    system = System.OPENSTACK
+class GetInstancePower(CloudRequest[MachinePower], frozen=True):
+    system = System.AWS
 
     id: str
+
+
+class _SetCloudPower(CloudRequest[None], frozen=True):
+    id: str
     signal: Signal
+
+    retry_on_conflict = True
 
     @property
     def writes(self) -> str:
@@ -82,3 +84,15 @@ class SetServerPower(CloudRequest[None], frozen=True):
     @property
     def fails_if_object_busy(self) -> bool:
         return True
+
+
+class SetServerPower(_SetCloudPower, frozen=True):
+    """Start or stop a server. Nova has one way to stop: a clean shutdown, after which it cuts the power."""
+
+    system = System.OPENSTACK
+
+
+class SetInstancePower(_SetCloudPower, frozen=True):
+    """Start or stop an EC2 instance. It is not stopped if it would lose its data, or be replaced."""
+
+    system = System.AWS

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host
 from conductor.model.power import targets
 from conductor.model.power.records import HostPower, Match, Phase, PowerAction
@@ -17,11 +18,12 @@ class PowerRequestView(Struct, frozen=True, kw_only=True):
     reason: str
     phase: Phase
     message: str
+    conditions: tuple[Condition, ...] = ()
 
 
 class PowerView(Struct, frozen=True, kw_only=True):
     host: str
-    controlled_by: str | None  # This is the BMC or the instance, or None if the host has neither.
+    controlled_by: str | None  # The BMC or the instance, or None if the host has neither.
     state: PowerState = PowerState.UNKNOWN
     read_at: datetime | None = None
     identity: Match = Match.UNCONFIRMED

@@ -3,8 +3,7 @@
 import itertools
 
 from conductor.model.cloud.owner_tags import System
-from conductor.model.cloud.requests import WRONG_SCOPE
-from conductor.model.requests import Failure
+from conductor.model.requests import Failure, FailureKind
 from tests.cloud.model.account import Account
 from tests.cloud.model.project import Project
 
@@ -28,7 +27,13 @@ class ModelClouds:
         cloud = self.project if request.system == System.OPENSTACK else self.account
         if request.scope and not cloud.scope.contains(request.scope):
             raise Failure(
-                f"this is in {request.scope}, but the credentials are for {cloud.scope}", WRONG_SCOPE
+                f"this is in {request.scope}, but the credentials are for {cloud.scope}",
+                kind=FailureKind.MISCONFIGURED,
             )
         cloud.catch_up()
-        return getattr(cloud, f"on_{type(request).__name__}")(request)
+        try:
+            return getattr(cloud, f"on_{type(request).__name__}")(request)
+        except Failure as failure:
+            if failure.status == 409 and not request.retry_on_conflict:
+                failure.kind = FailureKind.DENIED
+            raise

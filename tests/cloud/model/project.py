@@ -18,7 +18,7 @@ from conductor.model.cloud.resources import (
     is_pending,
 )
 from conductor.model.power.requests import MachinePower, PowerState
-from conductor.model.requests import Failure
+from conductor.model.requests import Failure, FailureKind
 
 LAG = 2.0  # Octavia's worker or a hypervisor takes this many seconds.
 GROUPS = (Part.VIP_GROUP, Part.MEMBER_GROUP)
@@ -252,6 +252,8 @@ class Project:
         return self.add("server", name, status="ACTIVE", deleting=False, locked=False, task=None).id
 
     def on_GetServerPower(self, request):
+        if request.id not in self.things:
+            raise Failure(f"{self.scope} has no instance {request.id}", 404, kind=FailureKind.DENIED)
         server = self.get(request.id)
         states = (
             {} if server.task or server.deleting else {"ACTIVE": PowerState.ON, "SHUTOFF": PowerState.OFF}

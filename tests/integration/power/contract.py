@@ -8,12 +8,10 @@ from dataclasses import dataclass
 import pytest
 from msgspec.structs import replace
 
-from conductor.engine.power.readings import is_lasting
-from conductor.model.cloud.failures import was_refused
 from conductor.model.cloud.openstack import GetServer
+from conductor.model.power.drivers import NovaServer
 from conductor.model.power.requests import MachinePower, PowerState, Signal
-from conductor.model.power.targets import Server
-from conductor.model.requests import Failure
+from conductor.model.requests import Failure, FailureKind
 
 
 @dataclass
@@ -50,30 +48,30 @@ class RedfishContract(PowerContract):
     def test_a_signal_for_another_uuid_is_refused(self, machine):
         with pytest.raises(Failure, match="system UUID has changed") as caught:
             machine.site.perform(machine.target.signal_request(Signal.FORCE_OFF, "another"))
-        assert is_lasting(caught.value)
+        assert caught.value.stale
         assert machine.read().state is PowerState.ON
 
     def test_a_signal_to_a_dead_bmc_is_known_not_to_have_been_sent(self, machine, dead_target):
         with pytest.raises(Failure, match="there is no answer: Connection refused") as caught:
             machine.site.perform(dead_target.signal_request(Signal.FORCE_OFF, machine.id))
-        assert was_refused(caught.value) and not is_lasting(caught.value)
+        assert caught.value.kind is FailureKind.BUSY
 
 
 class NovaContract(PowerContract):
     @pytest.fixture
     def machine(self, site):
         key = site.new_server("w1")
-        return Machine(site, Server(site.perform(GetServer(None, key)).scope, key), key)
+        return Machine(site, NovaServer(site.perform(GetServer(None, key)).scope, key), key)
 
     def test_a_locked_server_refuses_and_stays_on(self, machine):
         machine.site.lock_server(machine.id)
         with pytest.raises(Failure, match="is locked") as caught:
             machine.send(Signal.SHUT_DOWN)
-        assert was_refused(caught.value)
+        assert caught.value.stale
         assert machine.read().state is PowerState.ON
 
     def test_a_server_that_does_not_exist_is_an_error_and_never_off(self, machine):
         machine.target = replace(machine.target, id="00000000-0000-4000-8000-00000000dead")
         with pytest.raises(Failure) as caught:
             machine.read()
-        assert caught.value.status == 404
+        assert caught.value.status == 404 and caught.value.denied

@@ -3,7 +3,7 @@
 import pytest
 
 from conductor.model.power.addresses import BmcAddress
-from conductor.model.power.targets import Bmc
+from conductor.model.power.drivers import Bmc
 from tests.cloud.sites import ModelSite, Site
 from tests.integration.power.contract import Machine, NovaContract, RedfishContract
 from tests.simulation.bmcs import ModelBmcs

@@ -9,11 +9,9 @@ import threading
 import pytest
 
 import conductor.power
-from conductor.engine.power.readings import is_lasting
-from conductor.model.cloud.failures import was_refused
 from conductor.model.power.addresses import BmcAddress
 from conductor.model.power.requests import GetBmcPower, PowerState, SetBmcPower, Signal
-from conductor.model.requests import Failure
+from conductor.model.requests import Failure, FailureKind
 from tests.testbed.redfish import PASSWORD, write_credentials
 
 SYSTEMS, SYSTEM, RESET = "/redfish/v1/Systems", "/redfish/v1/Systems/1", "/redfish/v1/Systems/1/reset"
@@ -90,7 +88,7 @@ def reading(redfish, name="w1"):
 def test_a_certificate_from_an_unknown_ca_is_refused(redfish, driver):
     error = failure(driver(ca_file=None).perform, reading(redfish))
     assert "its certificate is not trusted" in str(error) and "[power] ca_file" in str(error)
-    assert is_lasting(error)
+    assert error.denied
 
 
 def test_an_entry_can_name_its_own_ca(redfish, driver, tmp_path):
@@ -100,13 +98,13 @@ def test_an_entry_can_name_its_own_ca(redfish, driver, tmp_path):
 
 def test_a_missing_ca_file_is_named(redfish, driver, tmp_path):
     error = failure(driver(ca_file=str(tmp_path / "none.pem")).perform, reading(redfish))
-    assert "none.pem" in str(error) and is_lasting(error)
+    assert "none.pem" in str(error) and error.denied
 
 
 def test_a_wrong_password_is_not_retried_and_a_corrected_one_needs_no_restart(redfish, driver, tmp_path):
     bmcs = driver(credentials_file=str(write_credentials(tmp_path / "file.yaml", password="wrong")))
     error = failure(bmcs.perform, reading(redfish))
-    assert "it refused the credentials with 401" in str(error) and is_lasting(error)
+    assert "it refused the credentials with 401" in str(error) and error.denied
     write_credentials(tmp_path / "file.yaml")
     assert bmcs.perform(reading(redfish)).state is PowerState.ON
 
@@ -142,7 +140,7 @@ def test_credentials_follow_no_redirect_or_link_to_another_server(bmc, elsewhere
         "member with no scheme": {SYSTEMS: collection(elsewhere.url.removeprefix("http:") + SYSTEM)},
         "action": {SYSTEM: system(elsewhere.url + RESET)},
     }[way]
-    assert is_lasting(failure(bmc.send))
+    assert failure(bmc.send).denied
     assert elsewhere.seen == []
 
 
@@ -163,7 +161,7 @@ def test_a_redirect_within_the_bmc_is_followed(bmc):
 @pytest.mark.parametrize("answer", [(None, ""), (500, {}), (503, {})])
 def test_a_signal_with_no_clear_answer_is_sent_once(bmc, answer):
     bmc.answers[RESET] = answer
-    assert not was_refused(failure(bmc.send))
+    assert failure(bmc.send).kind is FailureKind.UNKNOWN
     assert bmc.seen.count(("POST", RESET)) == 1
 
 

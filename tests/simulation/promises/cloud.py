@@ -35,7 +35,7 @@ class CloudOwnership:
         match command:
             case CreateLoadBalancer(balancer=name) | CreateProfile(profile=name):
                 self.wanted[name] = command
-                for row in (row for row, record in self._ledger().items() if record["name"] == name):
+                for row in (row for row, record in self._ledger().items() if record["title"] == name):
                     self._commands.setdefault(row, command)
             case DeleteLoadBalancer():
                 self._permit_deletion(command.balancer)
@@ -59,12 +59,14 @@ class CloudOwnership:
     def restored(self):
         """Update what is wanted after a restore, which cancels any unfinished deletion."""
         for record in self._ledger().values():
-            if record["state"] != "deleted" and record["name"] not in self.wanted:
-                self.wanted[record["name"]] = self._commands[record["mark"]["row"]]
+            if record["state"] != "deleted" and record["title"] not in self.wanted:
+                self.wanted[record["title"]] = self._commands[record["mark"]["row"]]
 
     def _permit_deletion(self, name):
         self.wanted.pop(name, None)
-        self._permit_deletion_of_rows(row for row, record in self._ledger().items() if record["name"] == name)
+        self._permit_deletion_of_rows(
+            row for row, record in self._ledger().items() if record["title"] == name
+        )
 
     def _permit_deletion_of_rows(self, rows):
         foreign_listeners = {each.id for each in self.project.all(Part.LISTENER) if each.id not in self._rows}
@@ -73,9 +75,12 @@ class CloudOwnership:
             self._foreign_children.setdefault(row, foreign_listeners)
 
     def _ledger(self):
-        return {
-            row: json.loads(text) for row, text in self._rig.database.rows("SELECT id, record FROM ledger")
-        }
+        rows = self._rig.database.rows("SELECT name, body FROM objects WHERE kind = 'cloud resource'")
+        ledger = {row: json.loads(text) for row, text in rows}
+        for record in ledger.values():
+            record["conditions"] = (record["operation"] or {}).get("conditions", [])
+            record["blocked"] = [each for each in record["conditions"] if each.get("needs_person")]
+        return ledger
 
     def snapshot(self):
         self.project.catch_up()
@@ -126,10 +131,10 @@ class CloudOwnership:
 
     def differences(self):
         ledger, things = self._ledger(), self.snapshot()
-        ready = {record["name"]: row for row, record in ledger.items() if record["state"] == "ready"}
+        ready = {record["title"]: row for row, record in ledger.items() if record["state"] == "ready"}
         for record in ledger.values():
             if record["state"] not in ("ready", "deleted") or record["blocked"]:
-                yield f"{record['name']} is {record['state']}: {record['blocked'] or record['waiting_for']}"
+                yield f"{record['title']} is {record['state']}: {record['conditions']}"
         if ready.keys() != self.wanted.keys():
             yield f"the ledger has {sorted(ready)} ready, not {sorted(self.wanted)}"
             return
@@ -146,7 +151,7 @@ class CloudOwnership:
     def in_the_way(self):
         """Yield the ids of what holds a wanted name or address, after a late create or a restore."""
         ledger = self._ledger()
-        blocked = {each["name"] for each in ledger.values() if "EntityAlreadyExists" in str(each["blocked"])}
+        blocked = {each["title"] for each in ledger.values() if "EntityAlreadyExists" in str(each["blocked"])}
         ids = [entity.id for entity in self.account.entities.values() if entity.name in blocked]
         if any("already allocated" in str(each["blocked"]) for each in ledger.values()):
             ids += [key for key, each in self.snapshot().items() if each["kind"] == Part.BALANCER]

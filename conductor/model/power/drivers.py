@@ -1,0 +1,130 @@
+"""The one interface to a machine, and its drivers for Redfish, Nova and EC2.
+
+A driver names one machine, says what it can do, and builds the requests for that. It sends nothing itself.
+"""
+
+from enum import Enum, auto
+from typing import ClassVar
+
+from msgspec import Struct
+
+from conductor.model.cloud import aws, openstack
+from conductor.model.cloud.bindings import Instance
+from conductor.model.cloud.owner_tags import CloudScope, Part, System
+from conductor.model.cloud.plans import DONE, Plan, report, send
+from conductor.model.cloud.requests import CloudRequest, InstanceList, InstanceStatus, Write
+from conductor.model.conditions.cloud import BEING_DELETED
+from conductor.model.power import requests
+from conductor.model.power.addresses import BmcAddress
+from conductor.model.power.requests import MachinePower, Signal
+from conductor.model.requests import Request
+
+
+class Ability(Enum):
+    POWER = auto()  # Identify the machine, and read and change its power.
+    CUT_POWER = auto()  # Switch it off without trying a clean shutdown first.
+    DELETE = auto()
+
+
+class MachineDriver(Struct, frozen=True, tag_field="driver"):
+    """A driver implements the methods of each ability that it has."""
+
+    title: ClassVar[str]
+    flag: ClassVar[str]  # The flag of `host update` that gives a host such a machine.
+    abilities: ClassVar[frozenset[Ability]]
+
+    def read_request(self) -> Request[MachinePower]:
+        """Return the request for the machine's power, and for the id that identifies it."""
+        raise NotImplementedError
+
+    def signal_request(self, signal: Signal, machine_id: str) -> Request[None]:
+        """Return the request that changes the power, but only of the machine with this id."""
+        raise NotImplementedError
+
+    def status_request(self) -> CloudRequest[InstanceStatus | None]:
+        """Return the request that shows how far a deletion has got. None means that the machine is gone."""
+        raise NotImplementedError
+
+    def delete_request(self) -> Write:
+        raise NotImplementedError
+
+    def plan_deletion(self, status: InstanceStatus | None) -> Plan:
+        if status is None:
+            return DONE
+        return report(BEING_DELETED(self)) if status.deleting else send(self.delete_request())
+
+
+class Bmc(MachineDriver, frozen=True, tag="redfish"):
+    title, flag = "Redfish", "bmc"
+    abilities = frozenset({Ability.POWER, Ability.CUT_POWER})
+
+    address: BmcAddress
+
+    def __str__(self) -> str:
+        return f"BMC {self.address}"
+
+    def read_request(self) -> Request[MachinePower]:
+        return requests.GetBmcPower(self.address)
+
+    def signal_request(self, signal: Signal, machine_id: str) -> Request[None]:
+        return requests.SetBmcPower(self.address, machine_id, signal)
+
+
+class CloudDriver(MachineDriver, frozen=True):
+    """An instance is always addressed by its id, since its name is not unique."""
+
+    flag = "instance"
+    abilities = frozenset({Ability.POWER, Ability.DELETE})
+    list_request: ClassVar[CloudRequest[InstanceList]]
+
+    scope: CloudScope | None  # None looks wherever the credentials lead.
+    id: str
+
+    def __str__(self) -> str:
+        return f"{Part.INSTANCE} {self.id}"
+
+
+class NovaServer(CloudDriver, frozen=True, tag="nova"):
+    title = "Nova"
+    list_request = openstack.ListServers(None)
+
+    def read_request(self) -> Request[MachinePower]:
+        return requests.GetServerPower(self.scope, self.id)
+
+    def signal_request(self, signal: Signal, machine_id: str) -> Request[None]:
+        return requests.SetServerPower(self.scope, machine_id, signal)
+
+    def status_request(self) -> CloudRequest[InstanceStatus | None]:
+        return openstack.GetServer(self.scope, self.id)
+
+    def delete_request(self) -> Write:
+        return openstack.DeleteServer(self.scope, Part.INSTANCE, self.id)
+
+
+class Ec2Instance(CloudDriver, frozen=True, tag="ec2"):
+    title = "EC2"
+    list_request = aws.ListInstances(None)
+
+    def read_request(self) -> Request[MachinePower]:
+        return requests.GetInstancePower(self.scope, self.id)
+
+    def signal_request(self, signal: Signal, machine_id: str) -> Request[None]:
+        return requests.SetInstancePower(self.scope, machine_id, signal)
+
+    def status_request(self) -> CloudRequest[InstanceStatus | None]:
+        return aws.GetInstance(self.scope, self.id)
+
+    def delete_request(self) -> Write:
+        return aws.TerminateInstance(self.scope, Part.INSTANCE, self.id)
+
+
+Target = Bmc | NovaServer | Ec2Instance
+
+CLOUD_DRIVERS: dict[System, type[NovaServer | Ec2Instance]] = {
+    System.OPENSTACK: NovaServer,
+    System.AWS: Ec2Instance,
+}
+
+
+def of_instance(instance: Instance) -> NovaServer | Ec2Instance:
+    return CLOUD_DRIVERS[instance.scope.system](instance.scope, instance.id)
