@@ -15,6 +15,7 @@ from conductor.engine.hosts.unadopted_nodes import UnadoptedNodes
 from conductor.engine.labels.reconciler import NodeSync
 from conductor.engine.labels.sync_timer import SyncTimer
 from conductor.engine.lifecycle.reconciler import LifecycleReconciler
+from conductor.engine.lifecycle.revoked_tokens import RevokedTokens
 from conductor.engine.lifecycle.tokens import JoinTokenReconciler
 from conductor.engine.machines import MachineReconciler
 from conductor.engine.power.reconciler import PowerReconciler
@@ -40,6 +41,7 @@ KINDS = (
     PowerReconciler,
     ReadinessHistory,
     Retention,
+    RevokedTokens,
     RolloutReconciler,
     RuleReconciler,
     SyncTimer,
