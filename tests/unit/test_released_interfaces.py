@@ -8,7 +8,7 @@ import pytest
 
 from tests.fixtures import interfaces
 
-RELEASED = sorted(Path(interfaces.__file__).parent.glob("*.json"))
+RELEASED = sorted(Path(interfaces.__file__).parent.glob("*-*.*.*.json"))
 _PROSE = {"description", "summary", "title"}
 
 
