@@ -63,7 +63,7 @@ def test_hostile_text_stays_text_and_breaks_no_layout(pages, visit, tmp_path):
         "h" * 255,
         entries={EntryKey(Kind.ANNOTATION, key): Entry(text, 1) for key, text in notes.items()},
         details={HOSTILE: HOSTILE},
-        waiting_for=(HOSTILE,),
+        operation=Operation((Step("drain"),), now, conditions=(Failure(HOSTILE).condition,)),
         sync=Sync.FAILING,
         reason=HOSTILE,
         instance=Instance(scope, HOSTILE),

@@ -18,7 +18,7 @@ _STATUS = "status"
 
 
 class Power(ChangeCommand):
-    """Read a host's power state, or change it through its BMC or its cloud.
+    """Read a host's power state, or change it through its BMC or cloud.
 
     Off and reboot need a locked host, and try a clean shutdown first. The command is done once the new state
     has been read back.

@@ -67,7 +67,7 @@ class Lock(_OnSeveralHosts):
         "queue": "wait for room in the budgets, where the lock would otherwise be refused",
         **DRAIN_SWITCHES,
         "powered_off": "set the out-of-service taint, which detaches its volumes, until the unlock",
-        "if_powered_off": "do that only if its BMC or Nova says that it is off, even if its Node says Ready",
+        "if_powered_off": "do that only if its BMC or cloud says that it is off, even if its Node says Ready",
         "unsafe": "ignore the budgets, and the control plane's majority",
     }
     examples = (
