@@ -108,8 +108,8 @@ MEANINGS = {
     Reason.DELETION_IN_PROGRESS: "A teardown or a deletion of that resource is under way.",
     Reason.NOT_LEFTOVER: "The cloud resource is still in use by the ledger.",
     Reason.CLOUD_REFUSED: "The cloud refused a read that the command needs.",
-    Reason.NO_POWER_CONTROL: "The host has no Redfish BMC and no Nova instance.",
-    Reason.POWER_CONTROL_REFUSED: "The BMC or Nova refused, or the conductor lacks what it needs to ask.",
+    Reason.NO_POWER_CONTROL: "The host has no Redfish BMC and no instance.",
+    Reason.POWER_CONTROL_REFUSED: "The BMC or cloud refused, or the conductor lacks what it needs to ask.",
     Reason.MACHINE_MISMATCH: "The BMC or the instance is not that of the Node's machine.",
     Reason.MACHINE_UNCONFIRMED: "`require_match` is set, and there is nothing to compare the machine with.",
 }
