@@ -7,7 +7,6 @@ import sqlalchemy as sa
 from conductor.model.access.scope import Scope
 from conductor.model.budgets.budgets import Availability, HostBudget
 from conductor.model.cloud.bindings import Instance
-from conductor.model.cloud.ledger import ManagedResource, RowState
 from conductor.model.commands.receipts import CommandState, Goal, Outcome, Progress
 from conductor.model.conditions.condition import Condition
 from conductor.model.errors import Problem
@@ -221,14 +220,6 @@ lease = sa.Table(
     required("expires", sa.Double),  # In seconds, by the database's clock.
     optional("watching_epoch", sa.BigInteger),  # Equal to `epoch` while the holder watches the Nodes.
     optional("watched_at", sa.Double),  # When a holder last did so, by the same clock.
-)
-
-ledger = sa.Table(
-    "ledger",
-    metadata,
-    required("id", sa.Text, primary_key=True),
-    required("state", EnumColumn(RowState)),
-    required("record", JsonColumn(ManagedResource)),
 )
 
 objects = sa.Table(

@@ -37,10 +37,7 @@ async def _lock(run: HostRun) -> None:
         if not (node.cordoned and _has_newest_revision(run, node)):
             await run.wait_in(LifecycleStep.CORDON, _why_not_synced(run.host))
         elif why := pools_holding(run.context, run.host, options.force):
-            await run.wait_in(
-                LifecycleStep.LEAVE_POOL,
-                *(conditions.NOT_SYNCED(why=each) if isinstance(each, str) else each for each in why),
-            )
+            await run.wait_in(LifecycleStep.LEAVE_POOL, *why)
         elif await drainer.drain_once(node):
             break
 

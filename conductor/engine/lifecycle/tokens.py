@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from conductor.engine.lifecycle.revoked_tokens import RevokedToken, delete_token
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.jobs import Jobs
@@ -85,10 +86,11 @@ class JoinTokenReconciler:
 
     async def _revoke(self, host: Host, token_id: str) -> None:
         context = self._context
-        token = await context.send(join.GetToken(token_id))
-        if token and token.owner == host.uuid:
-            await context.send(join.DeleteToken(token))
+        await delete_token(context, token_id, host.uuid)
         with Change(context) as change:
+            change.put_object(
+                RevokedToken(name=token_id, owner=host.uuid, expires_at=change.now + self._lifetime)
+            )
             host = context.inventory.hosts[host.id]
             change.put(host, spent_tokens=tuple(each for each in host.spent_tokens if each != token_id))
             change.log(Action.TOKEN_REVOKED, host, note=f"id {token_id}")

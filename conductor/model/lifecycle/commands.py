@@ -25,7 +25,7 @@ class LockHost(HostCommand, frozen=True, kw_only=True):
     queue: bool = False
     delete_emptydir_data: bool = False
     delete_bare_pods: bool = False
-    # Like `powered_off`, but the BMC or Nova must confirm it. That counts for more than a Ready Node.
+    # Like `powered_off`, but the BMC or cloud must confirm it. That counts for more than a Ready Node.
     if_powered_off: bool = False
 
     def __post_init__(self) -> None:
