@@ -29,7 +29,8 @@ def check_event(consent, event):
     rule, owner = consent.rules.get(event.rule), consent.owners.get((event.host, event.entry_key))
     what = f"{event.entry_key} on {event.host}"
     earlier = [each for each in stored.events(consent._rig.database, 0) if each.id < event.id]
-    is_its_doing = event.action not in ("override", "rule hold")
+    # A drop only records what a forgotten host had from the rule. The forget is an event of its own.
+    is_its_doing = event.action not in ("override", "rule hold", "drop")
     require(
         not (is_its_doing and _is_paused(earlier, event.rule)),
         3,
