@@ -112,6 +112,9 @@ class Resume(_CheckCommand):
     def request(self, args: argparse.Namespace) -> Request:
         return Request.of(ResumeHealthCheck(args.name))
 
+    def may_need_confirmation(self, args: argparse.Namespace) -> bool:
+        return True
+
 
 class Delete(_CheckCommand):
     """Delete a health check. The hosts that it has locked stay locked."""

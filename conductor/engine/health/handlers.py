@@ -62,6 +62,8 @@ def resume_check(change: Change, command: ResumeHealthCheck) -> str:
     check = _find(change, command.check)
     if not check.pause:
         return f"health check {check.name} is not paused"
+    if check.pause.after_restore and not check.spec.observe:
+        change.ask(f"it comes from a backup, and will {check.spec.describe()}")
     change.put_object(replace(check, pause=None))
     change.log(Action.HEALTH_CHECK_RESUME, note=check.name)
     return f"resume health check {check.name}"
@@ -106,5 +108,5 @@ def _preview(change: Change, spec: CheckSpec) -> list[str]:
             notes.append(f"{condition.type}={condition.status} now on {listed(names)}")
     needs_power = any(step.remedy is not Remedy.LOCK for step in spec.repair)
     if needs_power and (names := [host.name for host, _ in covered if targets.target_of(host) is None]):
-        notes.append(f"it can only lock the hosts that have no BMC and no Nova instance: {listed(names)}")
+        notes.append(f"it can only lock the hosts that have no BMC and no instance: {listed(names)}")
     return notes

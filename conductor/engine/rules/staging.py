@@ -195,7 +195,9 @@ def _concerned_hosts(change: Change, specs: Collection[RuleSpec], names: set[str
     for host in _hosts(change):
         if host.state in BEING_REMOVED:
             continue
-        if not names.isdisjoint((*host.rules.matching, *host.rules.held, *host.rules.untrusted)):
+        if not names.isdisjoint(
+            (*host.rules.matching, *host.rules.held, *host.rules.awaited, *host.rules.untrusted)
+        ):
             yield host
         elif selectors and (node := change.context.node_of(host)):
             labels = expected_labels(host, node)

@@ -8,7 +8,6 @@ from msgspec import Struct
 from conductor.model.conditions import health as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.conditions.health import RepairCause, cause_of
-from conductor.model.conditions.operations import REQUEST_FAILED
 from conductor.model.health import holds, repairs
 from conductor.model.health.checks import HealthCheck, UnhealthyCondition
 from conductor.model.health.repairs import HostHealth, Move, Remedy, Repair, RepairPhase, RepairStep
@@ -142,7 +141,7 @@ def _continue_repair(facts: HostFacts, record: HostHealth, repair: Repair) -> Mo
 
     failure = repair.failure
     if ours and ours.phase is power.Phase.FAILED:
-        failure = REQUEST_FAILED(error=ours.message)
+        failure = ours.operation.failure
     is_ready = facts.node is not None and facts.node.ready
     if is_ready and facts.host.state is State.BLOCKED:
         return Verdict.of(

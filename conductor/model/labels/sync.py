@@ -400,7 +400,7 @@ def _entry_changes(host: Host, node: Node) -> dict[EntryKey, str | None]:
 
 def _lifts_startup_taint(host: Host, node: Node) -> bool:
     """Return whether the host's entries are the ones that the Node's start-up taint waits for."""
-    if node.value(STARTUP_TAINT) is None or STARTUP_TAINT in host.entries:
+    if node.value(STARTUP_TAINT) is None or STARTUP_TAINT in host.entries or host.rules.awaited:
         return False
     if host.state is State.DELETING:
         return False  # The host no longer follows the rules, so its entries may be out of date.

@@ -56,7 +56,7 @@ def test_a_dry_run_says_what_the_check_would_cover_and_what_looks_mistyped(site,
 
 def test_a_check_that_needs_the_power_names_the_hosts_that_have_no_bmc(site, w1):
     site.run(UpdateHost("w2", details={"bm_ip": None}))
-    note = "it can only lock the hosts that have no BMC and no Nova instance: w2"
+    note = "it can only lock the hosts that have no BMC and no instance: w2"
     assert note in site.run(check("lock", "fence")).outcome.notes
     assert note not in site.run(check("lock")).outcome.notes
 
