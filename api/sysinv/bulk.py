@@ -11,7 +11,7 @@ from falcon.media import MultipartFormHandler
 from msgspec.structs import replace
 
 from api.exchange import Exchange
-from api.sysinv import advice, fields, hosts
+from api.sysinv import faults, fields, hosts
 from conductor.model import limits
 from conductor.model.errors import Busy, ConductorError, Invalid, OutcomeUnknown, Unavailable
 from conductor.model.hosts.commands import AddHost
@@ -38,7 +38,7 @@ def add(exchange: Exchange) -> dict[str, str]:
     for command, failure in zip(commands, _add_all(exchange, commands), strict=True):
         name = command.hostname or command.details["mgmt_mac"]
         if failure:
-            errors.append(f"{name}: {advice.reworded(failure)}")
+            errors.append(f"{name}: {faults.text_of(failure)}")
         else:
             added.append(name)
     return {"success": "".join(f"\n {name}" for name in added), "error": "\n".join(errors)}

@@ -3,8 +3,12 @@
 import falcon
 import msgspec
 
-from api.sysinv import advice
 from conductor.model.errors import ConductorError, Refused
+
+
+def text_of(error: ConductorError) -> str:
+    """Return an error's text for someone who runs `system`, whose flags differ from conductorctl's."""
+    return error.condition.with_advice(for_sysinv=True) if error.condition else str(error)
 
 
 def send(response: falcon.Response, status: int, error: ConductorError, _request_id: str) -> None:
@@ -13,7 +17,7 @@ def send(response: falcon.Response, status: int, error: ConductorError, _request
 
 def send_to_uploader(response: falcon.Response, status: int, error: ConductorError, _request_id: str) -> None:
     """Send an error to `system host-bulk-add`, which ignores the status and prints only two fields."""
-    texts = {"success": "", "error": advice.reworded(error)}
+    texts = {"success": "", "error": text_of(error)}
     response.data = msgspec.json.encode(_fault_body(response, status, error) | texts)
 
 
@@ -22,7 +26,7 @@ def _fault_body(response: falcon.Response, status: int, error: ConductorError) -
     response.status = 400 if isinstance(error, Refused) else status
     fault = {
         "faultcode": "Client" if status < 500 else "Server",
-        "faultstring": advice.reworded(error),
+        "faultstring": text_of(error),
         "debuginfo": None,
     }
     # The fault is JSON inside a JSON string, because the CLI crashes on a nested object.

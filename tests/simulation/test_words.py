@@ -2,7 +2,7 @@
 
 import pytest
 
-from api.sysinv import advice
+from api.sysinv import faults
 from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts
 from conductor.model.labels.commands import AssignTaints, RemoveLabels, RemoveTaints
 from conductor.model.lifecycle.commands import DeleteHost, LockHost, PrepareJoin, ReinstallHost
@@ -19,7 +19,7 @@ def site():
 
 
 def for_system(site, command):
-    return advice.reworded(site.refusal(command).exception())
+    return faults.text_of(site.refusal(command).exception())
 
 
 def test_a_taint_is_shown_as_it_is_typed(site):

@@ -76,7 +76,7 @@ OUT_NOT_READY = Template(
     "OutNotReady", "NotReady", "look at its kubelet: 'kubectl describe node {subject}' shows its conditions"
 )
 
-# What a person can do with a rollout that has not ended
+# What a person can do with a rollout
 CAN_RETRY = Template(
     "RolloutCanRetry",
     "hosts have failed",

@@ -1,6 +1,5 @@
 """Collecting the errors in a file or a directory, so that one attempt reports them all."""
 
-import re
 from typing import Protocol
 
 from conductor.model.errors import ConductorError, Invalid, Problem
@@ -9,7 +8,6 @@ from conductor.model.text import one_line
 Place = int | str  # A line, or a path such as hosts[0].name for JSON, whose decoder gives no lines.
 
 _SHOWN = 1_000
-_ONE_ERROR = re.compile(r"(line (?P<line>[0-9]+): )?(?P<cause>.+)")
 
 
 class Located(Protocol):
@@ -42,11 +40,6 @@ class LineErrors:
 
     def add_for(self, item: Located, cause: object) -> None:
         self.add(item.line, cause, item.file)
-
-    def add_text(self, text: str, file: str) -> None:
-        """Add the errors of one file, given as the text that `check` raised for it."""
-        for match in _ONE_ERROR.finditer(text):
-            self.add(int(match["line"] or 0), match["cause"], file)
 
     def add_file(self, error: Invalid, file: str) -> None:
         """Add the errors that reading one file has raised."""

@@ -100,11 +100,3 @@ class UntrustedMatch(Struct, frozen=True):
             adoption=shlex.join([*self.hosts[:_HOSTS_IN_COMMAND], "--labels", ",".join(self.keys)]),
             otherwise=self.other_remedy and f"; or {self.other_remedy}",
         )
-
-    @property
-    def problem(self) -> str:
-        return str(self.condition)
-
-    @property
-    def next_step(self) -> str:
-        return self.condition.advice()
