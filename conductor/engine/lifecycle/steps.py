@@ -172,7 +172,7 @@ async def _delete(run: HostRun, node: Node) -> None:
 
 
 def _has_newest_revision(run: HostRun, node: Node) -> bool:
-    return sync.cordon_is_fenced(run.host, node, run.context.inventory.meta)
+    return sync.has_newest_revision(run.host, node, run.context.inventory.meta)
 
 
 def _why_not_synced(host: Host) -> Condition | None:

@@ -248,7 +248,7 @@ def plan_cordon_apart(host: Host, node: Node, meta: InventoryMeta) -> list[Patch
         return []
     cordoned = _cordon_change(host, node, meta)
     in_operation = host.state in DRAINING_STATES or host.state is State.UNLOCKING
-    if cordoned is None and (not in_operation or cordon_is_fenced(host, node, meta)):
+    if cordoned is None and (not in_operation or has_newest_revision(host, node, meta)):
         return []
     bookkeeping = _lock_annotations(host, node, meta, cordoned)
     bookkeeping[CORDON_STAMP_KEY] = stamps.stamp(meta, host.revision)
@@ -264,7 +264,7 @@ def plan_cordon_apart(host: Host, node: Node, meta: InventoryMeta) -> list[Patch
     ]
 
 
-def cordon_is_fenced(host: Host, node: Node, meta: InventoryMeta) -> bool:
+def has_newest_revision(host: Host, node: Node, meta: InventoryMeta) -> bool:
     """Return whether the Node has had a patch of the host's newest revision, so no older one can land."""
     if host.stamped_revision >= host.revision:
         return True
