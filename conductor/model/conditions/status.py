@@ -103,3 +103,20 @@ CAN_RESUME = Template(
 CAN_ABORT = Template(
     "RolloutCanAbort", "it is halted", "to give up, run 'conductorctl rollout abort {subject}'"
 )
+
+# The same, for someone who has been attached to it. `flags` are those that its runner needs.
+_ATTACH = "'conductorctl rollout run {subject}{flags}'"
+_RESUME = "'conductorctl rollout resume {subject}'"
+_RETRY = "'conductorctl rollout retry {subject}'"
+LEFT_LOCKED = Template("RolloutLeftLocked", "a failed host stays locked until 'conductorctl host unlock'")
+LEFT_FAILED = Template("RolloutLeftFailed", "a failed host stays locked", f"{_RETRY} does it again")
+LEFT_STOPPED = Template(
+    "RolloutLeftStopped", f"{_RESUME} goes on without it", f"after either, attach with {_ATTACH}"
+)
+LEFT_PAUSED = Template("RolloutLeftPaused", f"{_RESUME} lets it go on, and {_ATTACH} attaches again")
+LEFT_RUNNING = Template("RolloutLeftRunning", "it goes on", f"{_ATTACH} attaches again")
+LEFT_WAITING = Template(
+    "RolloutLeftWaiting",
+    "drained hosts wait for a runner until their timeout, or until 'conductorctl rollout abort {subject}'",
+)
+LEFT_UNDONE = Template("RolloutLeftUndone", f"{_RETRY} takes up the hosts that failed or were passed over")
