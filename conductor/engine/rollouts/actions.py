@@ -8,7 +8,6 @@ from conductor.engine.power.readings import power_of
 from conductor.engine.rollouts.run import RolloutRun
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.lifecycle import NOT_SYNCED
-from conductor.model.conditions.operations import MIGRATED
 from conductor.model.labels.commands import AssignLabels
 from conductor.model.lifecycle.commands import PrepareJoin, ReinstallHost
 from conductor.model.lifecycle.join import why_not_joined
@@ -60,13 +59,13 @@ async def reboot(run: RolloutRun) -> None:
     # Nobody is there to check that this is the right machine, so its identity must be confirmed.
     await run.once(RebootHost(run.host.uuid, reason=run.rollout.lock_reason, require_match=True))
     while (request := power_of(run.context, run.host).request) and request.running:
-        await run.wait(conditions.REBOOTING("", MIGRATED(text=request.message), phase=request.phase))
+        await run.wait(conditions.REBOOTING("", *request.conditions, phase=request.phase))
     if request is None:
         cause = conditions.REBOOT_TARGET_GONE()
     elif request.action is not PowerAction.REBOOT:
         cause = conditions.REBOOT_REPLACED(by=request.by, verb=request.action.verb)
     elif request.phase is Phase.FAILED:
-        cause = conditions.REBOOT_FAILED("", MIGRATED(text=request.message))
+        cause = conditions.REBOOT_FAILED("", *request.conditions)
     else:
         return
     raise Failure(cause, kind=FailureKind.PERMANENT)
