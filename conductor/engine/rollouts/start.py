@@ -101,7 +101,7 @@ def _check_actions(change: Change, spec: RolloutSpec, hosts: list[Host]) -> None
         jobs.check_template(change, spec.job)
     if spec.reboot and (without := [host.name for host in hosts if targets.target_of(host) is None]):
         raise Refused(
-            f"cannot reboot {listed(without)}: each host needs a Redfish BMC or a Nova instance; "
+            f"cannot reboot {listed(without)}: each host needs a Redfish BMC or an instance; "
             "give it one with 'host update', or leave it out",
             Reason.NO_POWER_CONTROL,
         )

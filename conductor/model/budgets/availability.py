@@ -48,9 +48,6 @@ class BudgetMember(Struct, frozen=True, kw_only=True, gc=False):
     outage: Outage | None
 
 
-Member = BudgetMember
-
-
 def member_of(
     host: Host | None, node: Node | None, meta: InventoryMeta, roles: RoleLabels
 ) -> BudgetMember | None:

@@ -44,7 +44,7 @@ class StartRollout(RolloutCommand, frozen=True, kw_only=True):
     reinstall: bool = False
     exec: bool = False  # A runner claims each drained host, changes it, and reports.
     job: str | None = None  # Run a Job on each Node, from the PodTemplate of this name.
-    reboot: bool = False  # Power the host off and on, through its BMC or Nova.
+    reboot: bool = False  # Power the host off and on, through its BMC or cloud.
 
     by: str | None = None  # Finish the hosts with one value of this label before starting the next.
     max_unavailable: str | int | None = None  # Of the rollout's own hosts. The budgets apply too.

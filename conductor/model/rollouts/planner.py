@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from conductor.model.budgets import budgets
-from conductor.model.budgets.availability import Capacity, Member
+from conductor.model.budgets.availability import BudgetMember, Capacity
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host, NodeState
@@ -28,7 +28,7 @@ class Observed:
     """What a plan needs to know of the fleet and the cluster."""
 
     hosts: Mapping[int, Host]
-    members: Mapping[int, Member]
+    members: Mapping[int, BudgetMember]
     capacity: Capacity  # A plan counts the hosts that it starts against it.
     in_other_rollouts: Mapping[int, str]  # The name of the rollout in which each host is in flight.
     pod_budgets: PodBudgets
