@@ -3,12 +3,16 @@
 import pytest
 from msgspec.structs import replace
 
+from conductor.model.hosts.commands import UpdateHost
 from conductor.model.power.drivers import Ec2Instance
-from conductor.model.power.requests import PowerState, Signal
+from conductor.model.power.requests import PowerState, SetInstancePower, Signal
 from conductor.model.requests import Failure
 from tests.cloud import nodes
 from tests.cloud.test_programs import SLOW_MACHINE_OPTIONS
 from tests.integration.power.contract import Machine, PowerContract
+from tests.simulation.health import site as health
+from tests.simulation.rig import Rig
+from tests.simulation.rollouts import site as rollouts
 
 
 @pytest.fixture
@@ -58,7 +62,7 @@ def test_a_bound_host_is_rebooted_and_powered_off_but_not_through_another_host(s
     system.ctl("host", "lock", "w1", "--unsafe")
     system.ctl("host", "power", "w1", "reboot", "--require-match")
     assert machine.read().state is PowerState.ON
-    history = system.ctl("history", "--host", "w1").stdout
+    history = system.ctl("history", "w1").stdout
     assert "powered off" in history and "powered on" in history
 
     assert "EC2 tries a clean shutdown" in str(system.ctl("host", "power", "w1", "off", "--force"))
@@ -70,3 +74,33 @@ def test_a_bound_host_is_rebooted_and_powered_off_but_not_through_another_host(s
     system.ctl("host", "update", "new", "--instance", machine.id)
     assert "the providerID of Node w1 names" in system.ctl("host", "power", "new", "on", check=False).stderr
     assert machine.read().state is PowerState.OFF
+
+
+def bind(rig, machine, name):
+    """Have a simulated conductor reach moto, and bind a host to the instance."""
+    rig.clouds.perform = machine.site.perform
+    rig.cluster.edit_node(name, provider_id=f"aws:///eu-west-1a/{machine.id}")
+    rig.settle()
+    assert not rig.run(UpdateHost(name, instance=machine.id, details={"bm_ip": None})).error
+
+
+def test_a_rollout_stops_and_starts_an_instance(machine):
+    with rollouts.Site() as site:
+        site.add("w1")
+        bind(site, machine, "w1")
+        site.begin(reboot=True, exec=False)
+        site.pass_time(10)
+        signals = [each.signal for each in site.writes if isinstance(each, SetInstancePower)]
+        assert (signals, site.steps()) == ([Signal.SHUT_DOWN, Signal.ON], {"w1": "recovering"})
+        assert machine.read().state is PowerState.ON
+
+
+def test_a_health_check_fences_an_instance(machine):
+    with Rig() as rig:
+        site = health.Site(rig)
+        w1 = site.add("w1", "w2", "w3", "w4", "w5")
+        bind(rig, machine, "w1")
+        site.watch("fence")
+        w1.broken = True
+        site.until("w1", "fenced")
+        assert w1.tainted and machine.read().state is PowerState.OFF
