@@ -131,7 +131,10 @@ def test_ctrl_c_lets_the_command_end_and_another_runner_does_the_rest(fleet):
     until_said(runner, f"leaving once the commands for {first} have ended")
     let_end(fleet, first, second)
     assert runner.wait() == 3
-    assert ran(fleet) == [first] and "'rollout run up --exec COMMAND' attaches again" in runner.log()
+    assert (
+        ran(fleet) == [first]
+        and "'conductorctl rollout run up --exec COMMAND' attaches again" in runner.log()
+    )
 
     rivals = [fleet.runner("run", "up", "--exec", HELD) for _ in range(2)]
     assert [rival.wait() for rival in rivals] == [0, 0]

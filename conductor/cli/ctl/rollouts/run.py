@@ -15,6 +15,7 @@ from conductor.model.rollouts.commands import check_name
 from conductor.model.rollouts.hosts import HostStep, Task
 from conductor.model.rollouts.rollout import RolloutState
 from conductor.model.rollouts.views import RolloutView
+from conductor.model.status import next_steps
 from conductor.model.text import quoted
 
 EXEC_HELP = "run this here for each drained host, with CONDUCTOR_HOST and CONDUCTOR_NODE set"
@@ -84,28 +85,8 @@ def attach(command: ApiCommand, args: argparse.Namespace) -> Exit:
         terminal.say_json(rollout)
     else:
         terminal.say(*_summary(rollout))
-    terminal.remark(*next_steps(rollout))
+    terminal.remark(*(each.with_advice() for each in next_steps.after_detaching(rollout, _tasks(rollout))))
     return _exit_code(rollout)
-
-
-def next_steps(rollout: RolloutView) -> Iterator[str]:
-    """Say what an operator can do about a rollout that has not done every host."""
-    name = rollout.name
-    run = " ".join((f"rollout run {name}", *(f"--{task} COMMAND" for task in _tasks(rollout))))
-    if rollout.state in (RolloutState.ABORTING, RolloutState.ABORTED):
-        if rollout.count(HostStep.FAILED):
-            yield "a failed host stays locked until 'host unlock'"
-    elif rollout.state is RolloutState.STOPPED:
-        yield f"a failed host stays locked; 'rollout retry {name}' does it again"
-        yield f"'rollout resume {name}' goes on without it; after either, attach with '{run}'"
-    elif rollout.state is RolloutState.PAUSED:
-        yield f"'rollout resume {name}' lets it go on, and '{run}' attaches again"
-    elif rollout.state is RolloutState.RUNNING:
-        yield f"it goes on; '{run}' attaches again"
-        if rollout.spec.exec:
-            yield f"drained hosts wait for a runner until their timeout, or until 'rollout abort {name}'"
-    elif rollout.count(*wording.TROUBLED):
-        yield f"'rollout retry {name}' takes up the hosts that failed or were passed over"
 
 
 def _tasks(rollout: RolloutView) -> list[Task]:
