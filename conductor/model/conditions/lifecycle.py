@@ -98,12 +98,6 @@ NODE_HELD_BY_FINALIZER = Template(
     "Node {subject} is held by a finalizer; 'kubectl get node {subject} -o yaml' names it",
     "look at the controller that owns the finalizer",
 )
-INSTANCE_NOT_DELETED = Template(
-    "InstanceNotDeleted",
-    "{why}",
-    "clear that, or run 'conductorctl host delete {host} --keep-instance'",
-    needs_person=True,
-)
 OLD_NODE_HAS_PODS = Template(
     "OldNodeHasPods",
     "Node {subject} has the boot id of the old installation, and has pods to drain",

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from conductor.model.conditions.lifecycle import INSTANCE_NOT_DELETED
+from conductor.model.conditions.cloud import MAY_KEEP_INSTANCE
 from conductor.model.history.events import Event
 from conductor.model.hosts.host import NodeState, Sync
 from conductor.model.lifecycle.states import State
@@ -82,7 +82,7 @@ def test_the_overview_gives_the_next_step_for_the_broker_and_each_host(pages, vi
             state=State.DELETING,
             operation=replace(
                 Operation.of(datetime.now(UTC), "delete instance"),
-                conditions=(INSTANCE_NOT_DELETED(why="it is locked", host="stuck"),),
+                conditions=(MAY_KEEP_INSTANCE("stuck"),),
             ),
         )
     )
