@@ -87,7 +87,7 @@ SAFEGUARDS = {
     the_bmcs_yes_is_believed: 9,
     no_comparison_of_uuids: 0,
     nothing_to_compare_is_a_match: 11,
-    no_comparison_with_the_signal: 12,
+    no_comparison_with_the_signal: 26,
 }
 
 
