@@ -11,7 +11,7 @@ from conductor.model.power.addresses import BmcAddress
 from conductor.model.power.requests import GetBmcPower, SetBmcPower
 from conductor.model.requests import Failure, FailureKind, Request
 from conductor.power import credentials
-from conductor.power.credentials import Credentials
+from conductor.power.credentials import BmcCredentials
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class Bmcs:
         login = self._credentials_for(request.address)
         return cast(T, redfish.perform(request, login, self._options.ca_file, self._options.timeout))
 
-    def _credentials_for(self, address: BmcAddress) -> Credentials:
+    def _credentials_for(self, address: BmcAddress) -> BmcCredentials:
         """Read the file afresh, so that a new password needs no restart."""
         if not (path := self._options.credentials_file):
             raise Failure("the conductor has no [power] credentials_file", kind=FailureKind.MISCONFIGURED)

@@ -14,7 +14,7 @@ from conductor.model.text import quoted
 _EXACT = 129  # A match by name is more specific than the longest prefix.
 
 
-class Credentials(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class BmcCredentials(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     addresses: tuple[str, ...]  # Each is an IP address, a network or a host name.
     username: str
     password: str
@@ -22,15 +22,15 @@ class Credentials(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     allow_http: bool = False
 
     def __repr__(self) -> str:
-        return f"Credentials(addresses={self.addresses!r})"
+        return f"BmcCredentials(addresses={self.addresses!r})"
 
 
-def load(path: str) -> list[Credentials]:
+def load(path: str) -> list[BmcCredentials]:
     """Read the file. No error quotes its text, since any line may hold a password."""
     try:
         # BaseLoader reads every value as text, so that a password such as 0123 or `no` stays as it was typed.
         document = yaml.load(Path(path).read_bytes(), yaml.BaseLoader)
-        entries = msgspec.convert(document or [], list[Credentials], strict=False)
+        entries = msgspec.convert(document or [], list[BmcCredentials], strict=False)
     except OSError as error:
         raise Invalid(f"cannot read [power] credentials_file {path}: {error.strerror}") from None
     except yaml.YAMLError as error:
@@ -49,11 +49,11 @@ def load(path: str) -> list[Credentials]:
     return entries
 
 
-def find(path: str, host: str) -> Credentials | None:
+def find(path: str, host: str) -> BmcCredentials | None:
     return closest(load(path), host, path)
 
 
-def closest(entries: list[Credentials], host: str, path: str) -> Credentials | None:
+def closest(entries: list[BmcCredentials], host: str, path: str) -> BmcCredentials | None:
     """Return the entry that names a host most exactly. A name is never resolved to match a network."""
     matches = [
         (closeness, entry)

@@ -24,7 +24,7 @@ from conductor.model.power.requests import (
 )
 from conductor.model.requests import Failure, FailureKind
 from conductor.model.text import listed, one_line, quoted
-from conductor.power.credentials import Credentials
+from conductor.power.credentials import BmcCredentials
 
 _SYSTEMS = "/redfish/v1/Systems"
 _STATES = {sushy.PowerState.ON: PowerState.ON, sushy.PowerState.OFF: PowerState.OFF}
@@ -45,7 +45,9 @@ class _ConfinedConnector(Connector):  # type: ignore[misc]
     sushy's own would take the credentials wherever a redirect, a link in a reply or a proxy setting leads.
     """
 
-    def __init__(self, address: BmcAddress, login: Credentials, ca_file: str | None, timeout: float) -> None:
+    def __init__(
+        self, address: BmcAddress, login: BmcCredentials, ca_file: str | None, timeout: float
+    ) -> None:
         # sushy reads 1 as "one attempt". With any other value it repeats a POST whose answer was lost.
         super().__init__(
             address.origin, verify=ca_file or True, server_side_retries=1, default_request_timeout=timeout
@@ -90,7 +92,7 @@ class _ConfinedConnector(Connector):  # type: ignore[misc]
 
 
 def perform(
-    request: GetBmcPower | SetBmcPower, login: Credentials, ca_file: str | None, timeout: float
+    request: GetBmcPower | SetBmcPower, login: BmcCredentials, ca_file: str | None, timeout: float
 ) -> MachinePower | None:
     address = request.address
     connector = _ConfinedConnector(address, login, login.ca_file or ca_file, timeout)
@@ -115,7 +117,7 @@ def _only_system(connector: Connector) -> str:
 
 
 @contextlib.contextmanager
-def _as_failure(address: BmcAddress, connector: _ConfinedConnector, login: Credentials) -> Iterator[None]:
+def _as_failure(address: BmcAddress, connector: _ConfinedConnector, login: BmcCredentials) -> Iterator[None]:
     """Turn any error into a Failure whose kind says whether a power change may have been carried out."""
     try:
         yield

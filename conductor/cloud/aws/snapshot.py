@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from conductor.model.cloud.owner_tags import OwnerTag, Part
-from conductor.model.cloud.resources import InstanceProfile, Policy, Resource, Role
+from conductor.model.cloud.resources import IamPolicy, IamRole, InstanceProfile, Resource
 
 
 def marked_entities(iam: Any, resource_id: str | None) -> Iterator[Resource]:
@@ -22,7 +22,7 @@ def marked_entities(iam: Any, resource_id: str | None) -> Iterator[Resource]:
     for item, mark in list_tagged("list_roles", "Roles"):
         name = item["RoleName"]
         attached = list_all("list_attached_role_policies", "AttachedPolicies", RoleName=name)
-        yield Role(
+        yield IamRole(
             part=Part.ROLE,
             id=item["Arn"],
             name=name,
@@ -33,6 +33,6 @@ def marked_entities(iam: Any, resource_id: str | None) -> Iterator[Resource]:
     for item, mark in list_tagged("list_policies", "Policies", Scope="Local"):
         versions = list_all("list_policy_versions", "Versions", PolicyArn=item["Arn"])
         spare = tuple(version["VersionId"] for version in versions if not version["IsDefaultVersion"])
-        yield Policy(
+        yield IamPolicy(
             part=Part.POLICY, id=item["Arn"], name=item["PolicyName"], mark=mark, spare_versions=spare
         )

@@ -9,12 +9,12 @@ from conductor.model.cloud.owner_tags import OwnerTag, Part
 from conductor.model.cloud.resources import (
     Backend,
     Balancer,
+    BalancerListener,
     FloatingIp,
-    Group,
     IngressRule,
-    Listener,
     Pool,
     Port,
+    SecurityGroup,
     Snapshot,
 )
 
@@ -79,7 +79,7 @@ class SnapshotReader:
 
         foreign_children: list[str] = []
         listeners = tuple(
-            Listener(
+            BalancerListener(
                 **common, pool_id=item["default_pool_id"], allow=frozenset(item.get("allowed_cidrs") or ())
             )
             for item, common in ours("listeners", Part.LISTENER)
@@ -103,7 +103,7 @@ class SnapshotReader:
             for member in members
         )
 
-    def _groups(self) -> Iterator[Group]:
+    def _groups(self) -> Iterator[SecurityGroup]:
         listed = self._project.neutron.list_all("/security-groups", project_id=self._project.id)
         for item, common in self._tagged(listed, Part.VIP_GROUP, Part.MEMBER_GROUP):
             rules = (
@@ -112,14 +112,14 @@ class SnapshotReader:
                 if (rule["direction"], rule["protocol"], rule["remote_group_id"]) == ("ingress", "tcp", None)
                 and rule["port_range_min"] == rule["port_range_max"] is not None
             )
-            yield Group(**common, rules=frozenset(rules))
+            yield SecurityGroup(**common, rules=frozenset(rules))
 
     def _floating_ips(self) -> Iterator[FloatingIp]:
         listed = self._project.neutron.list_all("/floatingips", project_id=self._project.id)
         for item, common in self._tagged(listed, Part.FLOATING_IP):
             yield FloatingIp(**common, port_id=item["port_id"])
 
-    def _ports(self, balancers: list[Balancer], groups: list[Group]) -> tuple[Port, ...]:
+    def _ports(self, balancers: list[Balancer], groups: list[SecurityGroup]) -> tuple[Port, ...]:
         found: dict[str, Port] = {}
 
         def fetch(**filters: Any) -> None:

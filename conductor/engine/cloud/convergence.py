@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from conductor.engine.runtime.operations import Run
-from conductor.model.cloud.plans import DONE, Outcomes, Plan
+from conductor.model.cloud.plans import DONE, CloudPlan, Outcomes
 from conductor.model.cloud.requests import AwaitStatus, CloudRequest, Write
 from conductor.model.conditions.condition import Condition
 from conductor.model.requests import Failure
@@ -34,7 +34,7 @@ class Convergence(ABC):
     def read_request(self) -> CloudRequest[Any]: ...
 
     @abstractmethod
-    def plan(self, observed: Any) -> Plan: ...
+    def plan(self, observed: Any) -> CloudPlan: ...
 
     @abstractmethod
     def log_write(self, request: Write) -> None:
@@ -69,7 +69,7 @@ class Convergence(ABC):
             if not progressed:
                 await self._poll(usually=(0.3, 10), blocked=(20, 60))
 
-    async def _execute(self, plan: Plan) -> bool:
+    async def _execute(self, plan: CloudPlan) -> bool:
         """Advance the plan's chains side by side, and return whether to observe again at once."""
         requests = [request for chain in plan.chains for request in chain]
         awaited = {each.id for each in requests if isinstance(each, AwaitStatus)}

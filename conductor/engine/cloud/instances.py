@@ -7,7 +7,7 @@ from conductor.engine.lifecycle.drain import require_drained
 from conductor.engine.lifecycle.run import HostRun
 from conductor.engine.runtime.change import Change
 from conductor.model.cloud.bindings import Instance
-from conductor.model.cloud.plans import DONE, Plan
+from conductor.model.cloud.plans import DONE, CloudPlan
 from conductor.model.cloud.requests import CloudRequest, InstanceStatus, Write
 from conductor.model.conditions.cloud import MAY_KEEP_INSTANCE
 from conductor.model.conditions.condition import Condition
@@ -54,7 +54,7 @@ class _InstanceDeletion(Convergence):
     def read_request(self) -> CloudRequest[InstanceStatus | None]:
         return self._driver.status_request()
 
-    def plan(self, observed: InstanceStatus | None) -> Plan:
+    def plan(self, observed: InstanceStatus | None) -> CloudPlan:
         return self._driver.plan_deletion(observed) if self.is_wanted else DONE
 
     async def send(self, request: CloudRequest[T]) -> T:

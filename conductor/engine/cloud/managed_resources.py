@@ -22,7 +22,7 @@ from conductor.model.cloud.ledger import (
     RowState,
     SweepSpec,
 )
-from conductor.model.cloud.plans import Plan, report
+from conductor.model.cloud.plans import CloudPlan, report
 from conductor.model.cloud.requests import CloudRequest, Write
 from conductor.model.cloud.resources import Snapshot
 from conductor.model.history.actions import Action
@@ -132,7 +132,7 @@ class _ResourceConvergence(Convergence):
         only = None if isinstance(managed.spec, SweepSpec) else managed.id
         return snapshots.list_request(managed.system, managed.scope, only)
 
-    def plan(self, observed: Any) -> Plan:
+    def plan(self, observed: Any) -> CloudPlan:
         match spec := self.run.managed.spec:
             case InstanceSpec():
                 return self._driver(spec).plan_deletion(observed)
@@ -186,7 +186,7 @@ class _ResourceConvergence(Convergence):
     def _driver(self, spec: InstanceSpec) -> MachineDriver:
         return CLOUD_DRIVERS[self.run.managed.system](self.run.managed.scope, spec.id)
 
-    def _plan_sweep(self, spec: SweepSpec, snapshot: Snapshot) -> Plan:
+    def _plan_sweep(self, spec: SweepSpec, snapshot: Snapshot) -> CloudPlan:
         context = self.run.context
         self.run.put(replace(self.run.managed, scope=snapshot.scope))
         if not spec.everything and (why := teardown.purge_blocker(context.inventory.hosts.values())):

@@ -13,7 +13,7 @@ from conductor.engine.runtime.operations import Run
 from conductor.model.cloud import snapshots, teardown
 from conductor.model.cloud.ledger import SweepSpec
 from conductor.model.cloud.owner_tags import CloudScope
-from conductor.model.cloud.plans import Plan
+from conductor.model.cloud.plans import CloudPlan
 from conductor.model.cloud.requests import CloudRequest, Write
 from conductor.model.cloud.resources import Snapshot
 from conductor.model.conditions.cloud import PENDING
@@ -92,7 +92,7 @@ class _Sweep(Convergence):
     def read_request(self) -> CloudRequest[Snapshot]:
         return snapshots.list_request(self.run.scope.system, self.run.scope)
 
-    def plan(self, observed: Snapshot) -> Plan:
+    def plan(self, observed: Snapshot) -> CloudPlan:
         to_delete = teardown.sweep_targets(self.run.spec, observed, self.run.inventory)
         return teardown.plan_sweep(self.run.spec, to_delete, observed)
 

@@ -6,15 +6,15 @@ from datetime import datetime
 from conductor.model.cloud import openstack, teardown
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource
 from conductor.model.cloud.owner_tags import Part
-from conductor.model.cloud.plans import DONE, Plan, report, send
+from conductor.model.cloud.plans import DONE, CloudPlan, report, send
 from conductor.model.cloud.requests import Write
 from conductor.model.cloud.resources import (
     ACTIVE,
     ERROR,
     Balancer,
     FloatingIp,
-    Group,
     IngressRule,
+    SecurityGroup,
     Snapshot,
     is_pending,
 )
@@ -27,7 +27,7 @@ def list_request(managed: ManagedResource, spec: BalancerSpec) -> openstack.Snap
     return openstack.SnapshotProject(managed.scope, managed.id, spec.place.network_id, addresses)
 
 
-def plan(managed: ManagedResource, spec: BalancerSpec, snapshot: Snapshot, now: datetime) -> Plan:
+def plan(managed: ManagedResource, spec: BalancerSpec, snapshot: Snapshot, now: datetime) -> CloudPlan:
     """Return the next steps that bring a load balancer towards its spec."""
     if managed.unmarked(snapshot):
         return teardown.block_on_lost_tags(managed, snapshot)
@@ -43,19 +43,19 @@ class _Builder:
         self.name = f"{managed.mark.cluster}-{managed.title}"
         self.kept = managed.parts_to_keep(snapshot)
 
-    def plan(self) -> Plan:
+    def plan(self) -> CloudPlan:
         duplicates = [
             each for each in self.snapshot.owned_by(self.managed.mark) if each not in self.kept.values()
         ]
         # The groups come first, so that a new member can be reached by the time that it is in the pool.
         return self._member_group() + self._balancer() + teardown.remove(duplicates, self.snapshot)
 
-    def _create(self, request: Write) -> Plan:
+    def _create(self, request: Write) -> CloudPlan:
         return (
             send(request) if self.managed.overdue(request.part, self.now) else teardown.awaiting(request.part)
         )
 
-    def _balancer(self) -> Plan:
+    def _balancer(self) -> CloudPlan:
         balancer, place = self.kept.get(Part.BALANCER), self.spec.place
         if not isinstance(balancer, Balancer):
             # Certificates and kubeconfigs name the address, so a replacement asks for the same one.
@@ -102,7 +102,7 @@ class _Builder:
             return openstack.SetMembers(scope, Part.POOL, pool.id, self.managed.members, spec.port)
         return None
 
-    def _floating_ip(self, vip: str) -> Plan:
+    def _floating_ip(self, vip: str) -> CloudPlan:
         floating, network = self.kept.get(Part.FLOATING_IP), self.spec.place.floating_network_id
         if network is None:
             return DONE
@@ -118,9 +118,9 @@ class _Builder:
             return report(conditions.FLOATING_IP_MOVED(floating, port=floating.port_id))
         return DONE
 
-    def _vip_group(self, vip: str) -> Plan:
+    def _vip_group(self, vip: str) -> CloudPlan:
         group = self.kept.get(Part.VIP_GROUP)
-        if not isinstance(group, Group):
+        if not isinstance(group, SecurityGroup):
             return self._create(
                 openstack.CreateGroup(self.scope, Part.VIP_GROUP, f"{self.name}-vip", self.managed.mark)
             )
@@ -132,9 +132,9 @@ class _Builder:
             steps.append(openstack.AttachGroup(self.scope, group.part, group.id, vip, alone=True))
         return send(*steps)
 
-    def _member_group(self) -> Plan:
+    def _member_group(self) -> CloudPlan:
         group = self.kept.get(Part.MEMBER_GROUP)
-        if not isinstance(group, Group):
+        if not isinstance(group, SecurityGroup):
             return self._create(
                 openstack.CreateGroup(
                     self.scope, Part.MEMBER_GROUP, f"{self.name}-members", self.managed.mark
@@ -150,6 +150,6 @@ class _Builder:
                 plan += send(openstack.AttachGroup(self.scope, group.part, group.id, port.id))
         return plan
 
-    def _rules(self, group: Group, cidrs: Iterable[str]) -> list[Write]:
+    def _rules(self, group: SecurityGroup, cidrs: Iterable[str]) -> list[Write]:
         missing = {IngressRule(cidr, self.spec.port) for cidr in cidrs} - group.rules
         return [openstack.AddRule(self.scope, group.part, group.id, rule) for rule in sorted(missing)]

@@ -18,23 +18,23 @@ STUCK_AFTER = timedelta(minutes=5)
 Chain = tuple[Write | AwaitStatus, ...]
 
 
-class Plan(Struct, frozen=True):
+class CloudPlan(Struct, frozen=True):
     chains: tuple[Chain, ...] = ()  # They are independent, so that one that is stuck delays no other.
     conditions: tuple[Condition, ...] = ()
 
-    def __add__(self, other: "Plan") -> "Plan":
-        return Plan(self.chains + other.chains, self.conditions + other.conditions)
+    def __add__(self, other: "CloudPlan") -> "CloudPlan":
+        return CloudPlan(self.chains + other.chains, self.conditions + other.conditions)
 
 
-DONE = Plan()
+DONE = CloudPlan()
 
 
-def send(*requests: Write | AwaitStatus) -> Plan:
-    return Plan((requests,)) if requests else DONE
+def send(*requests: Write | AwaitStatus) -> CloudPlan:
+    return CloudPlan((requests,)) if requests else DONE
 
 
-def report(*causes: Condition) -> Plan:
-    return Plan(conditions=causes)
+def report(*causes: Condition) -> CloudPlan:
+    return CloudPlan(conditions=causes)
 
 
 class _Attempts(Struct):

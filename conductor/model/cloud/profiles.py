@@ -5,26 +5,26 @@ from datetime import datetime
 from conductor.model.cloud import aws, teardown
 from conductor.model.cloud.ledger import ManagedResource, ProfileSpec
 from conductor.model.cloud.owner_tags import Part
-from conductor.model.cloud.plans import DONE, Plan, send
+from conductor.model.cloud.plans import DONE, CloudPlan, send
 from conductor.model.cloud.requests import Write
-from conductor.model.cloud.resources import InstanceProfile, Role, Snapshot
+from conductor.model.cloud.resources import IamRole, InstanceProfile, Snapshot
 
 
-def plan(managed: ManagedResource, spec: ProfileSpec, snapshot: Snapshot, now: datetime) -> Plan:
+def plan(managed: ManagedResource, spec: ProfileSpec, snapshot: Snapshot, now: datetime) -> CloudPlan:
     """Return the next step in creating an instance profile.
 
     IAM names are unique, so there can be no duplicates. An entity of someone else's that has the name is
     never taken over.
     """
 
-    def create(request: Write) -> Plan:
+    def create(request: Write) -> CloudPlan:
         return send(request) if managed.overdue(request.part, now) else teardown.awaiting(request.part)
 
     scope, kept = snapshot.scope, managed.parts_to_keep(snapshot)
     policy, role, profile = (kept.get(part) for part in (Part.POLICY, Part.ROLE, Part.INSTANCE_PROFILE))
     if policy is None:
         return create(aws.CreatePolicy(scope, Part.POLICY, managed.title, managed.mark, spec.policy))
-    if not isinstance(role, Role):
+    if not isinstance(role, IamRole):
         return create(aws.CreateRole(scope, Part.ROLE, managed.title, managed.mark))
     if policy.id not in role.attached:
         return send(aws.AttachPolicy(scope, role.part, role.name, policy.id))

@@ -43,7 +43,7 @@ class Backend(Struct, frozen=True):
     serving: bool = True  # False if it is disabled, or known to fail its health check.
 
 
-class Listener(Resource, frozen=True, kw_only=True):
+class BalancerListener(Resource, frozen=True, kw_only=True):
     pool_id: str | None
     allow: frozenset[str]
 
@@ -56,7 +56,7 @@ class Pool(Resource, frozen=True, kw_only=True):
 class Balancer(Resource, frozen=True, kw_only=True):
     address: str | None
     port_id: str | None
-    listeners: tuple[Listener, ...] = ()
+    listeners: tuple[BalancerListener, ...] = ()
     pools: tuple[Pool, ...] = ()
     foreign_children: tuple[str, ...] = ()  # Listeners and pools that someone else has added to it.
 
@@ -76,7 +76,7 @@ class IngressRule(Struct, frozen=True, order=True):
     port: int
 
 
-class Group(Resource, frozen=True, kw_only=True):
+class SecurityGroup(Resource, frozen=True, kw_only=True):
     rules: frozenset[IngressRule]
 
 
@@ -86,13 +86,13 @@ class FloatingIp(Resource, frozen=True, kw_only=True):
     port_id: str | None
 
 
-class Policy(Resource, frozen=True, kw_only=True):
+class IamPolicy(Resource, frozen=True, kw_only=True):
     """An IAM policy, whose `id` is its ARN."""
 
     spare_versions: tuple[str, ...] = ()  # All versions except the default one.
 
 
-class Role(Resource, frozen=True, kw_only=True):
+class IamRole(Resource, frozen=True, kw_only=True):
     attached: tuple[str, ...] = ()
     inline: tuple[str, ...] = ()
 
@@ -118,7 +118,7 @@ class Snapshot(Struct, frozen=True):
     def of_inventory(self, inventory: str) -> list[Resource]:
         return [each for each in self.resources if each.mark.inventory == inventory]
 
-    def ports_in(self, group: Group) -> list[Port]:
+    def ports_in(self, group: SecurityGroup) -> list[Port]:
         return [port for port in self.ports if group.id in port.groups]
 
 

@@ -7,17 +7,17 @@ from itertools import groupby
 from conductor.model.cloud import aws, openstack
 from conductor.model.cloud.ledger import ManagedResource, SweepSpec
 from conductor.model.cloud.owner_tags import Part, System
-from conductor.model.cloud.plans import DONE, Plan, report, send
+from conductor.model.cloud.plans import DONE, CloudPlan, report, send
 from conductor.model.cloud.requests import Write
 from conductor.model.cloud.resources import (
     ERROR,
     Balancer,
     FloatingIp,
-    Group,
+    IamPolicy,
+    IamRole,
     InstanceProfile,
-    Policy,
     Resource,
-    Role,
+    SecurityGroup,
     Snapshot,
     is_pending,
     only,
@@ -30,14 +30,14 @@ from conductor.model.reasons import Reason
 from conductor.model.text import listed
 
 
-def plan(managed: ManagedResource, snapshot: Snapshot, now: datetime) -> Plan:
+def plan(managed: ManagedResource, snapshot: Snapshot, now: datetime) -> CloudPlan:
     """Plan the deletion of a managed resource. It is done once no part is listed, or may still arrive."""
     found = snapshot.owned_by(managed.mark)
     coming = (awaiting(part) for part in managed.awaited if not managed.overdue(part, now))
     return remove(found, snapshot) + sum(coming, DONE) + block_on_lost_tags(managed, snapshot)
 
 
-def plan_sweep(spec: SweepSpec, to_delete: Collection[Resource], snapshot: Snapshot) -> Plan:
+def plan_sweep(spec: SweepSpec, to_delete: Collection[Resource], snapshot: Snapshot) -> CloudPlan:
     """Plan a sweep's deletions. Without `force`, a load balancer that is serving blocks its own deletion."""
     in_use = [] if spec.force else [each for each in only(Balancer, to_delete) if each.serving]
     spared = {balancer.mark.row for balancer in in_use}
@@ -53,7 +53,7 @@ def sweep_targets(
     return [each for each in ours if each.mark.row not in live_ids and spec.covers(each)]
 
 
-def remove(to_delete: Iterable[Resource], snapshot: Snapshot) -> Plan:
+def remove(to_delete: Iterable[Resource], snapshot: Snapshot) -> CloudPlan:
     remove_family = _remove_from_openstack if snapshot.scope.system is System.OPENSTACK else _remove_from_iam
     families = groupby(
         sorted(to_delete, key=lambda each: (each.mark.row, each.id)), lambda each: each.mark.row
@@ -80,11 +80,11 @@ def purge_blocker(hosts: Iterable[Host]) -> Condition | None:
     return None
 
 
-def awaiting(part: Part) -> Plan:
+def awaiting(part: Part) -> CloudPlan:
     return report(conditions.MAY_ARRIVE(part))
 
 
-def block_on_lost_tags(managed: ManagedResource, snapshot: Snapshot) -> Plan:
+def block_on_lost_tags(managed: ManagedResource, snapshot: Snapshot) -> CloudPlan:
     """Return a plan that is blocked by each part that has lost its owner tag."""
     lost = (
         conditions.MARK_LOST(f"{part} {known}", description=managed.mark.description(part))
@@ -93,7 +93,7 @@ def block_on_lost_tags(managed: ManagedResource, snapshot: Snapshot) -> Plan:
     return report(*lost)
 
 
-def _remove_from_openstack(family: list[Resource], snapshot: Snapshot) -> Plan:
+def _remove_from_openstack(family: list[Resource], snapshot: Snapshot) -> CloudPlan:
     scope, balancers = snapshot.scope, only(Balancer, family)
     for balancer in balancers:
         if balancer.foreign_children:
@@ -107,30 +107,30 @@ def _remove_from_openstack(family: list[Resource], snapshot: Snapshot) -> Plan:
         if not is_pending(balancer.status):
             steps.append(openstack.DeleteBalancer(scope, balancer.part, balancer.id))
         steps.append(openstack.AwaitBalancer(scope, balancer.id, expected=None))
-    for group in only(Group, family, Part.MEMBER_GROUP):
+    for group in only(SecurityGroup, family, Part.MEMBER_GROUP):
         steps += [openstack.DetachGroup(scope, group.part, group.id, p.id) for p in snapshot.ports_in(group)]
         steps.append(openstack.DeleteGroup(scope, group.part, group.id))
     # The VIP port is deleted with the load balancer. We attached this group to no other port, so we detach it
     # from none.
     vips = {balancer.port_id for balancer in balancers}
-    for group in only(Group, family, Part.VIP_GROUP):
+    for group in only(SecurityGroup, family, Part.VIP_GROUP):
         foreign = tuple(port.id for port in snapshot.ports_in(group) if port.id not in vips)
         steps.append(openstack.DeleteGroup(scope, group.part, group.id, foreign))
     return send(*steps) + report(*(conditions.IN_ERROR(each) for each in balancers if each.status == ERROR))
 
 
-def _remove_from_iam(family: list[Resource], snapshot: Snapshot) -> Plan:
+def _remove_from_iam(family: list[Resource], snapshot: Snapshot) -> CloudPlan:
     scope = snapshot.scope
 
     def steps() -> Iterator[Write]:
         for profile in only(InstanceProfile, family):
             yield from (aws.RemoveRole(scope, profile.part, profile.name, role) for role in profile.roles)
             yield aws.DeleteEntity(scope, profile.part, profile.name, profile.mark)
-        for role in only(Role, family):
+        for role in only(IamRole, family):
             yield from (aws.DetachPolicy(scope, role.part, role.name, arn) for arn in role.attached)
             yield from (aws.DeleteInlinePolicy(scope, role.part, role.name, name) for name in role.inline)
             yield aws.DeleteEntity(scope, role.part, role.name, role.mark)
-        for policy in only(Policy, family):
+        for policy in only(IamPolicy, family):
             yield from (
                 aws.DeletePolicyVersion(scope, policy.part, policy.id, v) for v in policy.spare_versions
             )

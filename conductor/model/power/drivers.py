@@ -11,7 +11,7 @@ from msgspec import Struct
 from conductor.model.cloud import aws, openstack
 from conductor.model.cloud.bindings import Instance
 from conductor.model.cloud.owner_tags import CloudScope, Part, System
-from conductor.model.cloud.plans import DONE, Plan, report, send
+from conductor.model.cloud.plans import DONE, CloudPlan, report, send
 from conductor.model.cloud.requests import CloudRequest, InstanceList, InstanceStatus, Write
 from conductor.model.conditions.cloud import BEING_DELETED
 from conductor.model.power import requests
@@ -48,7 +48,7 @@ class MachineDriver(Struct, frozen=True, tag_field="driver"):
     def delete_request(self) -> Write:
         raise NotImplementedError
 
-    def plan_deletion(self, status: InstanceStatus | None) -> Plan:
+    def plan_deletion(self, status: InstanceStatus | None) -> CloudPlan:
         if status is None:
             return DONE
         return report(BEING_DELETED(self)) if status.deleting else send(self.delete_request())

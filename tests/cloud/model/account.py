@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from conductor.model.cloud.owner_tags import CloudScope, Part, System
 from conductor.model.cloud.requests import InstanceList, InstanceStatus
-from conductor.model.cloud.resources import InstanceProfile, Policy, Role, Snapshot
+from conductor.model.cloud.resources import IamPolicy, IamRole, InstanceProfile, Snapshot
 from conductor.model.requests import Failure
 
 
@@ -40,9 +40,9 @@ class Account:
             common = {"part": entity.part, "id": entity.id, "name": entity.name, "mark": entity.mark}
             links, extras = tuple(entity.links), tuple(entity.extras)
             if entity.part is Part.ROLE:
-                return Role(**common, attached=links, inline=extras)
+                return IamRole(**common, attached=links, inline=extras)
             if entity.part is Part.POLICY:
-                return Policy(**common, spare_versions=extras)
+                return IamPolicy(**common, spare_versions=extras)
             return InstanceProfile(**common, roles=links)
 
         marked = [

@@ -9,11 +9,11 @@ from conductor.model.cloud.requests import InstanceList, InstanceStatus
 from conductor.model.cloud.resources import (
     Backend,
     Balancer,
+    BalancerListener,
     FloatingIp,
-    Group,
-    Listener,
     Pool,
     Port,
+    SecurityGroup,
     Snapshot,
     is_pending,
 )
@@ -112,7 +112,7 @@ class Project:
 
         def children(balancer):
             listeners = tuple(
-                Listener(**common, pool_id=thing.pool_id, allow=thing.allow)
+                BalancerListener(**common, pool_id=thing.pool_id, allow=thing.allow)
                 for thing, common in marked(Part.LISTENER, parent=balancer.id)
             )
             pools = tuple(
@@ -138,7 +138,10 @@ class Project:
             )
             for thing, common in marked(Part.BALANCER)
         ]
-        groups = [Group(**common, rules=frozenset(thing.rules)) for thing, common in marked("group", *GROUPS)]
+        groups = [
+            SecurityGroup(**common, rules=frozenset(thing.rules))
+            for thing, common in marked("group", *GROUPS)
+        ]
         floating = [FloatingIp(**common, port_id=thing.port_id) for thing, common in marked(Part.FLOATING_IP)]
         asked = {*request.addresses, *(each.address for each in balancers)} if request.network_id else set()
         ports = tuple(
