@@ -59,7 +59,7 @@ class Clouds:
             if failure.status in (None, 401, 403):
                 # Log in again next time, so that corrected credentials work without a restart.
                 self._drivers.pop(system, None)
-            if failure.status == 409 and not request.retry_on_conflict:
+            if failure.stale and failure.status == 409 and not request.retry_on_conflict:
                 failure.kind = FailureKind.DENIED
             raise
         except Exception as error:

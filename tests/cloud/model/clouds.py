@@ -34,6 +34,6 @@ class ModelClouds:
         try:
             return getattr(cloud, f"on_{type(request).__name__}")(request)
         except Failure as failure:
-            if failure.status == 409 and not request.retry_on_conflict:
+            if failure.stale and failure.status == 409 and not request.retry_on_conflict:
                 failure.kind = FailureKind.DENIED
             raise
