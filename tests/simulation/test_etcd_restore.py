@@ -5,7 +5,7 @@ import pytest
 from conductor.model import limits
 from conductor.model.history.commands import Undo
 from conductor.model.history.queries import ListHistory
-from conductor.model.hosts.commands import AdoptHosts, ForgetHosts
+from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts
 from conductor.model.kubernetes.nodes import Taint
 from conductor.model.labels.commands import (
     AssignLabels,
@@ -15,7 +15,7 @@ from conductor.model.labels.commands import (
     RemoveTaints,
 )
 from conductor.model.labels.stamps import STAMP
-from conductor.model.lifecycle.commands import LockHost, UnlockHost
+from conductor.model.lifecycle.commands import LockHost, PrepareJoin, UnlockHost
 from conductor.model.rules.commands import DeleteRule, SetRule
 from conductor.store.reads import Reads
 
@@ -130,6 +130,24 @@ def test_a_deleted_node_that_comes_back_is_seen_at_once(rig):
     restore()
 
     assert (rig.host("w1").node, labels(rig)) == ("Ready", {"pool": "web"})
+
+
+def test_a_revoked_join_token_is_deleted_again_for_as_long_as_it_could_work(rig):
+    rig.run(AddHost(hostname="new"))
+    rig.run(PrepareJoin("new"))
+    (secret,) = rig.cluster.tokens.values()
+    rig.run(ForgetHosts(hosts=("new",)))
+    assert not rig.cluster.tokens
+
+    rig.conductors[-1].nodes.lose()
+    rig.cluster.add_token(secret.name, secret.owner, secret.expires_at)
+    rig.conductors[-1].receive(rig.conductors[-1].nodes)
+    rig.turn(rig.conductors[-1])
+    rig.pass_time(5)
+
+    assert not rig.cluster.tokens
+    rig.pass_time(rig.conf.lifecycle.token_lifetime)
+    assert rig.database.rows("SELECT name FROM objects WHERE kind = 'revoked token'") == []
 
 
 def lose_the_stamp(rig):

@@ -1,10 +1,11 @@
 """A paused rule neither gives nor takes anything."""
 
+import pytest
 from msgspec.structs import replace
 
-from conductor.model.hosts.commands import AdoptHosts
+from conductor.model.hosts.commands import AddHost, AdoptHosts
 from conductor.model.kubernetes.nodes import Taint
-from conductor.model.labels.entries import STARTUP_TAINT
+from conductor.model.labels.entries import JOINING, STARTUP_TAINT
 from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
 from tests.simulation.rules.steps import GPU, add_nodes, concerns, file_of, having, label, relabel
 
@@ -29,6 +30,21 @@ def test_a_paused_rule_changes_nothing_until_it_is_resumed(rig):
     assert "4 hosts" in rig.run(ResumeRule("gpu"), dry_run=True).outcome.caution
     assert rig.run(ResumeRule("gpu")).synced
     assert having(rig, "accel") == ["w02", "plain", "new"] and concerns(rig) == []
+
+
+@pytest.mark.parametrize(("end", "taints"), [(ResumeRule, ["gpu"]), (DeleteRule, [])])
+def test_a_node_that_joins_gets_no_pods_without_the_taint_of_a_paused_rule(rig, end, taints):
+    rig.run(SetRule("gpu", selector="gpu=true", taints={"gpu:NoSchedule": ""}))
+    rig.run(PauseRule("gpu"))
+    rig.run(AddHost(hostname="new"))
+    joining = Taint(STARTUP_TAINT.key, STARTUP_TAINT.effect, JOINING)
+    rig.cluster.add_node("new", labels={"gpu": "true"}, taints=[joining])
+    rig.pass_time(5)
+    assert rig.cluster.nodes["new"].taints == (joining,)
+
+    rig.run(end("gpu"))
+
+    assert [taint.key for taint in rig.cluster.nodes["new"].taints] == taints
 
 
 def test_a_resume_that_changes_nothing_does_not_ask(rig):
