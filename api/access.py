@@ -6,12 +6,11 @@ from collections.abc import Callable
 import falcon
 from msgspec import Struct
 
-from conductor.model.access.roles import Role
-from conductor.model.access.scope import Scope
+from conductor.model.access import Role, Scope
 from conductor.model.errors import Unauthenticated, Unavailable
 from conductor.model.reasons import Reason
 from conductor.model.text import quoted, timestamp
-from conductor.store.tokens import Token, Tokens
+from conductor.store.access.tokens import Token, Tokens
 
 LOG = logging.getLogger(__name__)
 

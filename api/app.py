@@ -23,7 +23,7 @@ from conductor.model import limits
 from conductor.model.errors import Busy, ConductorError, Invalid, NotFound, Unavailable
 from conductor.model.reasons import Reason
 from conductor.model.text import one_line, quoted
-from conductor.store.sessions import Sessions
+from conductor.store.access.sessions import Sessions
 
 LOG = logging.getLogger(__name__)
 

@@ -9,15 +9,15 @@ from oslo_config import cfg
 
 from api import bodies
 from api.access import Identity
-from conductor.model import decoding, repeats
-from conductor.model.commands.base import Command
+from conductor.model import decoding
 from conductor.model.commands.receipts import Receipt
 from conductor.model.errors import Forbidden, Invalid, TooLarge
 from conductor.model.history.events import Caller
 from conductor.model.lifecycle.commands import PrepareJoin
 from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat
+from conductor.model.methods import Command
 from conductor.model.rollouts.views import ADMIN, Viewer
-from conductor.store.command_service import CommandOptions, CommandService
+from conductor.store.commands.command_service import CommandOptions, CommandService
 from conductor.store.reads import Reads
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ class Exchange(Struct, frozen=True):
     def parameters(self) -> dict[str, str]:
         """Return the query string's parameters. Raise Invalid if a repeated one would lose a value."""
         return {
-            name: repeats.merged(name, value) if isinstance(value, list) else value
+            name: decoding.merged(name, value) if isinstance(value, list) else value
             for name, value in self.request.params.items()
         }
 

@@ -8,9 +8,9 @@ from oslo_config import cfg
 from conductor.conf.default import state_dir
 from conductor.daemon.program import OutageLog
 from conductor.model.errors import Invalid, OutcomeUnknown, Unavailable
-from conductor.store import schema
-from conductor.store.database import Database
-from conductor.store.tokens import FIRST_TOKEN_FILE, Tokens
+from conductor.store.access.tokens import FIRST_TOKEN_FILE, Tokens
+from conductor.store.sql import schema
+from conductor.store.sql.database import Database
 
 LOG = logging.getLogger(__name__)
 

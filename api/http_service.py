@@ -10,9 +10,9 @@ from api.health import Health
 from api.server import Server
 from conductor.daemon.program import GRACE, ClosableNotifier, Daemon
 from conductor.model.errors import Invalid
-from conductor.store.database import Database
-from conductor.store.sessions import Sessions
-from conductor.store.tokens import Tokens
+from conductor.store.access.sessions import Sessions
+from conductor.store.access.tokens import Tokens
+from conductor.store.sql.database import Database
 
 
 class HttpService:

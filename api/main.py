@@ -12,10 +12,10 @@ from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat
 from conductor.rpc import broker
 from conductor.rpc.client import ConductorClient
 from conductor.rpc.wakeup import WakeupPublisher
-from conductor.store.command_service import CommandOptions, CommandService
-from conductor.store.commit_notifier import relay
-from conductor.store.database import Database
+from conductor.store.commands.command_service import CommandOptions, CommandService
+from conductor.store.commands.commit_notifier import relay
 from conductor.store.reads import Reads
+from conductor.store.sql.database import Database
 
 _JOIN_TIMEOUT = 20  # A join token gets this many seconds to be made and signed, after its command is applied.
 

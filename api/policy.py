@@ -11,7 +11,7 @@ from api.access import Identity
 from api.exchange import Route
 from api.policy_files import PolicyFiles
 from api.routes import ROUTES
-from conductor.model.access.roles import COMMANDS_OF
+from conductor.model.access import COMMANDS_OF
 from conductor.model.errors import Forbidden, Invalid
 from conductor.model.reasons import Reason
 from conductor.model.text import one_line, quoted

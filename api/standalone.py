@@ -22,11 +22,11 @@ from conductor.conf.default import state_dir
 from conductor.daemon.program import GRACE, ClosableNotifier, Daemon
 from conductor.engine.runner import Runner, connect_cluster
 from conductor.service.join_config import JoinConfigService
-from conductor.store import private_file, schema
-from conductor.store.command_service import CommandService
-from conductor.store.database import Database
+from conductor.store.access.tokens import FIRST_TOKEN_FILE
+from conductor.store.commands.command_service import CommandService
 from conductor.store.reads import Reads
-from conductor.store.tokens import FIRST_TOKEN_FILE
+from conductor.store.sql import private_file, schema
+from conductor.store.sql.database import Database
 
 LOG = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from conductor.model import repeats
+from conductor.model import decoding
 from conductor.model.errors import Invalid
 
 
@@ -25,7 +25,7 @@ class _Store(argparse.Action):
             given = vars(namespace).setdefault("_given", {}).setdefault(self.dest, [])
             given.append(values)
             try:
-                values = repeats.merged(self.dest, given, shown_as="it")
+                values = decoding.merged(self.dest, given, shown_as="it")
             except Invalid as error:
                 raise argparse.ArgumentError(self, str(error)) from None
         setattr(namespace, self.dest, values)

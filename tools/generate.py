@@ -16,7 +16,7 @@ from oslo_policy import generator as policy_generator
 
 from conductor import conf
 from conductor.cli.files import schema
-from conductor.model.lifecycle.states import TRANSITIONS, State
+from conductor.model.hosts.states import TRANSITIONS, State
 
 ROOT = Path(__file__).parents[1]
 

@@ -8,11 +8,11 @@ from msgspec import Meta, Struct
 
 from api.exchange import Exchange, Route
 from conductor.model import decoding
-from conductor.model.commands.base import Command
 from conductor.model.commands.receipts import Receipt
 from conductor.model.errors import Invalid, OutcomeUnknown, Unavailable
 from conductor.model.lifecycle.commands import PrepareJoin
 from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat
+from conductor.model.methods import Command
 
 PREFIX = "/api/v1"
 

@@ -7,12 +7,12 @@ asked to try those hosts out. A file that equals the inventory therefore costs t
 from msgspec.structs import replace
 
 from api.exchange import Exchange
-from conductor.model.commands.queries import Query
 from conductor.model.errors import Unavailable
 from conductor.model.history.events import Caller
 from conductor.model.inventory import files, objects
 from conductor.model.inventory.commands import DiffInventory, WantedHost
 from conductor.model.inventory.diffs import InventoryDiff
+from conductor.model.methods import Query
 
 
 def diff(exchange: Exchange) -> InventoryDiff:

@@ -8,14 +8,14 @@ from api.native import commands, inventory, openapi
 from api.native.commands import PREFIX, command_route, path_parameters, with_path
 from conductor.model import decoding
 from conductor.model.cloud.commands import ListCloudResources
-from conductor.model.cloud.listing import CloudListing
-from conductor.model.commands.queries import Query
+from conductor.model.cloud.views import CloudListing
 from conductor.model.commands.receipts import Receipt
 from conductor.model.commands.registry import COMMANDS, QUERIES
 from conductor.model.inventory.commands import DiffInventory
 from conductor.model.inventory.diffs import InventoryDiff
 from conductor.model.lifecycle.join_config import JoinConfig
-from conductor.store import queries
+from conductor.model.methods import Query
+from conductor.store import reads
 
 
 @functools.cache
@@ -30,7 +30,7 @@ def _query_route(kind: type[Query], route: str) -> Route:
     def answer(exchange: Exchange) -> object:
         fields = with_path(exchange.parameters(), exchange)
         query = decoding.from_fields(fields, kind, from_text=True)
-        return queries.answer(exchange.backend.reads, query, exchange.viewer())
+        return reads.answer(exchange.backend.reads, query, exchange.viewer())
 
     return Route(
         method=method,

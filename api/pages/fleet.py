@@ -8,9 +8,8 @@ from msgspec import Struct
 from api.exchange import Exchange
 from api.pages import parameters
 from conductor.model.budgets.budgets import BudgetUsage, HostBudget
-from conductor.model.hosts.summaries import HostSummary, natural_order
 from conductor.model.kubernetes import syntax
-from conductor.model.status.attention import Standing
+from conductor.model.status.attention import HostSummary, Standing, natural_order
 
 _ZONE = "topology.kubernetes.io/zone"
 _GROUPS_PER_PAGE = 300

@@ -7,11 +7,10 @@ from msgspec.structs import replace
 
 from api.exchange import Exchange
 from api.pages import parameters
-from conductor.model.commands.paging import Page
 from conductor.model.errors import Invalid, NotFound
 from conductor.model.history.events import Event
-from conductor.model.history.queries import HistoryQuery
-from conductor.model.history.views import CommandSummary
+from conductor.model.history.views import CommandSummary, HistoryQuery
+from conductor.model.methods import Page
 from conductor.model.reasons import Reason
 from conductor.model.text import quoted
 from conductor.store.reads import Reads

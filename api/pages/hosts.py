@@ -9,15 +9,14 @@ from api.pages import parameters, wording
 from conductor.model.conditions.status import DRAIN_BLOCKED
 from conductor.model.errors import Invalid, NotFound
 from conductor.model.health.repairs import RepairPhase
-from conductor.model.history.queries import HistoryQuery
+from conductor.model.history.views import HistoryQuery
 from conductor.model.hosts.host import NodeState, Sync
-from conductor.model.hosts.summaries import HostSummary
+from conductor.model.hosts.states import State
 from conductor.model.hosts.views import HostView
+from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.kubernetes.selectors import Selector
-from conductor.model.labels.entries import EntryKey, Kind
-from conductor.model.lifecycle.states import State
 from conductor.model.status import attention
-from conductor.model.status.attention import Standing
+from conductor.model.status.attention import HostSummary, Standing
 
 _ROWS, _EVENTS = 100, 50
 _CHOICES = {

@@ -10,7 +10,7 @@ from api.access import Identity
 from api.pages import rendering
 from api.pages.rendering import PREFIX
 from conductor.model.errors import Forbidden, TooLarge
-from conductor.store.sessions import Sessions
+from conductor.store.access.sessions import Sessions
 
 COOKIE = "conductor-session"
 

@@ -9,8 +9,7 @@ from msgspec import Struct
 from api.exchange import Exchange
 from api.pages import parameters
 from conductor import clock
-from conductor.model.rollouts.queries import GetRollout, ListRolloutHosts
-from conductor.model.rollouts.views import RolloutHostView
+from conductor.model.rollouts.views import GetRollout, ListRolloutHosts, RolloutHostView
 from conductor.model.status import next_steps
 
 _BARS = 100

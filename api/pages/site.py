@@ -16,7 +16,7 @@ from api.policy import Policy
 from conductor.model.errors import ConductorError, Forbidden, Invalid, NotFound
 from conductor.model.reasons import Reason
 from conductor.model.text import quoted
-from conductor.store.sessions import Sessions
+from conductor.store.access.sessions import Sessions
 
 # A content function returns the values for its page's template.
 Content = Callable[[Exchange], dict[str, object]]

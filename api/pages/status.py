@@ -4,7 +4,7 @@ from collections import Counter
 
 from api.exchange import Exchange
 from api.pages import history
-from conductor.model.history.queries import HistoryQuery
+from conductor.model.history.views import HistoryQuery
 from conductor.model.status import attention
 from conductor.model.status.attention import Standing
 

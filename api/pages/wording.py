@@ -2,8 +2,8 @@
 
 from conductor.model.health.repairs import RepairPhase
 from conductor.model.health.views import DecisionView
+from conductor.model.hosts.steps import LifecycleStep
 from conductor.model.hosts.views import HostView
-from conductor.model.lifecycle.steps import LifecycleStep
 
 _ACTIVITIES: dict[str, str] = {
     LifecycleStep.CORDON: "cordoning its Node",

@@ -5,7 +5,7 @@ from typing import Any
 
 from conductor.model.errors import Invalid
 from conductor.model.hosts.host import Host, NodeState
-from conductor.model.lifecycle.states import DRAINING_STATES, State
+from conductor.model.hosts.states import DRAINING_STATES, State
 from conductor.model.power.records import HostPower, PowerAction
 from conductor.model.power.requests import PowerState
 from conductor.model.text import quoted

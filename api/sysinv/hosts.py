@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from api.exchange import Exchange
 from api.sysinv import fields, paging
-from conductor.model import decoding, repeats
-from conductor.model.commands.base import Command
+from conductor.model import decoding
 from conductor.model.errors import Invalid, Refused
 from conductor.model.hosts.commands import AddHost, UpdateHost
 from conductor.model.hosts.host import Host, NodeState
+from conductor.model.hosts.states import State
 from conductor.model.lifecycle.commands import DeleteHost, LockHost, ReinstallHost, UnlockHost
-from conductor.model.lifecycle.states import State
+from conductor.model.methods import Command
 from conductor.model.power.commands import PowerOffHost, PowerOnHost, RebootHost
 from conductor.model.reasons import Reason
 from conductor.model.text import quoted
@@ -92,7 +92,7 @@ def patch(exchange: Exchange) -> Json:
         (each.path.removeprefix("/").removesuffix("/locn"), None if each.op == "remove" else each.value)
         for each in exchange.body(list[_Operation], empty="[]")
     ]
-    repeats.unique_pairs((name, value) for name, value in operations if value is not None)
+    decoding.unique_pairs((name, value) for name, value in operations if value is not None)
     changes = dict(operations)
     action = changes.pop("action", None)
     if action not in (None, "none"):

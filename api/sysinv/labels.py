@@ -5,11 +5,11 @@ from typing import Any, Literal
 from api.exchange import Exchange
 from api.sysinv import hosts, paging
 from conductor.model import limits
-from conductor.model.commands.queries import KeyQuery
 from conductor.model.errors import Invalid, Refused
+from conductor.model.kubernetes.entries import Kind
 from conductor.model.labels.commands import AssignLabels, RemoveLabels
-from conductor.model.labels.entries import Kind
 from conductor.model.labels.views import EntryView
+from conductor.model.methods import KeyQuery
 from conductor.model.reasons import Reason
 from conductor.model.text import listed, quoted
 

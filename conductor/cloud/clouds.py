@@ -5,8 +5,8 @@ from typing import Any, Protocol, TypeVar, cast
 
 from oslo_config.cfg import ConfigOpts
 
-from conductor.model.cloud.owner_tags import CloudScope, System
 from conductor.model.cloud.requests import CloudRequest
+from conductor.model.owner_tags import CloudScope, System
 from conductor.model.requests import Failure, FailureKind, Request
 from conductor.model.text import one_line
 

@@ -11,7 +11,7 @@ from oslo_log import log
 from conductor.command_line import ArgumentParser
 from conductor.conf import api, cloud, database, default, hosts, logs, service, validation
 from conductor.model.errors import Invalid
-from conductor.store import private_file
+from conductor.store.sql import private_file
 
 LOG = logging.getLogger(__name__)
 

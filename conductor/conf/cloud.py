@@ -4,7 +4,7 @@ import os
 
 from oslo_config import cfg
 
-from conductor.model.cloud.owner_tags import System
+from conductor.model.owner_tags import System
 
 OPTS = [
     cfg.StrOpt(

@@ -9,7 +9,7 @@ from oslo_log import formatters
 
 from conductor.model.masking import mask
 from conductor.model.text import printable
-from conductor.store import private_file
+from conductor.store.sql import private_file
 
 # oslo.log's format strings may refer to these fields, so each gets an empty default.
 _BLANKS = dict.fromkeys(("instance", "resource", "color", "request_id", "user_identity"), "")

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from conductor.model.errors import ConductorError, Unavailable
-from conductor.store.commit_notifier import CommitNotifier
+from conductor.store.commands.commit_notifier import CommitNotifier
 
 LOG = logging.getLogger(__name__)
 

@@ -18,12 +18,12 @@ from conductor.engine.runtime.isolation import Isolation
 from conductor.engine.runtime.outbox import Call, Reply
 from conductor.engine.runtime.results import CommandResults
 from conductor.engine.runtime.watch_handler import WatchHandler
-from conductor.model.kubernetes.watch_events import Observation
 from conductor.model.labels.sync import PatchNode
 from conductor.model.requests import Request
-from conductor.store import batching, commit_notifier
-from conductor.store.database import Database
-from conductor.store.lease import Lease
+from conductor.model.watch_events import Observation
+from conductor.store.commands import batching, commit_notifier
+from conductor.store.sql.database import Database
+from conductor.store.sql.lease import Lease
 
 _SAVE_AFTER_REPAIR = 0.1  # A repair's reply usually starts the next turn sooner than these seconds.
 

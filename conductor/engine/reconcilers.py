@@ -4,7 +4,7 @@ A reconciler looks at what has changed, and starts or cancels jobs. It keeps no 
 and when it runs is decided by its `Phase`, not by this list.
 """
 
-from conductor.engine.audit.reconciler import AuditReconciler
+from conductor.engine.audit import AuditReconciler
 from conductor.engine.budgets.reconciler import BudgetReconciler
 from conductor.engine.cloud.managed_resources import ManagedResources
 from conductor.engine.cloud.members import PoolMembers
@@ -15,8 +15,7 @@ from conductor.engine.hosts.unadopted_nodes import UnadoptedNodes
 from conductor.engine.labels.reconciler import NodeSync
 from conductor.engine.labels.sync_timer import SyncTimer
 from conductor.engine.lifecycle.reconciler import LifecycleReconciler
-from conductor.engine.lifecycle.revoked_tokens import RevokedTokens
-from conductor.engine.lifecycle.tokens import JoinTokenReconciler
+from conductor.engine.lifecycle.tokens import JoinTokenReconciler, RevokedTokens
 from conductor.engine.machines import MachineReconciler
 from conductor.engine.power.reconciler import PowerReconciler
 from conductor.engine.rollouts.jobs import JobCleanup

@@ -18,15 +18,15 @@ from conductor.engine.runtime import metrics
 from conductor.engine.runtime.inbox import Inbox
 from conductor.engine.runtime.workers import ThreadPerCall, Workers
 from conductor.kube.cluster import Cluster
-from conductor.model.cloud.owner_tags import System
 from conductor.model.errors import OutcomeUnknown, Refused, Unavailable
+from conductor.model.owner_tags import System
 from conductor.model.power.requests import REDFISH
 from conductor.model.requests import Request
 from conductor.power.bmcs import Bmcs
-from conductor.store import schema
-from conductor.store.commit_notifier import CommitNotifier
-from conductor.store.database import Database
-from conductor.store.lease import Lease, LeaseLost
+from conductor.store.commands.commit_notifier import CommitNotifier
+from conductor.store.sql import schema
+from conductor.store.sql.database import Database
+from conductor.store.sql.lease import Lease, LeaseLost
 
 LOG = logging.getLogger(__name__)
 

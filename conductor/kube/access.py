@@ -7,7 +7,7 @@ from typing import NamedTuple
 from conductor.kube import machines, wire
 from conductor.kube.transport import METADATA, Transport
 from conductor.kube.wire import Wire
-from conductor.model.labels.entries import OUR_DOMAIN
+from conductor.model.kubernetes.entries import OUR_DOMAIN
 from conductor.model.requests import Failure
 
 SECRETS = "/api/v1/namespaces/kube-system/secrets"

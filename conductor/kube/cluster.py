@@ -9,9 +9,7 @@ from conductor.kube.credentials import KubeCredentials
 from conductor.kube.join import JoinSecret
 from conductor.kube.transport import Transport
 from conductor.model.hosts.host import Host
-from conductor.model.inventory.meta import InventoryMeta
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.watch_events import Observation
 from conductor.model.labels.sync import (
     DeleteNode,
     GetNode,
@@ -36,8 +34,10 @@ from conductor.model.machines import (
     PatchMachine,
     RecordRefusal,
 )
+from conductor.model.meta import InventoryMeta
 from conductor.model.requests import Request
 from conductor.model.rollouts.jobs import CreateJob, DeleteJob, GetJob, GetJobPod, ResumeJob
+from conductor.model.watch_events import Observation
 
 T = TypeVar("T")
 

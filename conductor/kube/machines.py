@@ -9,7 +9,7 @@ from msgspec import Raw
 from conductor.kube import wire
 from conductor.kube.transport import METADATA, Transport
 from conductor.kube.wire import Wire
-from conductor.model.labels.entries import OUR_DOMAIN
+from conductor.model.kubernetes.entries import OUR_DOMAIN
 from conductor.model.labels.stamps import STAMP
 from conductor.model.machines import (
     FINALIZER,

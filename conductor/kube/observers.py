@@ -11,15 +11,9 @@ from conductor.kube import machines, nodes
 from conductor.kube.transport import Transport
 from conductor.kube.watch import Watch
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.watch_events import (
-    ClusterFound,
-    ClusterLost,
-    MachinesListed,
-    NodesListed,
-    Observation,
-)
 from conductor.model.machines import Machine
 from conductor.model.requests import Failure, FailureKind
+from conductor.model.watch_events import ClusterFound, ClusterLost, MachinesListed, NodesListed, Observation
 
 LOG = logging.getLogger(__name__)
 

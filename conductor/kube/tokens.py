@@ -15,7 +15,7 @@ from conductor.kube import access, wire
 from conductor.kube.transport import METADATA, Transport
 from conductor.kube.wire import Wire
 from conductor.model.conditions.lifecycle import TOKEN_NOT_REVOKED, TOKENS_FORBIDDEN
-from conductor.model.labels.entries import OUR_DOMAIN
+from conductor.model.kubernetes.entries import OUR_DOMAIN
 from conductor.model.lifecycle.join import (
     TOKEN_ALPHABET,
     CreateToken,

@@ -7,13 +7,13 @@ from conductor.kube import access, machines, nodes, tokens
 from conductor.kube.transport import Transport
 from conductor.model.errors import Refused
 from conductor.model.hosts.host import Host
-from conductor.model.inventory.meta import InventoryMeta
+from conductor.model.hosts.states import CORDONED
+from conductor.model.kubernetes.entries import STARTUP_TAINT, Kind
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.labels.entries import STARTUP_TAINT, Kind
 from conductor.model.labels.sync import GetNode, cordoned_by_us, plan_unstamp
 from conductor.model.lifecycle.join import DeleteToken, revoked
-from conductor.model.lifecycle.states import CORDONED
 from conductor.model.machines import DeleteMachine, GetMachine, IsMachineKindServed, Machine, ours, released
+from conductor.model.meta import InventoryMeta
 from conductor.model.requests import Failure, FailureKind
 
 _ATTEMPTS = 10

@@ -21,9 +21,9 @@ from conductor.kube.client import Query
 from conductor.kube.transport import METADATA_LIST, Transport, interrupt
 from conductor.kube.wire import Wire
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.watch_events import Changed, Observation
 from conductor.model.machines import Machine
 from conductor.model.requests import Failure
+from conductor.model.watch_events import Changed, Observation
 
 LOG = logging.getLogger(__name__)
 

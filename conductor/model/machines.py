@@ -4,11 +4,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from conductor.model.hosts.host import Host
-from conductor.model.inventory.meta import InventoryMeta
+from conductor.model.hosts.states import State
 from conductor.model.kubernetes import syntax
+from conductor.model.kubernetes.entries import OUR_DOMAIN
 from conductor.model.labels import stamps
-from conductor.model.labels.entries import OUR_DOMAIN
-from conductor.model.lifecycle.states import State
+from conductor.model.meta import InventoryMeta
 from conductor.model.requests import Request
 
 FINALIZER = f"{OUR_DOMAIN}/host"

@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 from oslo_config.cfg import ConfigOpts
 
 from conductor.model.errors import Invalid
-from conductor.model.power.addresses import BmcAddress
+from conductor.model.hosts.bmc_addresses import BmcAddress
 from conductor.model.power.requests import GetBmcPower, SetBmcPower
 from conductor.model.requests import Failure, FailureKind, Request
 from conductor.power import credentials

@@ -8,7 +8,7 @@ import yaml
 from msgspec import Struct
 
 from conductor.model.errors import Invalid
-from conductor.model.power.addresses import HOST_NAME
+from conductor.model.hosts.bmc_addresses import HOST_NAME
 from conductor.model.text import quoted
 
 _EXACT = 129  # A match by name is more specific than the longest prefix.

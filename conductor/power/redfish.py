@@ -14,7 +14,7 @@ from sushy.connector import Connector
 from sushy.resources.system.system import System, SystemCollection
 
 from conductor.model.errors import Invalid
-from conductor.model.power.addresses import BmcAddress
+from conductor.model.hosts.bmc_addresses import BmcAddress
 from conductor.model.power.requests import (
     GetBmcPower,
     MachinePower,

@@ -27,9 +27,10 @@ from conductor.rpc import protocol
 from conductor.rpc.cast_queue import CastQueue
 from conductor.rpc.casts import LONG_AGO, Cast
 from conductor.rpc.channel import RpcChannel
-from conductor.store import journal, live_secrets
-from conductor.store.database import Database
-from conductor.store.journal import Submission
+from conductor.store.access import live_secrets
+from conductor.store.commands import journal
+from conductor.store.commands.journal import Submission
+from conductor.store.sql.database import Database
 
 LOG = logging.getLogger(__name__)
 

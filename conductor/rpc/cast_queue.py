@@ -9,7 +9,7 @@ import kombu
 import oslo_messaging
 
 from conductor.rpc import oslo_internals, protocol
-from conductor.store.journal import CASTS_IN_FLIGHT
+from conductor.store.commands.journal import CASTS_IN_FLIGHT
 
 _LOCK = f"{protocol.CASTS}.lock"
 _TIMEOUT, _TIME_TO_CLOSE = 20, 1  # In seconds.

@@ -8,14 +8,13 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from conductor.model import decoding
-from conductor.model.commands.disruptive import DISRUPTIVE
-from conductor.model.commands.registry import COMMANDS
+from conductor.model.commands.registry import COMMANDS, DISRUPTIVE
 from conductor.model.errors import ConductorError
 from conductor.model.history.events import Caller
 from conductor.model.kubernetes import syntax
 from conductor.rpc import endpoint
-from conductor.store import journal
-from conductor.store.journal import NO_DEADLINE, Submission
+from conductor.store.commands import journal
+from conductor.store.commands.journal import NO_DEADLINE, Submission
 
 LONG_AGO = datetime.fromtimestamp(0, UTC)
 

@@ -12,12 +12,10 @@ from typing import Self
 import oslo_messaging
 from oslo_config import cfg
 
-from conductor.model.audit.report import AuditReport
+from conductor.model.audit import AuditReport
 from conductor.model.budgets.budgets import Availability, HostBudget
 from conductor.model.cloud.commands import ListCloudResources
-from conductor.model.cloud.listing import CloudListing
-from conductor.model.cloud.views import LoadBalancerView, ProfileView
-from conductor.model.commands.paging import Page
+from conductor.model.cloud.views import CloudListing, LoadBalancerView, ProfileView
 from conductor.model.commands.receipts import Receipt
 from conductor.model.errors import (
     Busy,
@@ -33,6 +31,7 @@ from conductor.model.hosts.views import HostView
 from conductor.model.labels.views import EntryView
 from conductor.model.lifecycle.commands import PrepareJoin
 from conductor.model.lifecycle.join_config import JoinConfig
+from conductor.model.methods import Page
 from conductor.model.reasons import Reason
 from conductor.model.rules.views import RuleView
 from conductor.model.status.views import Status

@@ -14,8 +14,6 @@ from oslo_utils import versionutils
 
 from conductor.engine.runtime import metrics
 from conductor.model import decoding
-from conductor.model.commands.base import Command
-from conductor.model.commands.queries import Query
 from conductor.model.commands.receipts import Receipt
 from conductor.model.commands.registry import COMMANDS, QUERIES
 from conductor.model.errors import ConductorError, Invalid, Unavailable
@@ -23,13 +21,13 @@ from conductor.model.history.events import Caller
 from conductor.model.kubernetes import syntax
 from conductor.model.lifecycle.commands import PrepareJoin
 from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat
+from conductor.model.methods import Command, Query
 from conductor.model.text import quoted
 from conductor.rpc import protocol
 from conductor.rpc.protocol import CommonArguments
-from conductor.store import queries
-from conductor.store.command_service import CommandOptions, CommandService
-from conductor.store.reads import Reads
-from conductor.store.waiters import Waiters
+from conductor.store.commands.command_service import CommandOptions, CommandService
+from conductor.store.commands.waiters import Waiters
+from conductor.store.reads import Reads, answer
 
 LOG = logging.getLogger(__name__)
 
@@ -157,7 +155,7 @@ class Calls(RpcEndpoint):
             return self._command_service.execute(command, request.command_options, request.wait)
 
     def _query(self, kind: type[Query], request: RpcRequest) -> object:
-        return queries.answer(self._reads, request.read(kind) if kind.__struct_fields__ else kind())
+        return answer(self._reads, request.read(kind) if kind.__struct_fields__ else kind())
 
     def _follow(self, request: RpcRequest) -> Receipt:
         command_id = request.read(_CommandIdArguments).command_id

@@ -4,12 +4,9 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Unpack
 
-from conductor.model.audit.commands import RunAudit
-from conductor.model.audit.queries import ListAudits
-from conductor.model.audit.report import AuditReport
+from conductor.model.audit import AuditReport, ListAudits, RunAudit
 from conductor.model.budgets.budgets import Availability, HostBudget
-from conductor.model.budgets.commands import DeleteBudget, SetBudget
-from conductor.model.budgets.queries import GetAvailability, ListBudgets
+from conductor.model.budgets.commands import DeleteBudget, GetAvailability, ListBudgets, SetBudget
 from conductor.model.cloud.commands import (
     CreateLoadBalancer,
     CreateProfile,
@@ -18,9 +15,13 @@ from conductor.model.cloud.commands import (
     PurgeCloud,
     TeardownCloud,
 )
-from conductor.model.cloud.queries import GetLoadBalancer, ListLoadBalancers, ListProfiles
-from conductor.model.cloud.views import LoadBalancerView, ProfileView
-from conductor.model.commands.paging import Page
+from conductor.model.cloud.views import (
+    GetLoadBalancer,
+    ListLoadBalancers,
+    ListProfiles,
+    LoadBalancerView,
+    ProfileView,
+)
 from conductor.model.commands.receipts import Receipt
 from conductor.model.health.commands import (
     DeleteHealthCheck,
@@ -28,16 +29,12 @@ from conductor.model.health.commands import (
     ResumeHealthCheck,
     SetHealthCheck,
 )
-from conductor.model.health.queries import GetHealthCheck, ListHealthChecks
-from conductor.model.health.views import HealthCheckView
-from conductor.model.history.commands import Undo
+from conductor.model.health.views import GetHealthCheck, HealthCheckView, ListHealthChecks
 from conductor.model.history.events import Event
-from conductor.model.history.queries import ListHistory, ListHistoryByCommand
-from conductor.model.history.views import CommandSummary
-from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts, UpdateHost
-from conductor.model.hosts.queries import GetHost, ListHosts
-from conductor.model.hosts.replacement import ReplaceHost
-from conductor.model.hosts.views import HostView
+from conductor.model.history.undo import Undo
+from conductor.model.history.views import CommandSummary, ListHistory, ListHistoryByCommand
+from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts, ReplaceHost, UpdateHost
+from conductor.model.hosts.views import GetHost, HostView, ListHosts
 from conductor.model.inventory.commands import ApplyInventory, DiffInventory
 from conductor.model.labels.commands import (
     AssignAnnotations,
@@ -49,10 +46,11 @@ from conductor.model.labels.commands import (
     RemoveAnnotations,
     RemoveLabels,
     RemoveTaints,
+    RenameAnnotation,
+    RenameLabel,
+    RenameTaint,
 )
-from conductor.model.labels.queries import ListAnnotations, ListLabels, ListTaints
-from conductor.model.labels.renames import RenameAnnotation, RenameLabel, RenameTaint
-from conductor.model.labels.views import EntryView
+from conductor.model.labels.views import EntryView, ListAnnotations, ListLabels, ListTaints
 from conductor.model.lifecycle.commands import (
     DeleteHost,
     LockHost,
@@ -62,9 +60,9 @@ from conductor.model.lifecycle.commands import (
     UnlockHost,
     UnlockHosts,
 )
+from conductor.model.methods import Page
 from conductor.model.power.commands import CheckPower, PowerOffHost, PowerOnHost, RebootHost
-from conductor.model.power.queries import GetPower
-from conductor.model.power.views import PowerView
+from conductor.model.power.views import GetPower, PowerView
 from conductor.model.rollouts.commands import (
     AbortRollout,
     ClaimRolloutHost,
@@ -76,14 +74,17 @@ from conductor.model.rollouts.commands import (
     SkipRolloutHosts,
     StartRollout,
 )
-from conductor.model.rollouts.queries import GetRollout, ListRolloutHosts, ListRollouts
-from conductor.model.rollouts.views import RolloutHostView, RolloutView
+from conductor.model.rollouts.views import (
+    GetRollout,
+    ListRolloutHosts,
+    ListRollouts,
+    RolloutHostView,
+    RolloutView,
+)
 from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
-from conductor.model.rules.queries import GetRule, ListRules
-from conductor.model.rules.views import RuleView
+from conductor.model.rules.views import GetRule, ListRules, RuleView
 from conductor.model.status.commands import Pause, Resume
-from conductor.model.status.queries import GetStatus
-from conductor.model.status.views import Status
+from conductor.model.status.views import GetStatus, Status
 from conductor.rpc.sender import Context, Options, Sender
 
 

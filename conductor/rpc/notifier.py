@@ -17,9 +17,10 @@ from conductor.model.history import notifications
 from conductor.model.history.events import Event
 from conductor.model.text import one_line
 from conductor.rpc import broker, oslo_internals, protocol
-from conductor.store import cursor, inventory
-from conductor.store.commit_notifier import CommitNotifier
-from conductor.store.database import Database
+from conductor.store.commands.commit_notifier import CommitNotifier
+from conductor.store.history import cursor
+from conductor.store.hosts import inventory
+from conductor.store.sql.database import Database
 
 SENT = Counter("kube_conductor_notifications_sent", "Notifications that the broker has confirmed.")
 UNSENT = Gauge("kube_conductor_notifications_unsent", "Events that have yet to be announced.")

@@ -10,11 +10,10 @@ import oslo_messaging
 from oslo_context.context import RequestContext
 
 from conductor.model import decoding, replies
-from conductor.model.commands.base import Command
-from conductor.model.commands.disruptive import DISRUPTIVE
-from conductor.model.commands.queries import Query
 from conductor.model.commands.receipts import Receipt
+from conductor.model.commands.registry import DISRUPTIVE
 from conductor.model.errors import Invalid, OutcomeUnknown, Unavailable
+from conductor.model.methods import Command, Query
 from conductor.rpc import protocol
 from conductor.rpc.channel import RpcChannel
 from conductor.rpc.protocol import CommonArguments

@@ -7,16 +7,23 @@ from msgspec.structs import replace
 from conductor.kube.cluster import Cluster
 from conductor.model.conditions.lifecycle import TOKENS_FORBIDDEN
 from conductor.model.errors import Refused, Unavailable
+from conductor.model.kubernetes.entries import (
+    JOINING,
+    OUT_OF_SERVICE,
+    STARTUP_TAINT,
+    EntryKey,
+    Kind,
+    split_taint,
+)
 from conductor.model.kubernetes.nodes import Taint
-from conductor.model.labels.entries import JOINING, OUT_OF_SERVICE, STARTUP_TAINT, EntryKey, Kind, split_taint
 from conductor.model.lifecycle import join
 from conductor.model.lifecycle.commands import PrepareJoin
 from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat, render
 from conductor.model.reasons import Reason
 from conductor.model.requests import Failure
-from conductor.store.command_service import CommandOptions, CommandService
-from conductor.store.database import Database
-from conductor.store.inventory import find_host
+from conductor.store.commands.command_service import CommandOptions, CommandService
+from conductor.store.hosts.inventory import find_host
+from conductor.store.sql.database import Database
 
 _TOKEN_WAIT = 10
 

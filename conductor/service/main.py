@@ -18,9 +18,9 @@ from conductor.rpc.listener import RpcListener
 from conductor.rpc.notifier import Notifier
 from conductor.rpc.wakeup import WakeupPublisher
 from conductor.service.join_config import JoinConfigService
-from conductor.store.command_service import CommandService
-from conductor.store.database import Database
+from conductor.store.commands.command_service import CommandService
 from conductor.store.reads import Reads
+from conductor.store.sql.database import Database
 
 _CALL_THREADS = 64
 

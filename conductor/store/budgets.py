@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from conductor.model.budgets.budgets import Availability
-from conductor.store.tables import availability
+from conductor.store.sql.tables import availability
 
 _LOAD, _SAVE = sa.select(availability.c.report), availability.update()
 

@@ -6,13 +6,14 @@ from msgspec.structs import replace
 from conductor.model.cloud.commands import check_name
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, ProfileSpec, RowState
 from conductor.model.cloud.views import LoadBalancerView, ProfileView
-from conductor.model.commands.paging import Page
 from conductor.model.commands.receipts import Progress, RowsInState
 from conductor.model.errors import NotFound, Refused
+from conductor.model.methods import Page
 from conductor.model.reasons import Reason
 from conductor.model.text import listed, quoted
-from conductor.store import inventory, objects
-from conductor.store.database import Database
+from conductor.store import objects
+from conductor.store.hosts import inventory
+from conductor.store.sql.database import Database
 
 
 def load_resources(connection: sa.Connection) -> list[ManagedResource]:

@@ -4,12 +4,12 @@ from collections import defaultdict
 
 import sqlalchemy as sa
 
-from conductor.model.commands.paging import Page
 from conductor.model.health.checks import HealthCheck, no_such_check
 from conductor.model.health.repairs import HostHealth, record_name
 from conductor.model.health.views import DecisionView, HealthCheckView
+from conductor.model.methods import Page
 from conductor.store import objects
-from conductor.store.database import Database
+from conductor.store.sql.database import Database
 
 _DECISIONS_LISTED = 20
 

@@ -8,8 +8,8 @@ import msgspec
 import sqlalchemy as sa
 
 from conductor.model.objects import StoredObject
-from conductor.store.database import execute_in_slices
-from conductor.store.tables import objects
+from conductor.store.sql.database import execute_in_slices
+from conductor.store.sql.tables import objects
 
 T = TypeVar("T", bound=StoredObject)
 

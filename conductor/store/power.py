@@ -2,10 +2,11 @@
 
 import sqlalchemy as sa
 
+from conductor.model.commands import progress
 from conductor.model.commands.receipts import PowerChanged, PowerChecked, Progress
-from conductor.model.power import progress
 from conductor.model.power.records import HostPower
-from conductor.store import inventory, objects
+from conductor.store import objects
+from conductor.store.hosts import inventory
 
 
 def of_host(connection: sa.Connection, host_id: int) -> HostPower | None:

@@ -7,47 +7,39 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from conductor import clock
-from conductor.model.audit.report import AuditReport
+from conductor.model.audit import AuditReport, ListAudits
 from conductor.model.budgets.budgets import Availability, Cause, HostBudget
-from conductor.model.commands.paging import Page
-from conductor.model.commands.queries import KeyQuery, Paging
+from conductor.model.budgets.commands import GetAvailability, ListBudgets
+from conductor.model.cloud.views import GetLoadBalancer, ListLoadBalancers, ListProfiles
 from conductor.model.conditions.condition import Condition
+from conductor.model.health.views import GetHealthCheck, ListHealthChecks
 from conductor.model.history.events import Event
-from conductor.model.history.queries import HistoryQuery
-from conductor.model.history.views import CommandSummary
+from conductor.model.history.views import CommandSummary, HistoryQuery, ListHistory, ListHistoryByCommand
 from conductor.model.hosts.host import Host, NodeState, Sync
-from conductor.model.hosts.queries import ListHosts
-from conductor.model.hosts.views import HostView
+from conductor.model.hosts.states import State
+from conductor.model.hosts.views import GetHost, HostView, ListHosts
 from conductor.model.kubernetes import syntax
+from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.kubernetes.selectors import Selector
-from conductor.model.labels.entries import EntryKey, Kind
-from conductor.model.labels.queries import ListEntries
-from conductor.model.labels.views import HOST_OWNER, RULE_OWNER, EntryView
-from conductor.model.lifecycle.states import State
+from conductor.model.labels.views import HOST_OWNER, RULE_OWNER, EntryView, ListEntries
+from conductor.model.methods import KeyQuery, Page, Paging, Query
 from conductor.model.power.records import HostPower
-from conductor.model.power.views import PowerView
-from conductor.model.status.views import Broker, FailingKey, HostCounts, Status
-from conductor.store import (
-    budgets,
-    health,
-    history_reads,
-    host_views,
-    inventory,
-    journal,
-    lease,
-    node_summaries,
-    objects,
-    power,
-    rules,
-    staleness,
-    trust,
-)
+from conductor.model.power.views import GetPower, PowerView
+from conductor.model.rollouts.views import ADMIN, GetRollout, ListRolloutHosts, ListRollouts, Viewer
+from conductor.model.rules.views import GetRule, ListRules
+from conductor.model.status.views import Broker, FailingKey, GetStatus, HostCounts, Status
+from conductor.store import budgets, health, objects, power, rules
+from conductor.store.access import trust
 from conductor.store.cloud import CloudReads, live_resources
-from conductor.store.database import Database
-from conductor.store.fleet import Fleet
-from conductor.store.inventory import find_host
+from conductor.store.commands import journal
+from conductor.store.history.reads import by_command, events
+from conductor.store.hosts import host_views, inventory, node_summaries
+from conductor.store.hosts.fleet import Fleet
+from conductor.store.hosts.inventory import find_host
 from conductor.store.rollouts import RolloutReads, unfinished_rollouts
-from conductor.store.tables import audits, entries, hosts
+from conductor.store.sql import lease
+from conductor.store.sql.database import Database
+from conductor.store.sql.tables import audits, entries, hosts
 
 T = TypeVar("T")
 
@@ -153,11 +145,11 @@ class Reads:
 
     def history(self, query: HistoryQuery) -> Page[Event]:
         with self._database.reading() as connection:
-            return history_reads.events(connection, query)
+            return events(connection, query)
 
     def history_by_command(self, query: HistoryQuery) -> Page[CommandSummary]:
         with self._database.reading() as connection:
-            return history_reads.by_command(connection, query)
+            return by_command(connection, query)
 
     def audits(self, query: Paging) -> Page[AuditReport]:
         with self._database.reading() as connection:
@@ -182,7 +174,7 @@ class Reads:
 
     def staleness(self) -> Condition | None:
         with self._database.autocommit() as connection:
-            return staleness.check(self._database, connection)
+            return lease.check(self._database, connection)
 
     def host_counts(self) -> HostCounts:
         columns = hosts.c["state", "node", "sync"]
@@ -246,3 +238,34 @@ def _newest_first(table: sa.Table, paging: Paging) -> sa.Select[Any]:
 def _page(items: list[T], paging: Paging, marker: Callable[[T], int | None]) -> Page[T]:
     """Build a page from `items`, which holds one item more than the limit if there is a next page."""
     return Page(items[: paging.limit], marker(items[paging.limit - 1]) if len(items) > paging.limit else None)
+
+
+_ANSWERS: dict[type[Query], Callable[[Reads, Any], object]] = {
+    ListHosts: Reads.hosts,
+    GetHost: lambda reads, query: reads.host(query.host),
+    GetPower: lambda reads, query: reads.power(query.host),
+    ListEntries: lambda reads, query: reads.entries(query.kind, query),
+    ListBudgets: lambda reads, _: reads.budgets(),
+    GetAvailability: lambda reads, _: reads.availability(),
+    ListRules: lambda reads, _: reads.rules.all(),
+    GetRule: lambda reads, query: reads.rules.one(query.rule),
+    ListLoadBalancers: lambda reads, _: reads.cloud.load_balancers(),
+    GetLoadBalancer: lambda reads, query: reads.cloud.load_balancer(query.balancer),
+    ListProfiles: lambda reads, _: reads.cloud.profiles(),
+    ListRollouts: lambda reads, _: reads.rollouts.all(),
+    ListHealthChecks: lambda reads, _: reads.health.checks(),
+    GetHealthCheck: lambda reads, query: reads.health.check(query.check),
+    ListAudits: Reads.audits,
+    ListHistory: Reads.history,
+    ListHistoryByCommand: Reads.history_by_command,
+    GetStatus: lambda reads, _: reads.status(),
+}
+
+
+def answer(reads: Reads, query: Query, viewer: Viewer = ADMIN) -> object:
+    """Answer a query. RPC names no viewer, since whoever can use the broker is trusted as an admin."""
+    if isinstance(query, GetRollout):
+        return reads.rollouts.one(query, viewer)
+    if isinstance(query, ListRolloutHosts):
+        return reads.rollouts.hosts(query, viewer)
+    return next(_ANSWERS[kind] for kind in type(query).__mro__ if kind in _ANSWERS)(reads, query)

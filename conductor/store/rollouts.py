@@ -7,15 +7,22 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from conductor.model.commands.paging import Page
 from conductor.model.conditions import rollouts as conditions
+from conductor.model.methods import Page
 from conductor.model.objects import StoredObject
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, record_name
-from conductor.model.rollouts.queries import GetRollout, ListRolloutHosts
 from conductor.model.rollouts.rollout import ENDED, Rollout, no_such_rollout
-from conductor.model.rollouts.views import ADMIN, RolloutHostView, RolloutView, Viewer
-from conductor.store import objects, tables
-from conductor.store.database import Database
+from conductor.model.rollouts.views import (
+    ADMIN,
+    GetRollout,
+    ListRolloutHosts,
+    RolloutHostView,
+    RolloutView,
+    Viewer,
+)
+from conductor.store import objects
+from conductor.store.sql import tables
+from conductor.store.sql.database import Database
 
 _HOSTS = sa.select(tables.objects.c.body).where(
     tables.objects.c.kind == RolloutHost.kind,

@@ -6,15 +6,14 @@ from datetime import datetime
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
-from conductor.model.commands.paging import Page
+from conductor.model.hosts.host_rules import NO_RULES
+from conductor.model.methods import Page
 from conductor.model.rules import rules
-from conductor.model.rules.host_rules import NO_RULES
-from conductor.model.rules.rules import Rule
-from conductor.model.rules.unconfigured import UnconfiguredNode
+from conductor.model.rules.rules import Rule, UnconfiguredNode
 from conductor.model.rules.views import HOSTS_SHOWN, RuleStatus, RuleView
 from conductor.store import objects
-from conductor.store.database import Database
-from conductor.store.tables import hosts
+from conductor.store.sql.database import Database
+from conductor.store.sql.tables import hosts
 
 HOST_NAME = sa.func.coalesce(hosts.c.hostname, hosts.c.node_name)
 HOST_RULES = sa.select(HOST_NAME, hosts.c.rules).where(hosts.c.rules != NO_RULES).order_by(HOST_NAME)

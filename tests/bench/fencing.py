@@ -3,7 +3,7 @@
 import time
 
 from conductor import conf
-from conductor.model.power.addresses import BmcAddress
+from conductor.model.hosts.bmc_addresses import BmcAddress
 from conductor.model.power.requests import GetBmcPower, SetBmcPower, Signal
 from conductor.power.bmcs import Bmcs
 from tests.bench.figures import Line, Sample, in_turns, timed

@@ -7,20 +7,21 @@ import pytest
 from playwright.sync_api import Error, expect
 
 from conductor.model.budgets.budgets import Availability, Cause, Outage
-from conductor.model.cloud.bindings import Instance
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, Place, PoolMember, RowState
-from conductor.model.cloud.owner_tags import CloudScope, OwnerTag, Part, System
 from conductor.model.conditions.cloud import BALANCER_NOT_DELETED
 from conductor.model.conditions.rollouts import EXEC_FAILED
 from conductor.model.history.events import Event
 from conductor.model.hosts.host import Sync
-from conductor.model.labels.entries import Entry, EntryKey, Kind
+from conductor.model.hosts.instances import Instance
+from conductor.model.kubernetes.entries import Entry, EntryKey, Kind
 from conductor.model.operations import Operation, Step
+from conductor.model.owner_tags import CloudScope, OwnerTag, Part, System
 from conductor.model.requests import Failure
 from conductor.model.rollouts.hosts import HostStep
 from conductor.model.status.views import Broker
-from conductor.store import budgets, cloud, history
-from conductor.store.tokens import Role
+from conductor.store import budgets, cloud
+from conductor.store.access.tokens import Role
+from conductor.store.history import events
 from tests.browser.checks import check_page
 from tests.testbed.pages import Pages
 
@@ -71,7 +72,7 @@ def test_hostile_text_stays_text_and_breaks_no_layout(pages, visit, tmp_path):
     pages.save(host)
     pages.broker = Broker.UNREACHABLE, HOSTILE
     texts = dict.fromkeys(("actor", "request_id", "old", "new", "note"), HOSTILE)
-    pages.write(history.record, [Event(at=now, revision=1, action="assign", host=host.name, **texts)])
+    pages.write(events.record, [Event(at=now, revision=1, action="assign", host=host.name, **texts)])
     row = ManagedResource(
         mark=OwnerTag("inventory", "row", "cluster"),
         name="row",

@@ -4,8 +4,8 @@ import pytest
 
 from conductor.model.cloud import aws, openstack
 from conductor.model.cloud.ledger import PoolMember
-from conductor.model.cloud.owner_tags import OwnerTag, Part
 from conductor.model.cloud.resources import Backend, IngressRule
+from conductor.model.owner_tags import OwnerTag, Part
 from conductor.model.requests import Failure, FailureKind
 from tests.cloud.sites import POLICY
 

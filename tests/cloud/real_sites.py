@@ -8,7 +8,7 @@ import yaml
 
 from conductor import conf
 from conductor.cloud import Clouds
-from conductor.model.cloud.owner_tags import Part
+from conductor.model.owner_tags import Part
 from tests.cloud.sites import POLICY, Site
 from tests.testbed.aws import REGION
 

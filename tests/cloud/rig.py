@@ -10,21 +10,21 @@ from types import SimpleNamespace
 from conductor import conf
 from conductor.engine.engine import Engine, Wake
 from conductor.engine.runtime.outbox import Reply
-from conductor.model.audit.commands import RunAudit
-from conductor.model.budgets.roles import CONTROL_PLANE_LABELS
+from conductor.model.audit import RunAudit
 from conductor.model.cloud.commands import CreateLoadBalancer, ListCloudResources
 from conductor.model.cloud.ledger import RowState
 from conductor.model.commands.receipts import CommandState
 from conductor.model.history.events import Caller
-from conductor.model.history.queries import ListHistory
+from conductor.model.history.views import ListHistory
 from conductor.model.hosts.commands import AdoptHosts
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.watch_events import ClusterLost, NodesListed
+from conductor.model.kubernetes.roles import CONTROL_PLANE_LABELS
 from conductor.model.requests import Failure, Request
-from conductor.store import tables
-from conductor.store.command_service import CommandOptions, CommandService
-from conductor.store.lease import Lease
+from conductor.model.watch_events import ClusterLost, NodesListed
+from conductor.store.commands.command_service import CommandOptions, CommandService
 from conductor.store.reads import Reads
+from conductor.store.sql import tables
+from conductor.store.sql.lease import Lease
 from tests.simulation.database import MemoryDatabase
 
 API = CreateLoadBalancer(balancer="api", subnet="private", floating_network="public")

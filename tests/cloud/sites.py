@@ -7,8 +7,8 @@ import contextlib
 import time
 
 from conductor.model.cloud.openstack import AwaitBalancer, SnapshotProject
-from conductor.model.cloud.owner_tags import Part
 from conductor.model.cloud.resources import is_pending
+from conductor.model.owner_tags import Part
 from tests.cloud.model import ModelClouds
 
 POLICY = '{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"ec2:Describe*","Resource":"*"}]}'

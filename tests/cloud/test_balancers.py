@@ -3,10 +3,10 @@ from msgspec.structs import replace
 
 from conductor.model.cloud import openstack
 from conductor.model.cloud.commands import CreateLoadBalancer, DeleteLoadBalancer
-from conductor.model.cloud.owner_tags import Part
 from conductor.model.cloud.resources import IngressRule
 from conductor.model.errors import Invalid, NotFound, Refused, Unavailable
 from conductor.model.labels.commands import AssignLabels
+from conductor.model.owner_tags import Part
 from conductor.model.status.commands import Pause, Resume
 from tests.cloud.rig import API
 

@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 from conductor.model.cloud.commands import TeardownCloud
-from conductor.model.cloud.owner_tags import Part
 from conductor.model.hosts.commands import UpdateHost
+from conductor.model.owner_tags import Part
 from conductor.model.requests import Failure
 from tests.cloud.rig import API, Killed, control_plane_node
 from tests.cloud.sites import ModelSite

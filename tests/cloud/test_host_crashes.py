@@ -2,10 +2,10 @@
 
 import pytest
 
-from conductor.model.cloud.owner_tags import Part
 from conductor.model.labels.sync import DeleteNode, PatchNode
 from conductor.model.lifecycle.commands import DeleteHost
 from conductor.model.lifecycle.drain import EvictPod
+from conductor.model.owner_tags import Part
 from conductor.model.requests import Request
 from tests.cloud import nodes
 from tests.cloud.rig import API, Killed

@@ -2,13 +2,13 @@
 
 import pytest
 
-from conductor.model.cloud.bindings import InstanceId
 from conductor.model.cloud.commands import TeardownCloud
-from conductor.model.cloud.owner_tags import System
 from conductor.model.errors import Invalid, NotFound, Refused
-from conductor.model.history.commands import Undo
+from conductor.model.history.undo import Undo
 from conductor.model.hosts.commands import ForgetHosts, UpdateHost
+from conductor.model.hosts.instances import InstanceId
 from conductor.model.lifecycle.commands import DeleteHost
+from conductor.model.owner_tags import System
 from tests.cloud import nodes
 
 DELETE = DeleteHost("w-1", drain=True)

@@ -8,13 +8,13 @@ from conductor.engine.cloud.offline import OfflinePurge, PurgeEnvironment
 from conductor.model.cloud import snapshots
 from conductor.model.cloud.commands import DeleteLoadBalancer, PurgeCloud, TeardownCloud
 from conductor.model.cloud.ledger import RowState
-from conductor.model.cloud.owner_tags import Part, System
 from conductor.model.errors import NotFound, Refused
 from conductor.model.inventory.restore import next_incarnation
 from conductor.model.labels.stamps import STAMP
+from conductor.model.owner_tags import Part, System
 from conductor.model.status.commands import Pause, Resume
-from conductor.store import inventory
 from conductor.store.cloud import cancel_deletions
+from conductor.store.hosts import inventory
 from tests.cloud.rig import API
 from tests.cloud.test_teardown import PROFILE, TEARDOWN
 

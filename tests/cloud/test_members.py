@@ -4,13 +4,13 @@ import pytest
 from msgspec.structs import replace
 
 from conductor.model.cloud.members import address_for
-from conductor.model.cloud.owner_tags import Part
 from conductor.model.errors import Invalid, Refused
 from conductor.model.hosts.commands import ForgetHosts
+from conductor.model.hosts.states import State
 from conductor.model.labels.commands import AssignLabels, ReleaseLabels
 from conductor.model.lifecycle.commands import LockHost, UnlockHost
 from conductor.model.lifecycle.drain import EvictPod
-from conductor.model.lifecycle.states import State
+from conductor.model.owner_tags import Part
 from conductor.model.rules.commands import SetRule
 from conductor.store.reads import Reads
 from tests.cloud import nodes

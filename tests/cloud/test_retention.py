@@ -2,10 +2,10 @@
 
 import pytest
 
-from conductor.model.cloud import retention
+from conductor.model.cloud import ledger
 from conductor.model.cloud.commands import CreateLoadBalancer, DeleteLoadBalancer
-from conductor.model.cloud.owner_tags import System
 from conductor.model.commands.receipts import RowsInState
+from conductor.model.owner_tags import System
 from conductor.store.cloud import load_resources, progress
 from tests.cloud.rig import API
 from tests.cloud.test_teardown import PROFILE, TEARDOWN
@@ -15,7 +15,7 @@ HOUR = 3_600
 
 @pytest.fixture(autouse=True)
 def short_retention(rig, monkeypatch):
-    monkeypatch.setattr(retention, "KEPT_PER_CLOUD", 1)
+    monkeypatch.setattr(ledger, "KEPT_PER_CLOUD", 1)
     rig.conf.set_override("command_hours", 1, "history")
 
 

@@ -11,8 +11,8 @@ from conductor.model.cloud.commands import (
     PurgeCloud,
     TeardownCloud,
 )
-from conductor.model.cloud.owner_tags import Part
 from conductor.model.errors import Refused
+from conductor.model.owner_tags import Part
 from conductor.model.requests import Failure
 from conductor.store.cloud import check_empty
 from tests.cloud.rig import API

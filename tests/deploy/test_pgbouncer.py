@@ -7,9 +7,10 @@ import pytest
 import sqlalchemy as sa
 
 from conductor.model.errors import Refused, Unavailable
-from conductor.store import backup, schema
-from conductor.store.database import Database
-from conductor.store.lease import Lease
+from conductor.store.backup import backup
+from conductor.store.sql import schema
+from conductor.store.sql.database import Database
+from conductor.store.sql.lease import Lease
 from tests.integration.conftest import deploy
 from tests.integration.store.test_store import after_a_batch, after_a_statement
 from tests.testbed import wait_for

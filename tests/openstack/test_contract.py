@@ -1,5 +1,5 @@
 from conductor.model.cloud import openstack
-from conductor.model.cloud.owner_tags import Part
+from conductor.model.owner_tags import Part
 from tests.cloud.contract import OpenStackContract
 
 

@@ -3,7 +3,7 @@
 import contextlib
 
 from conductor.model.cloud import openstack
-from conductor.model.cloud.owner_tags import Part
+from conductor.model.owner_tags import Part
 from conductor.model.requests import Failure
 from tests.cloud.rig import API, Killed, Rig, control_plane_node
 from tests.cloud.test_teardown import TEARDOWN

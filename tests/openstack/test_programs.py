@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from openstack.exceptions import ConflictException
 
-from conductor.model.cloud.owner_tags import Part
+from conductor.model.owner_tags import Part
 from tests.cloud import nodes
 from tests.testbed import free_port, wait_for
 

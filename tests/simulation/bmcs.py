@@ -4,7 +4,7 @@ machine = rig.bmcs.add("10.0.8.1", uuid)
 machine.ignores = {Signal.SHUT_DOWN}  # Its kernel hangs, so only a forced off works.
 """
 
-from conductor.model.power.addresses import BmcAddress
+from conductor.model.hosts.bmc_addresses import BmcAddress
 from conductor.model.power.requests import GetBmcPower, MachinePower, PowerState, Signal
 from conductor.model.requests import Failure, FailureKind
 

@@ -7,9 +7,9 @@ from unittest import mock
 from conductor.model.errors import OutcomeUnknown, Unavailable
 from conductor.model.history.events import Caller
 from conductor.model.requests import Failure, Request
-from conductor.store import backup
-from conductor.store.command_service import CommandOptions
-from conductor.store.lease import LeaseLost
+from conductor.store.backup import backup
+from conductor.store.commands.command_service import CommandOptions
+from conductor.store.sql.lease import LeaseLost
 from tests.simulation import limited
 from tests.simulation.promises import require, rules, stored
 from tests.simulation.promises.cloud import CloudOwnership

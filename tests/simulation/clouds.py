@@ -8,8 +8,8 @@ from conductor.model.cloud.commands import (
     PurgeCloud,
     TeardownCloud,
 )
-from conductor.model.cloud.owner_tags import OwnerTag, Part
 from conductor.model.hosts.commands import AdoptHosts, UpdateHost
+from conductor.model.owner_tags import OwnerTag, Part
 from tests.simulation.database import INVENTORY
 
 POLICY = {"Statement": [{"Effect": "Allow", "Action": "ec2:Describe*", "Resource": "*"}]}

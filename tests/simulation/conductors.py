@@ -5,7 +5,7 @@ from unittest import mock
 
 from conductor.engine import reconcilers
 from conductor.engine.engine import Engine, Wake
-from conductor.store.lease import Lease
+from conductor.store.sql.lease import Lease
 from tests.simulation.watches import MachineWatch, NodeWatch
 
 # A turn that makes more passes than this through the work queues is taken to be an endless loop.

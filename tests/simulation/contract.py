@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from conductor.model import machines
 from conductor.model.kubernetes.nodes import Taint
-from conductor.model.kubernetes.watch_events import Changed, MachinesListed, NodesListed
 from conductor.model.labels import sync
 from conductor.model.lifecycle import drain, join
 from conductor.model.machines import FINALIZER, MachineView
 from conductor.model.requests import Failure
+from conductor.model.watch_events import Changed, MachinesListed, NodesListed
 
 LATER = datetime(2100, 1, 1, tzinfo=UTC)
 VIEW = MachineView("uuid", "w1", "Unlocked", "Ready", "")

@@ -4,8 +4,8 @@ import contextlib
 import functools
 import sqlite3
 
-from conductor.store import schema, tables
-from conductor.store.database import Database
+from conductor.store.sql import schema, tables
+from conductor.store.sql.database import Database
 
 INVENTORY = "ours"
 

@@ -1,7 +1,6 @@
 """The seeds in which one of the two senders has a limited token."""
 
-from conductor.model.access.roles import Role
-from conductor.model.access.scope import Scope
+from conductor.model.access import Role, Scope
 from conductor.model.inventory.commands import ApplyInventory
 from conductor.model.labels.commands import EntryCommand
 

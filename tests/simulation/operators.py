@@ -1,9 +1,8 @@
 """The commands that a seed chooses from. There are few names and keys, so that commands collide."""
 
-from conductor.model.audit.commands import RunAudit
-from conductor.model.history.commands import Undo
-from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts
-from conductor.model.hosts.replacement import ReplaceHost
+from conductor.model.audit import RunAudit
+from conductor.model.history.undo import Undo
+from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts, ReplaceHost
 from conductor.model.inventory.commands import ApplyInventory, WantedHost
 from conductor.model.labels.commands import (
     AssignAnnotations,
@@ -15,8 +14,8 @@ from conductor.model.labels.commands import (
     RemoveAnnotations,
     RemoveLabels,
     RemoveTaints,
+    RenameLabel,
 )
-from conductor.model.labels.renames import RenameLabel
 from conductor.model.lifecycle.commands import DeleteHost, LockHost, PrepareJoin, ReinstallHost, UnlockHost
 from conductor.model.status.commands import Pause, Resume
 from tests.simulation.promises import stored

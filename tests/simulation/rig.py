@@ -17,8 +17,8 @@ from conductor.engine.runtime.outbox import Call, Reply
 from conductor.model.history.events import Caller
 from conductor.model.power.requests import REDFISH
 from conductor.model.requests import Failure, Request
-from conductor.store import inventory
-from conductor.store.command_service import CommandOptions, CommandService
+from conductor.store.commands.command_service import CommandOptions, CommandService
+from conductor.store.hosts import inventory
 from tests.cloud.model import ModelClouds
 from tests.simulation.bmcs import ModelBmcs
 from tests.simulation.conductors import Conductor, NeverIdle

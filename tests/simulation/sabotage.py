@@ -6,7 +6,7 @@ from unittest import mock
 from msgspec.structs import replace
 
 from conductor.engine.access import scope_check
-from conductor.engine.audit.reconciler import _Pass
+from conductor.engine.audit import _Pass
 from conductor.engine.budgets.reconciler import BudgetReconciler
 from conductor.engine.lifecycle import steps
 from conductor.engine.runtime.change import Change
@@ -15,14 +15,14 @@ from conductor.model.budgets import availability
 from conductor.model.cloud.ledger import ManagedResource
 from conductor.model.cloud.resources import Snapshot
 from conductor.model.commands.receipts import CommandState
+from conductor.model.hosts.past_removals import PastRemovals
 from conductor.model.labels import sync
 from conductor.model.labels.commands import RemoveLabels
-from conductor.model.labels.past_removals import PastRemovals
 from conductor.model.lifecycle.drain import ListPods
 from conductor.model.requests import Failure
-from conductor.store import journal, results
-from conductor.store.command_service import CommandService
-from conductor.store.lease import Lease
+from conductor.store.commands import journal
+from conductor.store.commands.command_service import CommandService
+from conductor.store.sql.lease import Lease
 from tests.simulation import seeds
 from tests.simulation.kubernetes import ModelCluster
 from tests.simulation.rig import InFlight
@@ -169,7 +169,7 @@ def no_list_before_deleting_a_node():
 
 
 def no_list_before_deleting_an_instance():
-    return mock.patch("conductor.engine.cloud.instances.require_drained", mock.AsyncMock())
+    return mock.patch("conductor.engine.lifecycle.instances.require_drained", mock.AsyncMock())
 
 
 def last_list_ignored():
@@ -187,7 +187,7 @@ def queue_not_served():
 
 def no_stored_results():
     """Compute a receipt from the present state of its hosts, even after its command has ended."""
-    return mock.patch.object(results, "save_results", lambda *_: None)
+    return mock.patch.object(journal, "save_results", lambda *_: None)
 
 
 def sending_before_the_commit():

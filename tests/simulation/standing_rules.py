@@ -1,7 +1,7 @@
 """The commands and the outsiders' actions of the seeds that are about standing rules."""
 
+from conductor.model.kubernetes.entries import STARTUP_TAINT
 from conductor.model.kubernetes.nodes import Taint
-from conductor.model.labels.entries import STARTUP_TAINT
 from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
 from tests.simulation.operators import ANNOTATIONS, LABELS, TAINTS, apply_file
 from tests.simulation.promises import rules, stored

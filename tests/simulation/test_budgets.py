@@ -18,7 +18,7 @@ from conductor.model.lifecycle.commands import (
     UnlockHosts,
 )
 from conductor.model.status.commands import Pause, Resume
-from conductor.store.command_service import CommandOptions
+from conductor.store.commands.command_service import CommandOptions
 from conductor.store.reads import Reads
 from tests.simulation.rig import Rig
 

@@ -6,14 +6,14 @@ from datetime import timedelta
 
 import pytest
 
-from conductor.model.commands.disruptive import DISRUPTIVE
-from conductor.model.commands.registry import COMMANDS
+from conductor.model.commands.registry import COMMANDS, DISRUPTIVE
 from conductor.model.hosts.commands import AdoptHosts
 from conductor.model.labels.sync import GetNode
 from conductor.model.requests import Failure
 from conductor.rpc.casts import Cast
-from conductor.store import history, journal
-from conductor.store.tables import history as events
+from conductor.store.commands import journal
+from conductor.store.history.events import prune
+from conductor.store.sql.tables import history as events
 
 FIVE_MINUTES, WEEKEND = timedelta(minutes=5), 3 * 86_400
 
@@ -129,7 +129,7 @@ def test_a_cast_that_comes_again_after_its_receipt_would_be_pruned_runs_once(rig
     rig.settle()
     with rig.database.writing() as connection:
         monday = rig.now() + timedelta(seconds=WEEKEND)
-        history.prune(connection, max_events=999, events_before=rig.now(), commands_before=monday)
+        prune(connection, max_events=999, events_before=rig.now(), commands_before=monday)
         kept = journal.find_all(connection, [each.id for each in rows])
     assert [each.idempotency_key for each in kept] == [None] * journal.CASTS_IN_FLIGHT
 

@@ -1,6 +1,6 @@
 import pytest
 
-from conductor.model.kubernetes.watch_events import NodesListed
+from conductor.model.watch_events import NodesListed
 from tests.simulation.contract import LATER, KubernetesContract
 from tests.simulation.kubernetes import ModelCluster
 from tests.simulation.watches import MachineWatch, NodeWatch

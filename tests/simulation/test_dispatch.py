@@ -5,14 +5,14 @@ import pytest
 from conductor.engine.runtime import dispatch
 from conductor.model.commands.registry import COMMANDS, QUERIES
 from conductor.model.history.events import Caller
-from conductor.model.history.queries import ListHistory
+from conductor.model.history.views import ListHistory
 from conductor.model.hosts.commands import AdoptHosts
 from conductor.model.labels import sync
 from conductor.model.labels.commands import AssignLabels
 from conductor.model.lifecycle.commands import LockHost
 from conductor.model.rollouts.commands import StartRollout
 from conductor.model.rules.commands import SetRule
-from conductor.store import queries
+from conductor.store import reads
 from conductor.store.reads import Reads
 from tests.simulation.health import site as health_site
 
@@ -52,7 +52,7 @@ def test_every_query_is_answered_with_its_declared_reply(rig, cluster, name):
     if "check" in kind.positional:
         rig.run(health_site.check("lock"))
         fields = {"check": "workers"}
-    answer = queries.answer(Reads(rig.database), kind(**fields))
+    answer = reads.answer(Reads(rig.database), kind(**fields))
     assert isinstance(answer, getattr(kind.reply, "__origin__", kind.reply))
 
 

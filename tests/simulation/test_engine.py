@@ -7,15 +7,15 @@ import pytest
 from msgspec.structs import replace
 
 from conductor.engine.runtime.loop import Loop
-from conductor.model.audit.commands import RunAudit
+from conductor.model.audit import RunAudit
 from conductor.model.cloud.commands import TeardownCloud
 from conductor.model.hosts.commands import AdoptHosts, ForgetHosts
-from conductor.model.kubernetes.watch_events import Changed
 from conductor.model.labels.commands import AssignLabels, RemoveLabels
 from conductor.model.labels.stamps import STAMP
 from conductor.model.labels.sync import DeleteNode, GetNode, PatchNode
 from conductor.model.lifecycle.commands import DeleteHost, LockHost
 from conductor.model.status.commands import Resume
+from conductor.model.watch_events import Changed
 from tests.simulation.checked import CheckedRig
 from tests.simulation.watches import NodeWatch
 

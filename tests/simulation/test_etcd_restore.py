@@ -3,8 +3,8 @@
 import pytest
 
 from conductor.model import limits
-from conductor.model.history.commands import Undo
-from conductor.model.history.queries import ListHistory
+from conductor.model.history.undo import Undo
+from conductor.model.history.views import ListHistory
 from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts
 from conductor.model.kubernetes.nodes import Taint
 from conductor.model.labels.commands import (

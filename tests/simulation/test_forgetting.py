@@ -2,10 +2,10 @@
 
 import pytest
 
-from conductor.model.history.commands import Undo
+from conductor.model.history.undo import Undo
 from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts, UpdateHost
+from conductor.model.kubernetes.entries import Kind
 from conductor.model.labels.commands import AssignAnnotations, AssignLabels, AssignTaints
-from conductor.model.labels.entries import Kind
 from conductor.model.lifecycle.commands import LockHost
 from conductor.model.reasons import Reason
 from conductor.model.rules.commands import SetRule

@@ -6,19 +6,18 @@ import msgspec
 import pytest
 
 from conductor.cli.files import directory
-from conductor.model.access.roles import Role
-from conductor.model.access.scope import Scope
+from conductor.model.access import Role, Scope
 from conductor.model.budgets.commands import SetBudget
-from conductor.model.history.commands import Undo
 from conductor.model.history.events import Caller
+from conductor.model.history.undo import Undo
 from conductor.model.hosts.commands import AdoptHosts
 from conductor.model.hosts.views import HostView
 from conductor.model.inventory.commands import ApplyInventory, DiffInventory
 from conductor.model.inventory.diffs import Difference, FormerValue, HostWithoutNode, ObjectDiff
+from conductor.model.kubernetes.entries import Kind
 from conductor.model.labels.commands import AssignLabels
-from conductor.model.labels.entries import Kind
 from conductor.model.status import attention
-from conductor.store.command_service import CommandOptions
+from conductor.store.commands.command_service import CommandOptions
 from conductor.store.reads import Reads
 from tests.simulation.rig import Rig
 from tests.unit.files.reading import command as read

@@ -9,7 +9,7 @@ from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts
 from conductor.model.hosts.views import HostView
 from conductor.model.inventory import files
 from conductor.model.inventory.commands import ApplyInventory, WantedHost
-from conductor.model.labels.entries import Kind
+from conductor.model.kubernetes.entries import Kind
 from conductor.model.labels.sync import PatchNode
 from conductor.store.reads import Reads
 from tests.simulation.rig import Rig

@@ -1,8 +1,8 @@
 """Rules in inventory files."""
 
-from conductor.model.history.commands import Undo
+from conductor.model.history.undo import Undo
 from conductor.model.inventory.diffs import Difference, HostDiff
-from conductor.model.labels.entries import Kind
+from conductor.model.kubernetes.entries import Kind
 from conductor.model.rules.commands import SetRule
 from tests.simulation.test_inventory_diffs import add_nodes, apply, diff, fleet
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from conductor.model.audit.commands import RunAudit
+from conductor.model.audit import RunAudit
 from conductor.model.hosts.commands import AdoptHosts, ForgetHosts
+from conductor.model.kubernetes.entries import OUT_OF_SERVICE
 from conductor.model.labels.commands import AssignLabels, RemoveLabels
-from conductor.model.labels.entries import OUT_OF_SERVICE
 from conductor.model.labels.stamps import CORDON_STAMP, STAMP, Stamp
 from conductor.model.lifecycle.commands import DeleteHost, LockHost, PrepareJoin, ReinstallHost, UnlockHost
 from conductor.model.lifecycle.drain import CRITICAL_PRIORITY, DeletePod, EvictPod

@@ -10,9 +10,9 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 
 from conductor.model.power.requests import Signal
-from conductor.store import schema
 from conductor.store.cloud import load_resources
 from conductor.store.reads import Reads
+from conductor.store.sql import schema
 from tests.simulation import machine_moments as moments
 
 (_FILE,) = schema.MIGRATIONS.glob("versions/*_cloud_and_power_operations.py")

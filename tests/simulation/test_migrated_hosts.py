@@ -5,8 +5,9 @@ import json
 import pytest
 import sqlalchemy as sa
 
-from conductor.store import inventory, schema
-from conductor.store.database import Database
+from conductor.store.hosts import inventory
+from conductor.store.sql import schema
+from conductor.store.sql.database import Database
 from tests.fixtures import host_operations
 
 ROWS = json.loads(host_operations.ROWS.read_text())

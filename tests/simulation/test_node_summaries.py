@@ -5,12 +5,11 @@ import sqlalchemy as sa
 
 from conductor.model.errors import Invalid
 from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts
-from conductor.model.hosts.queries import ListHosts
+from conductor.model.hosts.views import ListHosts
 from conductor.model.labels.commands import AssignLabels
-from conductor.model.labels.queries import ListLabels
+from conductor.model.labels.views import ListLabels
 from conductor.model.lifecycle.commands import LockHosts
-from conductor.store import queries
-from conductor.store.reads import Reads
+from conductor.store.reads import Reads, answer
 
 
 @pytest.fixture
@@ -54,7 +53,7 @@ def summary_writes(rig, work):
 )
 def test_a_list_selects_the_hosts_that_a_command_does(rig, cluster, selector, expected):
     preview = rig.run(LockHosts(selector=selector, queue=True), dry_run=True).outcome
-    labels = queries.answer(Reads(rig.database), ListLabels(selector=selector)).items
+    labels = answer(Reads(rig.database), ListLabels(selector=selector)).items
 
     assert listed(rig, selector) == expected == [entry.host for entry in labels]
     assert sorted(preview.hosts) == sorted(expected)

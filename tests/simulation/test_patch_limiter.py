@@ -7,7 +7,7 @@ from conductor.model.hosts.commands import AdoptHosts
 from conductor.model.labels.commands import AssignLabels
 from conductor.model.labels.sync import PatchNode
 from conductor.model.requests import Failure
-from conductor.store.command_service import CommandOptions
+from conductor.store.commands.command_service import CommandOptions
 
 
 @pytest.fixture(autouse=True)

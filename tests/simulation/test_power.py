@@ -6,15 +6,15 @@ from unittest import mock
 import pytest
 
 from conductor.model.history.events import Caller
-from conductor.model.history.queries import ListHistory
+from conductor.model.history.views import ListHistory
 from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts, UpdateHost
 from conductor.model.labels.commands import AssignLabels
 from conductor.model.lifecycle.commands import LockHost, ReinstallHost, UnlockHost
 from conductor.model.power.commands import CheckPower, PowerOffHost, PowerOnHost, RebootHost
 from conductor.model.power.requests import GetBmcPower, SetBmcPower, Signal
 from conductor.model.status.commands import Pause, Resume
-from conductor.store import backup
-from conductor.store.command_service import CommandOptions
+from conductor.store.backup import backup
+from conductor.store.commands.command_service import CommandOptions
 from conductor.store.reads import Reads
 
 UUID, OTHER = "4c4c4544-0042-3510-8054-b4c04f4d3232", "4c4c4544-0042-3510-8054-b4c04f4d9999"

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from conductor.model.history.queries import ListHistory
+from conductor.model.history.views import ListHistory
 from conductor.model.hosts.commands import AdoptHosts
-from conductor.model.kubernetes.watch_events import ClusterLost
+from conductor.model.watch_events import ClusterLost
 from conductor.store.reads import Reads
 
 

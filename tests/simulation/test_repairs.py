@@ -5,7 +5,7 @@ import pytest
 from conductor.model.hosts.commands import AdoptHosts
 from conductor.model.labels.commands import AssignLabels
 from conductor.model.labels.sync import PatchNode
-from conductor.store.lease import LeaseLost
+from conductor.store.sql.lease import LeaseLost
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 
-from conductor.engine.audit.reconciler import AuditReconciler
+from conductor.engine.audit import AuditReconciler
 from conductor.engine.labels.reconciler import NodeSync
 from tests.simulation import sabotage, seeds
 from tests.simulation.simulation import KINDS

@@ -3,12 +3,12 @@
 import pytest
 import sqlalchemy as sa
 
-from conductor.model.commands.queries import KeyQuery
-from conductor.model.history.queries import ListHistory
+from conductor.model.history.views import ListHistory
 from conductor.model.hosts.commands import AdoptHosts
-from conductor.model.hosts.queries import ListHosts
+from conductor.model.hosts.views import ListHosts
+from conductor.model.kubernetes.entries import Kind
 from conductor.model.labels.commands import AssignLabels
-from conductor.model.labels.entries import Kind
+from conductor.model.methods import KeyQuery
 from conductor.store.reads import Reads
 from tests.simulation.rig import Rig
 

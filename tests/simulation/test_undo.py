@@ -3,22 +3,27 @@
 import pytest
 
 from conductor.model.commands.receipts import CommandState
-from conductor.model.history.commands import Undo
 from conductor.model.history.events import Caller
-from conductor.model.history.queries import ListHistory, ListHistoryByCommand
-from conductor.model.hosts.commands import AdoptHosts, UpdateHost
-from conductor.model.hosts.replacement import ReplaceHost
+from conductor.model.history.undo import Undo
+from conductor.model.history.views import ListHistory, ListHistoryByCommand
+from conductor.model.hosts.commands import AdoptHosts, ReplaceHost, UpdateHost
 from conductor.model.inventory.commands import ApplyInventory, WantedHost
-from conductor.model.labels.commands import AssignLabels, AssignTaints, ReleaseLabels, RemoveLabels
-from conductor.model.labels.entries import Kind
-from conductor.model.labels.renames import RenameLabel, RenameTaint
+from conductor.model.kubernetes.entries import Kind
+from conductor.model.labels.commands import (
+    AssignLabels,
+    AssignTaints,
+    ReleaseLabels,
+    RemoveLabels,
+    RenameLabel,
+    RenameTaint,
+)
 from conductor.model.labels.sync import PatchNode
 from conductor.model.lifecycle.commands import LockHost
 from conductor.model.reasons import Reason
 from conductor.model.status.commands import Pause, Resume
-from conductor.store.command_service import CommandOptions
+from conductor.store.commands.command_service import CommandOptions
 from conductor.store.reads import Reads
-from conductor.store.tables import history, journal
+from conductor.store.sql.tables import history, journal
 
 
 @pytest.fixture(autouse=True)

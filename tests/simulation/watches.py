@@ -4,13 +4,7 @@ from collections import deque
 
 from msgspec.structs import replace
 
-from conductor.model.kubernetes.watch_events import (
-    Changed,
-    ClusterFound,
-    ClusterLost,
-    MachinesListed,
-    NodesListed,
-)
+from conductor.model.watch_events import Changed, ClusterFound, ClusterLost, MachinesListed, NodesListed
 
 
 class Watch:

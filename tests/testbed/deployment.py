@@ -14,8 +14,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from conductor.store import schema
-from conductor.store.database import Database
+from conductor.store.sql import schema
+from conductor.store.sql.database import Database
 from tests.testbed.deployment_client import ApiClient
 from tests.testbed.environment import isolated_environment
 from tests.testbed.ports import free_port

@@ -4,8 +4,8 @@ import functools
 import sqlite3
 from contextlib import closing
 
-from conductor.store import schema
-from conductor.store.database import Database
+from conductor.store.sql import schema
+from conductor.store.sql.database import Database
 
 
 def create(database):

@@ -11,17 +11,18 @@ from api.exchange import Backend
 from api.pages.site import PAGES
 from api.server import Server
 from conductor.model.hosts.host import Host, NodeState, Sync
-from conductor.model.hosts.node_summary import NodeSummary
-from conductor.model.labels.entries import Entry, EntryKey, Kind
-from conductor.model.lifecycle.states import State
+from conductor.model.hosts.states import State
+from conductor.model.hosts.views import NodeSummary
+from conductor.model.kubernetes.entries import Entry, EntryKey, Kind
 from conductor.model.rollouts.hosts import RolloutHost, record_name
 from conductor.model.rollouts.rollout import Rollout, RolloutSpec
 from conductor.model.status.views import Broker
-from conductor.store import inventory, node_summaries, objects
-from conductor.store.database import Database
+from conductor.store import objects
+from conductor.store.access.sessions import Sessions
+from conductor.store.access.tokens import Role, Tokens
+from conductor.store.hosts import inventory, node_summaries
 from conductor.store.reads import Reads
-from conductor.store.sessions import Sessions
-from conductor.store.tokens import Role, Tokens
+from conductor.store.sql.database import Database
 from tests.testbed import empty_inventory
 from tests.testbed.service import Service
 

@@ -3,7 +3,7 @@
 import pytest
 
 from conductor.model.errors import Invalid
-from conductor.model.power.addresses import BmcAddress
+from conductor.model.hosts.bmc_addresses import BmcAddress
 from conductor.power import credentials
 
 FILE = """\

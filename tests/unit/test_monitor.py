@@ -12,7 +12,7 @@ from conductor import conf
 from conductor.daemon.monitor import Monitor
 from conductor.engine import runner
 from conductor.model.errors import Invalid
-from conductor.store.database import Database
+from conductor.store.sql.database import Database
 
 
 def test_the_probe_fails_once_the_conductors_thread_has_stood_still(monkeypatch):

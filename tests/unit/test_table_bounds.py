@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from conductor.store import tables
+from conductor.store.sql import tables
 
 MANUAL = Path(__file__).parents[2] / "docs/production.md"
 

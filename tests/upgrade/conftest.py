@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from conductor.store import schema
+from conductor.store.sql import schema
 from tests.integration.conftest import deploy  # noqa: F401 (the tests here use this fixture too)
 
 CHECKOUT = Path(__file__).parents[2]

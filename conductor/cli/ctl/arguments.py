@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from conductor.cli.command import BadUsage
 from conductor.model.errors import Invalid
 from conductor.model.kubernetes import syntax
-from conductor.model.labels.entries import split_taint
+from conductor.model.kubernetes.entries import split_taint
 from conductor.model.text import quoted
 
 TAINT = "KEY[=VALUE]:EFFECT"

@@ -7,8 +7,8 @@ from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
 from conductor.cli.ctl.client import ApiCommand, Request
 from conductor.cli.tables import Lister
-from conductor.model.audit import commands
-from conductor.model.audit.report import AuditReport
+from conductor.model import audit
+from conductor.model.audit import AuditReport
 
 
 class RunAudit(ChangeCommand):
@@ -18,7 +18,7 @@ class RunAudit(ChangeCommand):
     examples = ("",)
 
     def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(commands.RunAudit())
+        return Request.of(audit.RunAudit())
 
     def may_need_confirmation(self, args: argparse.Namespace) -> bool:
         return False

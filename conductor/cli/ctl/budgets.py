@@ -14,8 +14,8 @@ from conductor.cli.tables import Lister
 from conductor.model.budgets import budgets
 from conductor.model.budgets.budgets import Availability, BudgetUsage, HostBudget, Outage, QueuedLock
 from conductor.model.budgets.commands import DeleteBudget, SetBudget
-from conductor.model.commands.paging import Page
 from conductor.model.errors import NotFound
+from conductor.model.methods import Page
 from conductor.model.text import ago, listed, quoted
 
 

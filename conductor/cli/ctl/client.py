@@ -19,11 +19,10 @@ from conductor.cli import terminal
 from conductor.cli.command import Command
 from conductor.cli.ctl import endpoint
 from conductor.cli.ctl.endpoint import Endpoint
-from conductor.model import limits, replies
-from conductor.model.commands import base
-from conductor.model.commands.paging import Page
+from conductor.model import limits, methods, replies
 from conductor.model.commands.receipts import Receipt
 from conductor.model.errors import Busy, ConductorError, Invalid, OutcomeUnknown, Problem, Unavailable
+from conductor.model.methods import Page
 from conductor.model.text import one_line
 
 T = TypeVar("T")
@@ -43,7 +42,7 @@ class Request(Struct, frozen=True):
     busy_timeout: float | None = None  # Overrides _BUSY_TIMEOUT.
 
     @classmethod
-    def of(cls, command: base.Command) -> "Request":
+    def of(cls, command: methods.Command) -> "Request":
         """Return the request that sends a command by the first of its routes."""
         method, path = command.routes[0].split()
         arguments = command.arguments()

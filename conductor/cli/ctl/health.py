@@ -13,7 +13,6 @@ from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
 from conductor.cli.ctl.client import ApiCommand, Request
 from conductor.cli.tables import STRUCTURED, Lister
-from conductor.model.commands.paging import Page
 from conductor.model.health.checks import ConditionStatus, UnhealthyCondition, check_name
 from conductor.model.health.commands import (
     DeleteHealthCheck,
@@ -23,6 +22,7 @@ from conductor.model.health.commands import (
 )
 from conductor.model.health.repairs import Remedy, RepairStep
 from conductor.model.health.views import HealthCheckView
+from conductor.model.methods import Page
 from conductor.model.text import ago, counted, duration, quoted, timestamp
 
 _OPTIONS = ("selector", "repair", "max_unhealthy", "healthy_for", "max_repairs", "repair_window")

@@ -12,15 +12,15 @@ from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
 from conductor.cli.ctl.client import ApiCommand, Request
 from conductor.cli.tables import STRUCTURED, Lister, ShowOne
-from conductor.model.cloud.bindings import InstanceId
 from conductor.model.commands.receipts import Outcome
-from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts, UpdateHost
+from conductor.model.hosts import bmc_addresses
+from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts, ReplaceHost, UpdateHost
 from conductor.model.hosts.host import Sync
+from conductor.model.hosts.instances import InstanceId
+from conductor.model.hosts.states import State
 from conductor.model.hosts.views import HostView
-from conductor.model.labels.entries import EntryKey, Kind
+from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.labels.views import HOST_OWNER
-from conductor.model.lifecycle.states import State
-from conductor.model.power import addresses
 from conductor.model.status.views import Status
 from conductor.model.text import counted, listed, timestamp
 
@@ -110,7 +110,7 @@ class _HostDetailsCommand(ChangeCommand):
         parser.add_argument("--bmc", metavar="ADDRESS", help=meaning)
 
     def details(self, args: argparse.Namespace) -> dict[str, str]:
-        bmc = {} if args.bmc is None else addresses.as_details(args.bmc)
+        bmc = {} if args.bmc is None else bmc_addresses.as_details(args.bmc)
         return arguments.unique_pairs([*map(arguments.pair, args.detail), *bmc.items()])
 
     def may_need_confirmation(self, args: argparse.Namespace) -> bool:
@@ -154,7 +154,7 @@ class Update(_HostDetailsCommand):
     def request(self, args: argparse.Namespace) -> Request:
         if args.no_bmc and args.bmc is not None:
             raise BadUsage("give either --bmc or --no-bmc")
-        dropped = [*args.drop_detail, *(addresses.NO_BMC if args.no_bmc else ())]
+        dropped = [*args.drop_detail, *(bmc_addresses.NO_BMC if args.no_bmc else ())]
         if both := self.details(args).keys() & dropped:
             raise BadUsage(f"the detail {listed(both)} is both set and dropped")
         details = self.details(args) | dict.fromkeys(dropped)
@@ -272,3 +272,25 @@ def _why(host: HostView) -> str:
         parts.append("to be deleted once drained")
     step = [why if host.queued else f"{host.step}: {why}" for why in host.waiting_for[:1]] or [host.step]
     return "; ".join(filter(None, [*parts, host.reason, *step, *host.notes[:1]]))
+
+
+class Replace(ChangeCommand):
+    """Move a host's labels, taints, annotations and details to a host of another name.
+
+    What identifies the machine, such as its BMC, MAC, serial number and instance, stays with it.
+    If there is no host of that name, its Node is adopted, or a host is added for a Node that is yet to come.
+    """
+
+    name = "host replace"
+    success_message = "synced"
+    examples = ("worker-1 --with worker-9",)
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        arguments.add_host(parser)
+        parser.add_argument(
+            "--with", dest="new", required=True, metavar="NEW", help="the host that takes over"
+        )
+        parser.add_argument("--overwrite", action="store_true", help="replace values that NEW has already")
+
+    def request(self, args: argparse.Namespace) -> Request:
+        return Request.of(ReplaceHost(args.host, replacement=args.new, overwrite=args.overwrite))

@@ -17,13 +17,13 @@ from conductor.cli.ctl.client import ApiCommand, Request
 from conductor.cli.ctl.inventory_diffs import describe
 from conductor.cli.program import explain, problem_of
 from conductor.model.budgets.budgets import HostBudget
-from conductor.model.commands.paging import Page
 from conductor.model.errors import ConductorError, Invalid, Refused, TooLarge
 from conductor.model.hosts.views import HostView
 from conductor.model.inventory.commands import ApplyInventory, WantedBudget, WantedHost
 from conductor.model.inventory.diffs import InventoryDiff
 from conductor.model.inventory.files import export
-from conductor.model.inventory.validation import validate
+from conductor.model.inventory.warnings import validate
+from conductor.model.methods import Page
 from conductor.model.rules.views import RuleView
 from conductor.model.text import counted, listed, quoted
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from conductor.model.inventory.diffs import Difference, InventoryDiff
-from conductor.model.labels.entries import EntryKey, Kind
+from conductor.model.kubernetes.entries import EntryKey, Kind
 
 
 def describe(diff: InventoryDiff) -> Iterator[str]:

@@ -10,8 +10,8 @@ from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
 from conductor.cli.ctl.client import ApiCommand, Request
 from conductor.cli.tables import STRUCTURED, Lister, ShowOne
-from conductor.model.commands.paging import Page
-from conductor.model.labels.entries import STARTUP_TAINT, EntryKey, Kind
+from conductor.model.kubernetes.entries import STARTUP_TAINT, EntryKey, Kind
+from conductor.model.methods import Page
 from conductor.model.rules import rules
 from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
 from conductor.model.rules.views import RuleView

@@ -14,7 +14,7 @@ from conductor.model.errors import Invalid
 from conductor.model.inventory import spreadsheets
 from conductor.model.inventory.commands import ApplyInventory, WantedHost
 from conductor.model.inventory.line_errors import InvalidFile
-from conductor.model.labels.entries import EntryKey, Kind, check_entry_key
+from conductor.model.kubernetes.entries import EntryKey, Kind, check_entry_key
 from conductor.model.text import quoted
 
 _HOSTNAME = "hostname"

@@ -8,7 +8,7 @@ from conductor.model.errors import Invalid
 from conductor.model.inventory.commands import ApplyInventory, WantedHost, check_extent
 from conductor.model.inventory.line_errors import InvalidFile, LineErrors, Place
 from conductor.model.kubernetes import syntax
-from conductor.model.labels.entries import EntryKey, Kind, check_entry
+from conductor.model.kubernetes.entries import EntryKey, Kind, check_entry
 from conductor.model.text import quoted
 
 

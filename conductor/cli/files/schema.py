@@ -9,7 +9,7 @@ from typing import Any
 from conductor.cli.files.tree import FLAG_WORDS
 from conductor.model import limits
 from conductor.model.budgets.budgets import BUILT_IN
-from conductor.model.labels.entries import EFFECTS, KUBELET_LABELS, OUR_DOMAIN
+from conductor.model.kubernetes.entries import EFFECTS, KUBELET_LABELS, OUR_DOMAIN
 
 Schema = dict[str, Any]
 

@@ -8,11 +8,11 @@ from msgspec import Struct
 from conductor.cli.files import other_tools
 from conductor.cli.files.draft import Draft, FileEntry
 from conductor.model.errors import Invalid
+from conductor.model.hosts.bmc_addresses import BmcAddress
 from conductor.model.inventory.commands import ApplyInventory, WantedBudget, WantedHost, WantedRule
 from conductor.model.inventory.line_errors import Place
 from conductor.model.kubernetes import syntax
-from conductor.model.labels.entries import Kind
-from conductor.model.power.addresses import BmcAddress
+from conductor.model.kubernetes.entries import Kind
 from conductor.model.text import quoted
 
 _MAX_NODES = 1_000_000  # More than the largest allowed inventory has.

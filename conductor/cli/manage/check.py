@@ -22,7 +22,8 @@ from conductor.model.requests import Failure
 from conductor.model.text import counted
 from conductor.rpc import broker, protocol
 from conductor.rpc.channel import RpcChannel
-from conductor.store import inventory, lease, tables
+from conductor.store.hosts import inventory
+from conductor.store.sql import lease, tables
 
 _BROKER_TIMEOUT = 10
 

@@ -11,9 +11,9 @@ from conductor.cloud import Clouds
 from conductor.conf.cloud import named_systems
 from conductor.engine.cloud.offline import OfflinePurge, PurgeEnvironment
 from conductor.model.cloud import snapshots, teardown
-from conductor.model.cloud.owner_tags import System
 from conductor.model.cloud.resources import Snapshot
 from conductor.model.errors import NotFound, Unavailable
+from conductor.model.owner_tags import System
 from conductor.model.requests import Failure
 from conductor.model.text import counted, listed, quoted
 

@@ -11,9 +11,10 @@ from conductor.cli.manage.offline import Offline
 from conductor.conf.default import state_dir
 from conductor.model.errors import Invalid, Refused, Unavailable
 from conductor.model.text import counted
-from conductor.store import backup, private_file, schema
-from conductor.store.backup_file import Manifest, Reader
-from conductor.store.tokens import FIRST_TOKEN_FILE
+from conductor.store.access.tokens import FIRST_TOKEN_FILE
+from conductor.store.backup import backup
+from conductor.store.backup.file import Manifest, Reader
+from conductor.store.sql import private_file, schema
 
 
 class Backup(Offline):

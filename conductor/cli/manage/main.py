@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from conductor.cli.program import Program
-from conductor.store import private_file
+from conductor.store.sql import private_file
 
 
 class ConductorManage(Program):

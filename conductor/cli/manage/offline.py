@@ -17,9 +17,11 @@ from conductor.model.errors import Refused, Unavailable
 from conductor.model.history.actions import Action
 from conductor.model.history.events import Event
 from conductor.model.requests import Failure
-from conductor.store import history, inventory, lease, schema
-from conductor.store.database import Database
-from conductor.store.lease import Lease, LeaseLost
+from conductor.store.history import events
+from conductor.store.hosts import inventory
+from conductor.store.sql import lease, schema
+from conductor.store.sql.database import Database
+from conductor.store.sql.lease import Lease, LeaseLost
 
 if TYPE_CHECKING:
     from conductor.kube.cluster import Cluster
@@ -92,7 +94,7 @@ class Offline(Command):
         """Record this command in the history."""
         revision = inventory.load_meta(connection).revision
         now = clock.now(self.database.clock)
-        history.record(
+        events.record(
             connection, [Event(at=now, revision=revision, actor=self.actor, action=action, **fields)]
         )
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from conductor.cli.manage.offline import Offline
 from conductor.model.errors import ConductorError, Invalid
-from conductor.model.power import targets
+from conductor.model.power import drivers
 from conductor.model.power.drivers import Bmc
 from conductor.model.text import counted, listed
 from conductor.power import bmcs, credentials
@@ -25,7 +25,7 @@ def check_bmcs(command: Offline) -> str:
         hosts = Reads(command.current_database()).bare_hosts()
     except ConductorError:
         return f"{options.credentials_file} is valid"  # The database check reports this error.
-    found = {host.name: target for host in hosts if isinstance(target := targets.target_of(host), Bmc)}
+    found = {host.name: target for host in hosts if isinstance(target := drivers.target_of(host), Bmc)}
     lacking = defaultdict(list)
     for name, target in sorted(found.items()):
         login = credentials.closest(entries, target.address.host, options.credentials_file)

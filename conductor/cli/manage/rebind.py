@@ -11,12 +11,13 @@ from conductor.cli.manage.offline import Offline, add_confirmation_flags
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
 from conductor.model.inventory import restore
-from conductor.model.inventory.meta import InventoryMeta
+from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels import sync
-from conductor.model.labels.entries import EntryKey, Kind
+from conductor.model.meta import InventoryMeta
 from conductor.model.text import counted, quoted
-from conductor.store import inventory, rollouts
+from conductor.store import rollouts
+from conductor.store.hosts import inventory
 
 
 class Rebind(Offline):

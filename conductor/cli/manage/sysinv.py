@@ -13,8 +13,8 @@ from conductor.model.inventory import sysinv_import
 from conductor.model.inventory.sysinv_import import Import, SysinvHost
 from conductor.model.requests import Failure
 from conductor.model.text import counted
-from conductor.store import sysinv
-from conductor.store.database import Database
+from conductor.store.hosts import sysinv
+from conductor.store.sql.database import Database
 
 _URL = "postgresql://USER@HOST/sysinv"
 

@@ -10,10 +10,10 @@ from msgspec.structs import asdict
 from conductor.cli import terminal
 from conductor.cli.manage.offline import Offline
 from conductor.cli.tables import Lister
-from conductor.model.access.roles import Role
+from conductor.model.access import Role
 from conductor.model.history.actions import Action
 from conductor.model.text import quoted, timestamp
-from conductor.store.tokens import Tokens
+from conductor.store.access.tokens import Tokens
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 

@@ -10,10 +10,11 @@ from conductor.cli import terminal
 from conductor.cli.manage.offline import Offline, add_confirmation_flags
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
-from conductor.model.inventory.meta import InventoryMeta, Pause
+from conductor.model.meta import InventoryMeta, Pause
 from conductor.model.text import counted
-from conductor.store import cloud, inventory
-from conductor.store.lease import Lease
+from conductor.store import cloud
+from conductor.store.hosts import inventory
+from conductor.store.sql.lease import Lease
 
 _SHOWN = 20
 

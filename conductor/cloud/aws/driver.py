@@ -9,9 +9,9 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from conductor.cloud.aws.snapshot import marked_entities
 from conductor.model.cloud import aws
-from conductor.model.cloud.owner_tags import CloudScope, Part, System
 from conductor.model.cloud.requests import CloudRequest, InstanceList, InstanceStatus, Write
 from conductor.model.cloud.resources import Snapshot
+from conductor.model.owner_tags import CloudScope, Part, System
 from conductor.model.power.requests import (
     GetInstancePower,
     MachinePower,

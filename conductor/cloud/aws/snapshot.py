@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from conductor.model.cloud.owner_tags import OwnerTag, Part
 from conductor.model.cloud.resources import IamPolicy, IamRole, InstanceProfile, Resource
+from conductor.model.owner_tags import OwnerTag, Part
 
 
 def marked_entities(iam: Any, resource_id: str | None) -> Iterator[Resource]:

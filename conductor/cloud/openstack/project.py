@@ -10,7 +10,7 @@ from typing import Any
 import openstack
 from openstack import exceptions
 
-from conductor.model.cloud.owner_tags import CloudScope, System
+from conductor.model.owner_tags import CloudScope, System
 from conductor.model.requests import Failure
 from conductor.model.text import one_line
 

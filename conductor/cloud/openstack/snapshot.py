@@ -5,7 +5,6 @@ from typing import Any
 
 from conductor.cloud.openstack.project import Json, Project
 from conductor.model.cloud.openstack import SnapshotProject
-from conductor.model.cloud.owner_tags import OwnerTag, Part
 from conductor.model.cloud.resources import (
     Backend,
     Balancer,
@@ -17,6 +16,7 @@ from conductor.model.cloud.resources import (
     SecurityGroup,
     Snapshot,
 )
+from conductor.model.owner_tags import OwnerTag, Part
 
 
 class SnapshotReader:

@@ -4,9 +4,9 @@ A rollout stores the scope of its creator, and acts with it. So its own commands
 """
 
 from conductor.engine.access.scoped_caller import ScopedCaller
-from conductor.model.commands.base import Command
 from conductor.model.hosts.host import Host
 from conductor.model.lifecycle.commands import UnlockHost
+from conductor.model.methods import Command
 from conductor.model.power.records import HostPower
 from conductor.model.rollouts.commands import RolloutCommand, StartRollout
 from conductor.model.rollouts.hosts import RolloutHost

@@ -5,8 +5,8 @@ the editor's, and its selector must be unable to match any host outside the edit
 """
 
 from conductor.engine.access.scoped_caller import ScopedCaller
-from conductor.model.commands.base import Command
 from conductor.model.errors import Forbidden
+from conductor.model.methods import Command
 from conductor.model.rules.commands import RuleCommand, SetRule
 from conductor.model.rules.rules import Rule, RuleSpec
 

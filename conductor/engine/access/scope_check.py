@@ -14,13 +14,13 @@ from msgspec.structs import replace
 from conductor.engine.access import rollouts, rules
 from conductor.engine.access.scoped_caller import ScopedCaller
 from conductor.engine.runtime.change import Change
-from conductor.model.access.roles import Role
-from conductor.model.commands.base import Command, HostCommand
+from conductor.model.access import Role
+from conductor.model.hosts import steps
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.states import State
+from conductor.model.kubernetes.entries import OUT_OF_SERVICE, EntryKey
 from conductor.model.labels.commands import Assign, EntryCommand, KeysCommand
-from conductor.model.labels.entries import OUT_OF_SERVICE, EntryKey
-from conductor.model.lifecycle import steps
-from conductor.model.lifecycle.states import State
+from conductor.model.methods import Command, HostCommand
 from conductor.model.objects import StoredObject
 from conductor.model.power.records import HostPower
 from conductor.model.rollouts.hosts import RolloutHost

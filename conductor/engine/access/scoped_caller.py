@@ -3,12 +3,11 @@
 from collections.abc import Collection, Iterable
 
 from conductor.engine.runtime.change import Change
-from conductor.model.access.roles import Role
-from conductor.model.access.scope import Scope
+from conductor.model.access import Role, Scope
 from conductor.model.errors import Forbidden
 from conductor.model.hosts.host import Host
+from conductor.model.kubernetes.entries import OUT_OF_SERVICE, EntryKey
 from conductor.model.labels import trust
-from conductor.model.labels.entries import OUT_OF_SERVICE, EntryKey
 from conductor.model.reasons import Reason
 from conductor.model.text import listed, quoted
 

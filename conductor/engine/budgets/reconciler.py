@@ -12,11 +12,11 @@ from conductor.model.budgets.budgets import Availability, Cause, Outage, QueuedL
 from conductor.model.conditions.budgets import NO_ROOM
 from conductor.model.conditions.condition import dated
 from conductor.model.history.events import Caller
+from conductor.model.hosts import steps
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.locks import Lock
+from conductor.model.hosts.states import DRAINING_STATES, State, Trigger
 from conductor.model.labels import sync
-from conductor.model.lifecycle import steps
-from conductor.model.lifecycle.locks import Lock
-from conductor.model.lifecycle.states import DRAINING_STATES, State, Trigger
 
 # Only this many locks at the front of the queue name the hosts that they wait for. Otherwise each change
 # would rewrite every queued host.

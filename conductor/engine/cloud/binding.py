@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from conductor.engine.cloud import records
 from conductor.engine.cloud.command_reads import or_raise, read, read_each
 from conductor.engine.runtime.change import Change
-from conductor.model.cloud.bindings import Instance, InstanceId
 from conductor.model.conditions import cloud as conditions
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
-from conductor.model.lifecycle.states import BEING_REMOVED
+from conductor.model.hosts.instances import Instance, InstanceId
+from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.power.drivers import CLOUD_DRIVERS
 from conductor.model.reasons import Reason
 from conductor.model.text import listed

@@ -12,12 +12,12 @@ from conductor.engine.runtime.dispatch import handler
 from conductor.model.cloud import aws, members, openstack
 from conductor.model.cloud.commands import CreateLoadBalancer, CreateProfile
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, ProfileSpec, RowState, Spec
-from conductor.model.cloud.owner_tags import CloudScope, OwnerTag, System, sanitize_cluster_name
 from conductor.model.commands.receipts import RowsInState
 from conductor.model.errors import Refused
 from conductor.model.history.actions import Action
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels import trust
+from conductor.model.owner_tags import CloudScope, OwnerTag, System, sanitize_cluster_name
 from conductor.model.reasons import Reason
 from conductor.model.text import listed
 

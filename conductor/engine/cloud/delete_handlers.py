@@ -20,12 +20,12 @@ from conductor.model.cloud.ledger import (
     RowState,
     SweepSpec,
 )
-from conductor.model.cloud.owner_tags import System
 from conductor.model.cloud.resources import Resource, Snapshot, with_children
 from conductor.model.commands.receipts import RowsInState
 from conductor.model.conditions import cloud as conditions
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
+from conductor.model.owner_tags import System
 from conductor.model.reasons import Reason
 from conductor.model.requests import Failure
 from conductor.model.text import counted, listed, quoted

@@ -13,7 +13,7 @@ from conductor.engine.cloud.convergence import Convergence
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.operations import Operations, Run
-from conductor.model.cloud import balancers, profiles, retention, snapshots, teardown
+from conductor.model.cloud import balancers, ledger, profiles, snapshots, teardown
 from conductor.model.cloud.ledger import (
     BalancerSpec,
     InstanceSpec,
@@ -70,7 +70,7 @@ class ManagedResources:
     def _prune(self) -> None:
         context = self._context
         before = context.now() - timedelta(hours=context.conf.history.command_hours)
-        for resource_id in retention.expired(records.stored(context).values(), before):
+        for resource_id in ledger.expired(records.stored(context).values(), before):
             self._objects.delete(ManagedResource, resource_id)
         context.loop.call_later(_PRUNE_INTERVAL, self._prune)
 

@@ -12,13 +12,13 @@ from conductor.engine.runtime.loop import Loop
 from conductor.engine.runtime.operations import Run
 from conductor.model.cloud import snapshots, teardown
 from conductor.model.cloud.ledger import SweepSpec
-from conductor.model.cloud.owner_tags import CloudScope
 from conductor.model.cloud.plans import CloudPlan
 from conductor.model.cloud.requests import CloudRequest, Write
 from conductor.model.cloud.resources import Snapshot
 from conductor.model.conditions.cloud import PENDING
 from conductor.model.conditions.condition import Condition
 from conductor.model.operations import Operation, Step
+from conductor.model.owner_tags import CloudScope
 from conductor.model.requests import Request
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from conductor.conf.cloud import named_systems
 from conductor.engine.runtime.context import Context
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource
-from conductor.model.cloud.owner_tags import System
+from conductor.model.owner_tags import System
 
 
 def stored(context: Context) -> Mapping[str, ManagedResource]:

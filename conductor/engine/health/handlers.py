@@ -15,8 +15,8 @@ from conductor.model.health.commands import (
 )
 from conductor.model.health.repairs import HostHealth, Remedy
 from conductor.model.history.actions import Action
-from conductor.model.inventory.meta import Pause
-from conductor.model.power import targets
+from conductor.model.meta import Pause
+from conductor.model.power import drivers
 from conductor.model.reasons import Reason
 from conductor.model.text import counted, listed
 
@@ -107,6 +107,6 @@ def _preview(change: Change, spec: CheckSpec) -> list[str]:
         elif names := [host.name for host, node in covered if condition.find(node)]:
             notes.append(f"{condition.type}={condition.status} now on {listed(names)}")
     needs_power = any(step.remedy is not Remedy.LOCK for step in spec.repair)
-    if needs_power and (names := [host.name for host, _ in covered if targets.target_of(host) is None]):
+    if needs_power and (names := [host.name for host, _ in covered if drivers.target_of(host) is None]):
         notes.append(f"it can only lock the hosts that have no BMC and no instance: {listed(names)}")
     return notes

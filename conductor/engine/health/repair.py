@@ -9,7 +9,6 @@ from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.operations import Run
 from conductor.model import limits
-from conductor.model.commands.base import Command
 from conductor.model.conditions import health as conditions
 from conductor.model.conditions.operations import REQUEST_FAILED
 from conductor.model.errors import ConductorError, Unavailable
@@ -19,6 +18,7 @@ from conductor.model.health.planner import HostFacts, Verdict
 from conductor.model.health.repairs import HostHealth, Move, Repair, RepairPhase
 from conductor.model.history.actions import Action
 from conductor.model.lifecycle.commands import LockHost, UnlockHost
+from conductor.model.methods import Command
 from conductor.model.operations import Operation, Step
 from conductor.model.power.commands import PowerOffHost, RebootHost
 from conductor.model.power.records import HostPower

@@ -18,8 +18,8 @@ from conductor.model.health.checks import HealthCheck, UnhealthyCondition, locke
 from conductor.model.health.planner import HostFacts
 from conductor.model.health.repairs import HostHealth, record_name
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.states import State
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.lifecycle.states import State
 from conductor.model.power.records import HostPower
 from conductor.model.rollouts import hosts as rollout_hosts
 from conductor.model.rollouts.hosts import HostStep, RolloutHost

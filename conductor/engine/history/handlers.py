@@ -7,17 +7,15 @@ from conductor.engine.labels.handlers import check_entry_count, hand_back, remov
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.errors import NotFound, Refused
-from conductor.model.history import undo
-from conductor.model.history.commands import Undo
+from conductor.model.history import dropped, undo
 from conductor.model.history.events import Event
-from conductor.model.history.undo import ABSENT, EntryChange
-from conductor.model.hosts import dropped
+from conductor.model.history.undo import ABSENT, EntryChange, Undo
 from conductor.model.hosts.host import Host
-from conductor.model.labels.entries import EntryKey
-from conductor.model.lifecycle.states import BEING_REMOVED
+from conductor.model.hosts.states import BEING_REMOVED
+from conductor.model.kubernetes.entries import EntryKey
 from conductor.model.reasons import Reason
 from conductor.model.text import counted, listed, quoted, timestamp
-from conductor.store import history_reads
+from conductor.store.history import reads
 
 _NAMES_SHOWN = 20
 _OLDER = "; to undo an older command, take its id from 'history --by-command'"
@@ -79,7 +77,7 @@ def _last_command(change: Change) -> str:
     for event in reversed(change.inventory.events):  # These are newer than all that is in the database.
         if event.actor == actor and event.command_id:
             return event.command_id
-    if command_id := history_reads.last_command(change.connection, actor):
+    if command_id := reads.last_command(change.connection, actor):
         return command_id
     raise NotFound(f"the history holds no command of {actor}", Reason.COMMAND_NOT_FOUND)
 
@@ -89,7 +87,7 @@ def _events_of(change: Change, command_id: str, *, is_last: bool) -> list[Event]
     if unsaved := [event for event in change.inventory.events if event.command_id == command_id]:
         return unsaved
     assert change.connection
-    events = history_reads.of_command(change.connection, command_id)
+    events = reads.of_command(change.connection, command_id)
     if not events and is_last:
         raise Refused(f"your last command, {command_id}, changed nothing{_OLDER}", Reason.NOTHING_TO_UNDO)
     if not events:
@@ -98,7 +96,7 @@ def _events_of(change: Change, command_id: str, *, is_last: bool) -> list[Event]
             "'history --by-command' shows the ids",
             Reason.COMMAND_NOT_FOUND,
         )
-    if events[0].id != 1 and events[0].id == history_reads.oldest_id(change.connection):
+    if events[0].id != 1 and events[0].id == reads.oldest_id(change.connection):
         raise Refused(
             f"command {command_id} is at the end of the history, which may have dropped a part of it",
             Reason.NOTHING_TO_UNDO,

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from conductor.engine.runtime.context import Context
 from conductor.model.text import counted
-from conductor.store import cursor, history
+from conductor.store.history import cursor, events
 
 LOG = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Retention:
         events_before = context.now() - timedelta(days=options.max_days)
         commands_before = context.now() - timedelta(hours=options.command_hours)
         self._report_unsent(connection, events_before)
-        more = history.prune(
+        more = events.prune(
             connection,
             max_events=options.max_events,
             events_before=events_before,
@@ -45,7 +45,7 @@ class Retention:
         conf = self._context.conf
         if (sent := cursor.position(connection)) is None:
             return
-        lost = history.count_expiring(
+        lost = events.count_expiring(
             connection, sent, max_events=conf.history.max_events, events_before=events_before
         )
         if lost and conf.notifications.topic:

@@ -9,19 +9,20 @@ from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
+from conductor.model.hosts import states, steps
 from conductor.model.hosts.commands import AdoptHosts
 from conductor.model.hosts.host import Host
-from conductor.model.inventory.near_names import did_you_mean
+from conductor.model.hosts.host_rules import HostRules
+from conductor.model.hosts.locks import Drain, DrainRecord, Lock
+from conductor.model.hosts.states import BEING_REMOVED, CORDONED, State, Trigger
+from conductor.model.kubernetes.entries import Entry, EntryKey
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels import stamps, sync
-from conductor.model.labels.entries import Entry, EntryKey
 from conductor.model.labels.stamps import CORDON_STAMP, HIGHEST_ADOPTED_REVISION, STAMP, Stamp
-from conductor.model.lifecycle import join, states, steps
-from conductor.model.lifecycle.locks import Drain, DrainRecord, Lock
-from conductor.model.lifecycle.states import BEING_REMOVED, CORDONED, State, Trigger
+from conductor.model.lifecycle import join
+from conductor.model.near_names import did_you_mean
 from conductor.model.reasons import Reason
-from conductor.model.rules.host_rules import HostRules
 from conductor.model.text import counted, listed, quoted
 
 # A command that names more Nodes than this uses the cache, since it must wait for each fresh read.

@@ -3,23 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from conductor.engine.cloud import binding
 from conductor.engine.hosts.adoption import host_of
 from conductor.engine.hosts.handlers import new_host, set_details
 from conductor.engine.labels.handlers import set_entries
-from conductor.engine.rules import forgotten as rule_entries
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.commands.receipts import HostsInState
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
+from conductor.model.history.dropped import Dropped
 from conductor.model.hosts.commands import AddHost, ForgetHosts
-from conductor.model.hosts.dropped import Dropped
 from conductor.model.hosts.host import Host, NodeState
+from conductor.model.hosts.states import BEING_REMOVED, CORDONED, State, Trigger
+from conductor.model.kubernetes.entries import OUT_OF_SERVICE, Entry
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.labels.entries import OUT_OF_SERVICE
+from conductor.model.labels.trust import expected_value, set_or_drop
 from conductor.model.lifecycle import join
-from conductor.model.lifecycle.states import BEING_REMOVED, CORDONED, State, Trigger
 from conductor.model.reasons import Reason
 from conductor.model.rules.rules import Rule
 from conductor.model.text import counted, listed, quoted
@@ -54,7 +56,7 @@ def bring_back(change: Change, forgotten: Sequence[Dropped]) -> tuple[list[Host]
         change.put(host)
         changed += _restore_facts(change, host.id, dropped)
         changed += _restore_entries(change, host.id, dropped)
-        rule_entries.restore(change, change.hosts[host.id], dropped)
+        restore(change, change.hosts[host.id], dropped)
         hosts.append(change.hosts[host.id])
     if bare := [each.name for each in forgotten if not (any(each.losses()) or each.given)]:
         change.notes.append(f"the history records no entries, details or instance for {listed(bare)}")
@@ -127,7 +129,7 @@ def _record_losses(change: Change, hosts: Sequence[Host]) -> None:
             change.log(Action.DROP, host, entry_key, old=value)
         for name, value in dropped.fields().items():
             change.log(Action.DROP, host, name, old=value)
-        from_rules = rule_entries.record(change, host, dropped)
+        from_rules = record(change, host, dropped)
         if lost := [*dropped.losses(), *from_rules, *(["lock"] if host.lock else [])]:
             losses |= dict.fromkeys(lost)
             losing.append(host.name)
@@ -191,3 +193,36 @@ def _forget(change: Change, host: Host) -> None:
     host = change.move(join.revoked(join.without_reinstall(host)), Trigger.FORGET, lock=None, drain=None)
     if not node_is_ours and not host.spent_tokens:
         change.move(host, Trigger.FINISHED)
+
+
+def record(change: Change, host: Host, dropped: Dropped) -> list[str]:
+    """Log what rules have done to a host's Node. Return the loss, if no rule could reverse that any more."""
+    if change.last_seen_node(host) is None:
+        return []
+    for entry_key, (rule, value) in dropped.given.items():
+        change.log(Action.DROP, host, entry_key, old=value, rule=rule)
+    for entry_key, value in dropped.former.items():
+        change.log(Action.DROP, host, entry_key, old=value, old_unmanaged=True, note="from before a rule")
+    is_changed = any(dropped.former.get(key) != value for key, (_, value) in dropped.given.items())
+    return ["rules' entries"] if is_changed else []
+
+
+def restore(change: Change, host: Host, dropped: Dropped) -> None:
+    """Stage giving the rules their entries back, except those that someone has changed since."""
+    node = change.context.node_of(host)
+    entries, former, matching = dict(host.entries), dict(host.rules.former), {*host.rules.matching}
+    for entry_key, (rule, value) in dropped.given.items():
+        # If the Node has been adopted again, a rule has taken its own value for the Node's.
+        owner = host.rule_of(entry_key)
+        theirs = former.get(str(entry_key)) if owner else expected_value(host, node, entry_key)
+        is_back = owner and theirs == dropped.former.get(entry_key)
+        if theirs != value or is_back or host.own_value(entry_key) is not None:
+            continue
+        change.log(Action.ADOPT, host, entry_key, new=host.value(entry_key) or value, rule=owner or rule)
+        set_or_drop(former, str(entry_key), dropped.former.get(entry_key))
+        if not owner:
+            entries[entry_key] = Entry(value, change.meta.revision, rule=rule)
+            matching.add(rule)
+    former |= {str(key): value for key, value in dropped.former.items() if key in dropped.entries}
+    rules = replace(host.rules, former=former, matching=tuple(sorted(matching)))
+    (change.put if entries == host.entries else change.revise)(host, entries=entries, rules=rules)

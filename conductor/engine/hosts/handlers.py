@@ -11,16 +11,15 @@ from conductor.engine.runtime.dispatch import handler
 from conductor.model import limits
 from conductor.model.errors import Invalid, Refused
 from conductor.model.history.actions import Action
+from conductor.model.hosts import bmc_addresses, states
 from conductor.model.hosts.commands import AddHost, UpdateHost
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.inventory import spellings
 from conductor.model.kubernetes import syntax
-from conductor.model.lifecycle import states
-from conductor.model.lifecycle.states import BEING_REMOVED
-from conductor.model.power import addresses
 from conductor.model.reasons import Reason
 
-_DETAILS_IN_USE = (*addresses.NO_BMC, "mgmt_mac", "mgmt_ip", "personality")
+_DETAILS_IN_USE = (*bmc_addresses.NO_BMC, "mgmt_mac", "mgmt_ip", "personality")
 
 
 @handler

@@ -4,8 +4,8 @@ import sqlalchemy as sa
 
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.work_queue import Phase
-from conductor.model.hosts.node_summary import NodeSummary
-from conductor.store import node_summaries
+from conductor.model.hosts.views import NodeSummary
+from conductor.store.hosts import node_summaries
 
 
 class NodeSummaries:

@@ -8,14 +8,12 @@ from conductor.engine.runtime.dispatch import handler
 from conductor.model import limits
 from conductor.model.errors import Invalid, Refused
 from conductor.model.history.actions import Action
-from conductor.model.hosts import identity
-from conductor.model.hosts.commands import AddHost
+from conductor.model.hosts import identity, states
+from conductor.model.hosts.commands import AddHost, ReplaceHost
 from conductor.model.hosts.host import Host
-from conductor.model.hosts.replacement import ReplaceHost
-from conductor.model.inventory.near_names import did_you_mean
-from conductor.model.labels.entries import OUT_OF_SERVICE
-from conductor.model.lifecycle import states
-from conductor.model.lifecycle.states import BEING_REMOVED, CORDONED
+from conductor.model.hosts.states import BEING_REMOVED, CORDONED
+from conductor.model.kubernetes.entries import OUT_OF_SERVICE
+from conductor.model.near_names import did_you_mean
 from conductor.model.reasons import Reason
 from conductor.model.text import listed, quoted
 

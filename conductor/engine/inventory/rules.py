@@ -12,7 +12,7 @@ from conductor.model.hosts.host import Host
 from conductor.model.inventory.commands import ApplyInventory
 from conductor.model.inventory.diffs import Difference, HostDiff, ObjectDiff
 from conductor.model.inventory.files import HostChange
-from conductor.model.labels.entries import Kind
+from conductor.model.kubernetes.entries import Kind
 from conductor.model.rules.rules import Rule
 from conductor.model.text import listed
 

@@ -1,28 +1,31 @@
 """Staging an inventory file on a `Change`. It goes on past a refusal, so that one attempt finds them all."""
 
 import contextlib
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 from conductor.engine.budgets.handlers import delete_budget, set_budget
 from conductor.engine.hosts.handlers import new_host, set_details
-from conductor.engine.inventory import nodes, rules
-from conductor.engine.inventory.former_values import former_values
+from conductor.engine.inventory import handlers, rules
 from conductor.engine.labels.handlers import check_need_lock, remove_entries, set_caution, set_entries
 from conductor.engine.runtime.change import Change
 from conductor.model.budgets.commands import DeleteBudget
 from conductor.model.errors import Invalid, Refused
+from conductor.model.history.actions import Action
+from conductor.model.history.events import Event
+from conductor.model.hosts import bmc_addresses
 from conductor.model.hosts.commands import AddHost
 from conductor.model.hosts.host import Host
 from conductor.model.inventory import files, objects, spellings, warnings
 from conductor.model.inventory.commands import ApplyInventory
-from conductor.model.inventory.diffs import HostWithoutNode, InventoryDiff, ObjectDiff
+from conductor.model.inventory.diffs import FormerValue, HostWithoutNode, InventoryDiff, ObjectDiff
 from conductor.model.inventory.files import HostChange
 from conductor.model.inventory.line_errors import LineErrors, Located
+from conductor.model.kubernetes.entries import EntryKey
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.labels.entries import EntryKey
-from conductor.model.power import addresses
 from conductor.model.rules.rules import Rule
 from conductor.model.text import counted
+from conductor.store.history import reads
 
 _NOTES_SHOWN = 20
 
@@ -82,7 +85,7 @@ class FileStaging:
 
     def _check_nodes(self) -> list[HostWithoutNode]:
         """Return the hosts that have never had a Node, and refuse them if the command says so."""
-        found = nodes.hosts_without_node(self._change, self._command)
+        found = handlers.hosts_without_node(self._change, self._command)
         if self._command.require_nodes:
             for wanted in self._command.hosts:
                 if wanted.name in found:
@@ -106,7 +109,7 @@ class FileStaging:
             node = change.last_seen_node(host)
             if bmc := plan.bmc:
                 host = set_details(
-                    change, host, addresses.as_details(bmc.new) if bmc.new else addresses.NO_BMC
+                    change, host, bmc_addresses.as_details(bmc.new) if bmc.new else bmc_addresses.NO_BMC
                 )
             # Removals come first, so that the room which they free is available to the new entries.
             host = remove_entries(change, host, [key for key in plan.remove if self._may_change(plan, key)])
@@ -153,3 +156,43 @@ class FileStaging:
             yield
         except (Invalid, Refused) as refusal:
             self._errors.add_for(item, refusal)
+
+
+_KEYS_SEARCHED = 1_000  # Each key costs a query, during which other commands wait.
+
+
+def former_values(change: Change, planned: Sequence[HostChange]) -> dict[str, dict[EntryKey, FormerValue]]:
+    """Return the former values of the keys that the plan removes, by each host's name in the file."""
+    pruned = Counter(entry_key.name for plan in planned for entry_key in plan.remove)
+    newest = _last_changes_of_owner(change, pruned)
+    found: dict[str, dict[EntryKey, FormerValue]] = defaultdict(dict)
+    for plan in planned:
+        for entry_key in plan.remove:
+            assert plan.host
+            event = newest.get((plan.host.id, entry_key.kind, entry_key.name))
+            if former := event and _former_value(event, plan.host.value(entry_key)):
+                found[plan.wanted.name][entry_key] = former
+    return found
+
+
+def _last_changes_of_owner(change: Change, keys: Counter[str]) -> dict[tuple[object, ...], Event]:
+    """Return the newest event that took each key over or gave it back, by host id, kind and key."""
+    if change.connection is None or not keys:
+        return {}
+    names = [name for name, _ in keys.most_common(_KEYS_SEARCHED)]
+    events = [event for name in names for event in reads.changes_of_owner(change.connection, name)]
+    # These events are newer than all that are in the database.
+    events += (
+        e for e in change.inventory.events if e.old_unmanaged or e.action in (Action.ADOPT, Action.RELEASE)
+    )
+    return {(event.host_id, event.kind, event.key): event for event in events}
+
+
+def _former_value(event: Event, present: str | None) -> FormerValue | None:
+    """Return the value that an event took over, or None if the event gave the key back."""
+    value = event.new if event.action == Action.ADOPT else event.old
+    if event.action == Action.RELEASE or value is None:
+        return None
+    # An undo is refused if the value has changed again, and is not needed if the value is still the same.
+    can_undo = event.action == Action.ASSIGN and present == event.new and present != value
+    return FormerValue(value, event.command_id if can_undo and not event.rule else None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from conductor.engine.rules import owners
+from conductor.engine.labels import owners
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.dispatch import handler
@@ -10,15 +10,14 @@ from conductor.model import limits
 from conductor.model.conditions.lifecycle import LABEL_NEEDS_LOCK
 from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.history.actions import Action
+from conductor.model.hosts import states
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.states import BEING_REMOVED, CORDONED, DRAINING_STATES, State
 from conductor.model.inventory import spellings
+from conductor.model.kubernetes.entries import Entry, EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.selectors import Selector
-from conductor.model.labels.commands import Assign, EntryCommand, Release, Remove
-from conductor.model.labels.entries import Entry, EntryKey, Kind
-from conductor.model.labels.renames import Rename
-from conductor.model.lifecycle import states
-from conductor.model.lifecycle.states import BEING_REMOVED, CORDONED, DRAINING_STATES, State
+from conductor.model.labels.commands import Assign, EntryCommand, Release, Remove, Rename
 from conductor.model.reasons import Reason
 from conductor.model.text import counted, listed, quoted
 

@@ -14,10 +14,10 @@ from conductor.engine.runtime.jobs import Jobs
 from conductor.engine.runtime.work_queue import Phase
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host, NodeState, Sync
+from conductor.model.kubernetes.entries import OUT_OF_SERVICE, EntryKey
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels import sync
 from conductor.model.labels.backoff import REPAIRS_WITHOUT_BACKOFF, RepairBackoff
-from conductor.model.labels.entries import OUT_OF_SERVICE, EntryKey
 from conductor.model.labels.sync import CORDON_KEY, STAMP_KEY, PatchNode
 from conductor.model.requests import Failure
 

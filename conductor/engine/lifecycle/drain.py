@@ -8,12 +8,13 @@ from conductor.engine.lifecycle.run import HostRun
 from conductor.engine.runtime.context import Context
 from conductor.model.conditions import lifecycle as conditions
 from conductor.model.conditions.condition import Condition
+from conductor.model.hosts import states, steps
+from conductor.model.hosts.locks import Drain
+from conductor.model.hosts.states import Trigger
+from conductor.model.hosts.steps import LifecycleStep
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.lifecycle import drain, states, steps
+from conductor.model.lifecycle import drain
 from conductor.model.lifecycle.drain import DrainPlan, Pod, PodDisruptionBudget
-from conductor.model.lifecycle.locks import Drain
-from conductor.model.lifecycle.states import Trigger
-from conductor.model.lifecycle.steps import LifecycleStep
 from conductor.model.operations import Operation
 from conductor.model.requests import Failure
 from conductor.model.text import listed

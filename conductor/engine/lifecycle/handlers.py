@@ -11,10 +11,11 @@ from conductor.model.commands.receipts import HostsInState, TokenReady
 from conductor.model.conditions.lifecycle import ETCD_MEMBER_REMAINS
 from conductor.model.errors import Refused
 from conductor.model.history.actions import Action
+from conductor.model.hosts import states, steps
 from conductor.model.hosts.host import Host
-from conductor.model.lifecycle import join, states, steps
+from conductor.model.hosts.states import BEING_REMOVED, State, Trigger
+from conductor.model.lifecycle import join
 from conductor.model.lifecycle.commands import DeleteHost, PrepareJoin, ReinstallHost
-from conductor.model.lifecycle.states import BEING_REMOVED, State, Trigger
 from conductor.model.operations import Operation
 from conductor.model.reasons import Reason
 

@@ -8,25 +8,25 @@ from msgspec.structs import replace
 from conductor.engine.cloud import binding
 from conductor.engine.labels.handlers import MANY_HOSTS, remove_entries, set_entries
 from conductor.engine.lifecycle.guards import awaiting_join, no_node_name_error, require_no_conflict
-from conductor.engine.power.confirmation import require_off
+from conductor.engine.power.readings import require_off
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.budgets import availability
-from conductor.model.budgets.availability import BudgetMember, Capacity
-from conductor.model.budgets.members import BudgetMembers
+from conductor.model.budgets.availability import BudgetMember, BudgetMembers, Capacity
 from conductor.model.commands.receipts import HostsInState
 from conductor.model.conditions.budgets import ALREADY_QUEUED, DELETE_HAS_NO_ROOM, LOCK_HAS_NO_ROOM
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
+from conductor.model.hosts import states
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.locks import Drain, DrainRecord, Lock
+from conductor.model.hosts.states import BEING_REMOVED, CORDONED, State, Trigger
+from conductor.model.kubernetes.entries import OUT_OF_SERVICE
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels import sync
-from conductor.model.labels.entries import OUT_OF_SERVICE
-from conductor.model.lifecycle import drain, join, states
+from conductor.model.lifecycle import drain, join
 from conductor.model.lifecycle.commands import DeleteHost, LockHost, LockHosts, UnlockHost, UnlockHosts
-from conductor.model.lifecycle.locks import Drain, DrainRecord, Lock
-from conductor.model.lifecycle.states import BEING_REMOVED, CORDONED, State, Trigger
 from conductor.model.reasons import Reason
 from conductor.model.text import counted, listed, quoted, timestamp
 

@@ -14,13 +14,14 @@ from conductor.engine.runtime.operations import Operations
 from conductor.model.conditions.condition import Condition
 from conductor.model.conditions.lifecycle import IN_CONFLICT, WRITES_BLOCKED
 from conductor.model.history.actions import Action
+from conductor.model.hosts import steps
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.locks import Drain, DrainRecord
+from conductor.model.hosts.states import BEING_REMOVED, CORDONED, DRAINING_STATES, State, Trigger
+from conductor.model.kubernetes.entries import OUT_OF_SERVICE
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels import sync
-from conductor.model.labels.entries import OUT_OF_SERVICE
-from conductor.model.lifecycle import join, steps
-from conductor.model.lifecycle.locks import Drain, DrainRecord
-from conductor.model.lifecycle.states import BEING_REMOVED, CORDONED, DRAINING_STATES, State, Trigger
+from conductor.model.lifecycle import join
 from conductor.model.operations import Operation
 
 

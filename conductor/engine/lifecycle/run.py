@@ -13,8 +13,8 @@ from conductor.engine.runtime.operations import Run
 from conductor.model.conditions.condition import Condition
 from conductor.model.conditions.lifecycle import MISSING_RIGHT
 from conductor.model.history.actions import Action
-from conductor.model.lifecycle import steps
-from conductor.model.lifecycle.states import Trigger
+from conductor.model.hosts import steps
+from conductor.model.hosts.states import Trigger
 from conductor.model.operations import Operation, Step
 from conductor.model.requests import Failure, Request
 

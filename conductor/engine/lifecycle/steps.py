@@ -4,21 +4,22 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
-from conductor.engine.cloud.instances import delete_instance
 from conductor.engine.cloud.members import pools_holding
 from conductor.engine.lifecycle.drain import Drainer, default_options, is_drained, require_drained
+from conductor.engine.lifecycle.instances import delete_instance
 from conductor.engine.lifecycle.run import HostRun
 from conductor.engine.power.readings import power_of
 from conductor.engine.runtime.change import Change
 from conductor.model.conditions import lifecycle as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.history.actions import Action
+from conductor.model.hosts import steps
 from conductor.model.hosts.host import Host, NodeState, Sync
+from conductor.model.hosts.states import State, Trigger
+from conductor.model.hosts.steps import LifecycleStep
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels import sync
-from conductor.model.lifecycle import join, steps
-from conductor.model.lifecycle.states import State, Trigger
-from conductor.model.lifecycle.steps import LifecycleStep
+from conductor.model.lifecycle import join
 from conductor.model.power.records import PowerAction
 
 _LEASE_POLL = 1.0  # A kubelet renews its Lease every ten seconds.

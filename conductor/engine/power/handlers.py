@@ -13,11 +13,12 @@ from conductor.model.commands.receipts import PowerChanged, PowerChecked
 from conductor.model.conditions import power as conditions
 from conductor.model.errors import Refused, Unavailable
 from conductor.model.history.actions import Action
+from conductor.model.hosts import states
 from conductor.model.hosts.host import Host
-from conductor.model.lifecycle import drain, states
-from conductor.model.lifecycle.states import BEING_REMOVED, DRAINING_STATES
+from conductor.model.hosts.states import BEING_REMOVED, DRAINING_STATES
+from conductor.model.lifecycle import drain
 from conductor.model.operations import Operation, Step
-from conductor.model.power import planner, targets
+from conductor.model.power import drivers, planner
 from conductor.model.power.commands import CheckPower, PowerCommand, ShutdownCommand
 from conductor.model.power.drivers import Ability, Target
 from conductor.model.power.records import Match, PowerAction, PowerRequest, Reading
@@ -36,7 +37,7 @@ _SHARE_OF_TIMEOUT, _MAX_WAIT = 0.4, 10.0
 @handler
 def check_power(change: Change, command: CheckPower) -> str:
     host = change.host(command.host)
-    targets.require_target(host, "read the power of")
+    drivers.require_target(host, "read the power of")
     change.put_object(replace(readings.power_of(change.context, host), check_wanted_at=change.now))
     change.goal = PowerChecked(host.id)
     return f"read the power of {host.name}"
@@ -48,7 +49,7 @@ def change_power(change: Change, command: PowerCommand) -> str:
     host = require_no_conflict(change.host(command.host), verb)
     if host.state in BEING_REMOVED:
         raise states.refusal(host.name, host.state, verb)
-    target = targets.require_target(host, verb)
+    target = drivers.require_target(host, verb)
     if isinstance(command, ShutdownCommand):
         _require_out_of_service(change, host, command)
     _check_machine(change, host, target, command)

@@ -11,7 +11,7 @@ from conductor.model.conditions import power as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
-from conductor.model.lifecycle.states import DRAINING_STATES
+from conductor.model.hosts.states import DRAINING_STATES
 from conductor.model.operations import Operation, Step
 from conductor.model.power import planner
 from conductor.model.power.records import HostPower, Phase, PowerRequest, SentSignal

@@ -12,8 +12,8 @@ from conductor.engine.runtime.operations import Operations
 from conductor.model.conditions import power as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host
-from conductor.model.lifecycle.states import BEING_REMOVED
-from conductor.model.power import planner, targets
+from conductor.model.hosts.states import BEING_REMOVED
+from conductor.model.power import drivers, planner
 from conductor.model.power.drivers import Target
 from conductor.model.power.records import HostPower, Phase, PowerRequest
 from conductor.model.requests import Failure
@@ -31,7 +31,7 @@ class PowerReconciler:
     def reconcile(self, host_id: int) -> None:
         context = self._context
         host = context.inventory.hosts.get(host_id)
-        target = targets.target_of(host) if host else None
+        target = drivers.target_of(host) if host else None
         if target is None and str(host_id) not in self._objects.of(HostPower):
             return
         if host:

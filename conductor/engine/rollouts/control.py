@@ -8,7 +8,7 @@ from conductor.engine.runtime.dispatch import handler
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
-from conductor.model.inventory.near_names import did_you_mean
+from conductor.model.near_names import did_you_mean
 from conductor.model.reasons import Reason
 from conductor.model.rollouts.commands import (
     AbortRollout,

@@ -9,16 +9,16 @@ from conductor.engine.labels.handlers import MANY_HOSTS
 from conductor.engine.lifecycle.locks import count_capacity, matching_hosts
 from conductor.engine.rollouts import jobs
 from conductor.engine.rollouts.control import delete_records
-from conductor.engine.rollouts.pod_lists import PodLists
 from conductor.engine.rollouts.run import log
+from conductor.engine.rollouts.starter import PodLists
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model import limits
 from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
-from conductor.model.labels.entries import EntryKey, Kind
-from conductor.model.power import targets
+from conductor.model.kubernetes.entries import EntryKey, Kind
+from conductor.model.power import drivers
 from conductor.model.reasons import Reason
 from conductor.model.rollouts.commands import StartRollout
 from conductor.model.rollouts.evictions import Demand
@@ -99,7 +99,7 @@ def _check_actions(change: Change, spec: RolloutSpec, hosts: list[Host]) -> None
             )
     if spec.job:
         jobs.check_template(change, spec.job)
-    if spec.reboot and (without := [host.name for host in hosts if targets.target_of(host) is None]):
+    if spec.reboot and (without := [host.name for host in hosts if drivers.target_of(host) is None]):
         raise Refused(
             f"cannot reboot {listed(without)}: each host needs a Redfish BMC or an instance; "
             "give it one with 'host update', or leave it out",

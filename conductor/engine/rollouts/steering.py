@@ -9,7 +9,7 @@ from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.work_queue import WorkQueue
 from conductor.model.hosts.host import Host
-from conductor.model.lifecycle.states import State
+from conductor.model.hosts.states import State
 from conductor.model.rollouts.hosts import HostStep
 from conductor.model.rollouts.rollout import Rollout
 from conductor.model.rollouts.roster import Roster

@@ -11,9 +11,9 @@ from conductor.engine.runtime.change import Change
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.errors import ConductorError
 from conductor.model.history.actions import Action
+from conductor.model.hosts.states import State
 from conductor.model.lifecycle.commands import LockHost, UnlockHost
 from conductor.model.lifecycle.drain import ListPods
-from conductor.model.lifecycle.states import State
 from conductor.model.requests import Failure, FailureKind
 from conductor.model.rollouts import health
 from conductor.model.rollouts.hosts import HostStep, Result, RolloutHost, StepName, Task

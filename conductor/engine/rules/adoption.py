@@ -8,7 +8,7 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from conductor.engine.hosts.adoption import host_of
-from conductor.engine.rules.current import CurrentRules
+from conductor.engine.rules.staging import CurrentRules
 from conductor.engine.runtime import dispatch, metrics
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import SMALL_CHANGE, Context
@@ -17,8 +17,7 @@ from conductor.engine.runtime.work_queue import WorkQueue
 from conductor.model.errors import Refused, Unavailable
 from conductor.model.hosts.commands import ForgetHosts
 from conductor.model.requests import Failure
-from conductor.model.rules.adoption import is_disposable
-from conductor.model.rules.rules import RULES, Rule
+from conductor.model.rules.rules import RULES, Rule, is_disposable
 
 LOG = logging.getLogger(__name__)
 

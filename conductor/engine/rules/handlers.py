@@ -7,7 +7,7 @@ from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.errors import Refused
 from conductor.model.history.actions import Action
-from conductor.model.inventory.meta import Pause
+from conductor.model.meta import Pause
 from conductor.model.reasons import Reason
 from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
 from conductor.model.rules.rules import Rule, no_such_rule

@@ -12,10 +12,10 @@ from conductor.model import limits
 from conductor.model.errors import Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.states import BEING_REMOVED
+from conductor.model.kubernetes.entries import Entry, Kind
 from conductor.model.labels import trust
-from conductor.model.labels.entries import Entry, Kind
-from conductor.model.labels.expected import expected_labels, expected_value
-from conductor.model.lifecycle.states import BEING_REMOVED
+from conductor.model.labels.trust import expected_labels, expected_value
 from conductor.model.reasons import Reason
 from conductor.model.rules import rules
 from conductor.model.rules.planner import RulePlan, RuleSet, Shift
@@ -232,3 +232,19 @@ def _warnings(changed: Collection[Rule], hosts: list[Host]) -> Iterator[str]:
     if in_conflict := [host.name for host in hosts if host.conflict]:
         names = listed(in_conflict)
         yield f"in conflict, and left alone until 'conductorctl host adopt --take-over': {names}"
+
+
+class CurrentRules:
+    """A `RuleSet` that is built again only when a rule has changed."""
+
+    def __init__(self, context: Context) -> None:
+        self._rules = context.inventory.objects.of(Rule)
+        self._built_from: object = []
+        self._rule_set = RuleSet(())
+
+    def get(self) -> RuleSet:
+        if (
+            inputs := [(rule.spec, rule.pause, rule.scope_keys) for rule in self._rules.values()]
+        ) != self._built_from:
+            self._built_from, self._rule_set = inputs, RuleSet(self._rules.values())
+        return self._rule_set

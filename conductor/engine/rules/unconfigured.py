@@ -4,8 +4,8 @@ import asyncio
 from datetime import datetime
 
 from conductor.engine.runtime.context import Context
-from conductor.model.labels.entries import STARTUP_TAINT
-from conductor.model.rules.unconfigured import UnconfiguredNode
+from conductor.model.kubernetes.entries import STARTUP_TAINT
+from conductor.model.rules.rules import UnconfiguredNode
 
 
 class UnconfiguredNodes:

@@ -9,19 +9,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from conductor.engine.runtime.context import SMALL_CHANGE, Context
-from conductor.model.cloud.listing import CloudListing
+from conductor.model.cloud.views import CloudListing
 from conductor.model.commands.receipts import Goal, HostsSynced, Outcome
 from conductor.model.differences import differences
 from conductor.model.errors import Unavailable
 from conductor.model.history.actions import Action
 from conductor.model.history.events import CONDUCTOR, Caller, Event
-from conductor.model.hosts import references
-from conductor.model.hosts.host import Host
+from conductor.model.hosts import states
+from conductor.model.hosts.host import Host, no_such_host
+from conductor.model.hosts.states import CORDONED, State, Trigger
 from conductor.model.inventory.diffs import InventoryDiff
+from conductor.model.kubernetes.entries import EntryKey
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.labels.entries import EntryKey
-from conductor.model.lifecycle import states
-from conductor.model.lifecycle.states import CORDONED, State, Trigger
 from conductor.model.objects import StoredObject
 from conductor.model.requests import Failure, Request
 
@@ -102,7 +101,7 @@ class Change:
     def host(self, reference: str) -> Host:
         if host := self.inventory.find(reference):
             return host
-        raise references.no_such_host(reference, (host.name for host in self.inventory.hosts.values()))
+        raise no_such_host(reference, (host.name for host in self.inventory.hosts.values()))
 
     def read(self, request: Request[T]) -> T:
         """Return the answer to a request, or raise its `Failure`. Other commands go on meanwhile."""

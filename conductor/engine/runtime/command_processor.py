@@ -12,15 +12,16 @@ from conductor.engine.runtime import dispatch, metrics
 from conductor.engine.runtime.change import Change, ReadPending, ReadResults
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.results import CommandResults
-from conductor.model.commands.disruptive import DISRUPTIVE
 from conductor.model.commands.receipts import CommandState
+from conductor.model.commands.registry import DISRUPTIVE
 from conductor.model.errors import ConductorError, Problem, Unavailable
 from conductor.model.history.actions import Action
 from conductor.model.history.events import Caller
 from conductor.model.requests import Failure
 from conductor.model.text import one_line
-from conductor.store import journal, postgresql
-from conductor.store.journal import Decision, Submission
+from conductor.store.commands import journal
+from conductor.store.commands.journal import Decision, Submission
+from conductor.store.sql import postgresql
 
 LOG = logging.getLogger(__name__)
 

@@ -16,10 +16,10 @@ import conductor.engine
 from conductor.engine.access.scope_check import within_scope
 from conductor.engine.runtime.change import Change, ReadPending, ReadResults
 from conductor.engine.runtime.context import Context
-from conductor.model.commands.base import Command
 from conductor.model.commands.receipts import Outcome
 from conductor.model.errors import Unavailable
 from conductor.model.history.events import Caller
+from conductor.model.methods import Command
 from conductor.model.requests import Failure
 
 LOG = logging.getLogger(__name__)

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from conductor.engine.runtime.objects import ObjectStore
 from conductor.engine.runtime.work_queue import Phase, WorkQueue
 from conductor.model.history.events import Event
-from conductor.model.hosts import references
-from conductor.model.hosts.host import Host
-from conductor.model.inventory.meta import InventoryMeta
-from conductor.store import budgets, history, inventory
+from conductor.model.hosts.host import UNIQUE_FIELDS, Host
+from conductor.model.meta import InventoryMeta
+from conductor.store import budgets
+from conductor.store.history import events
+from conductor.store.hosts import inventory
 
 
 class Inventory:
@@ -31,7 +32,7 @@ class Inventory:
         self._stored.clear()
 
     def find(self, reference: str) -> Host | None:
-        return next(filter(None, (self.lookup(field, reference) for field in references.UNIQUE_FIELDS)), None)
+        return next(filter(None, (self.lookup(field, reference) for field in UNIQUE_FIELDS)), None)
 
     def lookup(self, field: str, value: str) -> Host | None:
         host_id = self._ids.get((field, value))
@@ -91,7 +92,7 @@ class Inventory:
             budgets.save_report(connection, self.availability)
         self._stored_availability = self.availability
         self.objects.save(connection)
-        history.record(connection, self.events, holds_lease=True)
+        events.record(connection, self.events, holds_lease=True)
         for write in self._writes:
             write(connection)
         self._stored_meta, self._stored, self.events, self._writes = self.meta, {}, [], []
@@ -105,4 +106,4 @@ class Inventory:
 
 
 def _names(host: Host) -> list[tuple[str, str]]:
-    return [(field, value) for field in references.UNIQUE_FIELDS if (value := getattr(host, field))]
+    return [(field, value) for field in UNIQUE_FIELDS if (value := getattr(host, field))]

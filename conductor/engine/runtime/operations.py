@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from conductor.engine.runtime import dispatch
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.jobs import Jobs
-from conductor.model.commands.base import Command
 from conductor.model.conditions.condition import Condition, dated
 from conductor.model.conditions.operations import COMMAND_REFUSED, MORE
 from conductor.model.errors import ConductorError, Unavailable
 from conductor.model.history.events import CONDUCTOR, Caller
 from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.nodes import Node
+from conductor.model.methods import Command
 from conductor.model.operations import Operation, Step
 from conductor.model.requests import Failure, FailureKind, Request
 

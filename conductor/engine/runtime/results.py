@@ -11,8 +11,8 @@ from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.work_queue import Phase, WorkQueue
 from conductor.model.commands import progress
 from conductor.model.commands.receipts import Audited, Goal, HostsInState, HostsSynced, Progress, TokenReady
-from conductor.store import results
-from conductor.store.progress import towards
+from conductor.store.commands import journal
+from conductor.store.commands.progress import towards
 
 _PRUNE_INTERVAL = 3_600.0
 
@@ -41,7 +41,7 @@ class CommandResults:
         self._due = context.add_queue(WorkQueue[str]("command", Phase.REPORT))
         self._due.subscribe(self._reconcile_command)
         context.inventory.host_changed.subscribe(self._reconcile_host, Phase.REPORT)
-        for command in results.unfinished(connection):
+        for command in journal.unfinished(connection):
             self.follow(*command)
         context.loop.call_later(_PRUNE_INTERVAL, self._prune)
 
@@ -70,8 +70,8 @@ class CommandResults:
                 or (found.stalled and isinstance(goal, Audited) and found.report)
             ):
                 self._finish(command_id, found)
-        results.save_goals(connection, self._goals)
-        results.save_results(connection, self._results)
+        journal.save_goals(connection, self._goals)
+        journal.save_results(connection, self._results)
         self._goals, self._results = {}, {}
 
     def _reconcile_host(self, host_id: int) -> None:

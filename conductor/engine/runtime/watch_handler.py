@@ -7,7 +7,8 @@ from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.work_queue import Phase
 from conductor.model.history.actions import Action
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.watch_events import (
+from conductor.model.machines import Machine
+from conductor.model.watch_events import (
     Changed,
     ClusterFound,
     ClusterLost,
@@ -15,7 +16,6 @@ from conductor.model.kubernetes.watch_events import (
     NodesListed,
     Observation,
 )
-from conductor.model.machines import Machine
 
 LOG = logging.getLogger(__name__)
 

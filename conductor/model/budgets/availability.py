@@ -7,6 +7,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -20,16 +21,16 @@ from conductor.model.budgets.budgets import (
     HostBudget,
     Outage,
 )
-from conductor.model.budgets.roles import RoleLabels
 from conductor.model.conditions.budgets import BUDGET_EXCEEDED, MAJORITY_LOST, ROOM_RESERVED
 from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host, NodeState
-from conductor.model.inventory.meta import InventoryMeta
+from conductor.model.hosts.states import CORDONED, State
+from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
+from conductor.model.kubernetes.roles import RoleLabels
 from conductor.model.labels import sync
-from conductor.model.labels.entries import EntryKey, Kind
 from conductor.model.lifecycle import join
-from conductor.model.lifecycle.states import CORDONED, State
+from conductor.model.meta import InventoryMeta
 from conductor.model.text import counted, listed
 
 _MAJORITY = "minority"
@@ -258,3 +259,51 @@ def _groups(budget: HostBudget, members: Iterable[BudgetMember]) -> dict[str, li
             label = f"!{budget.per}" if value is None else f"{budget.per}={value}"
             groups[label if budget.per else ""].append(member)
     return groups or {"": []}
+
+
+K = TypeVar("K")
+
+
+class BudgetMembers:
+    """Each host's member by its id, and each unadopted Node's by its name."""
+
+    def __init__(self) -> None:
+        self.of_hosts: dict[int, BudgetMember] = {}
+        self._unadopted: dict[str, BudgetMember] = {}
+        self._out: dict[int | str, BudgetMember] = {}
+        # The limits of the last count, and which members each covers.
+        self._grouped: tuple[object, Capacity] | None = None
+
+    @property
+    def out(self) -> Collection[BudgetMember]:
+        return self._out.values()
+
+    def get(self, key: int | str) -> BudgetMember | None:
+        return self.of_hosts.get(key) if isinstance(key, int) else self._unadopted.get(key)
+
+    def put(self, key: int | str, member: BudgetMember | None) -> None:
+        if _what_groups_it(self.get(key)) != _what_groups_it(member):
+            self._grouped = None
+        _set(self._out, key, member if member and member.outage else None)
+        if isinstance(key, int):
+            _set(self.of_hosts, key, member)
+        else:
+            _set(self._unadopted, key, member)
+
+    def capacity(self, max_unavailable: str, named: tuple[HostBudget, ...]) -> Capacity:
+        """Return a count that the caller may change."""
+        if self._grouped is None or self._grouped[0] != (max_unavailable, named):
+            everyone = [*self.of_hosts.values(), *self._unadopted.values()]
+            self._grouped = (max_unavailable, named), Capacity(everyone, max_unavailable, named)
+        return self._grouped[1].recounted(self.out)
+
+
+def _what_groups_it(member: BudgetMember | None) -> object:
+    return member and (member.node_name, member.labels, member.control_plane, member.etcd)
+
+
+def _set(members: dict[K, BudgetMember], key: K, member: BudgetMember | None) -> None:
+    if member:
+        members[key] = member
+    else:
+        members.pop(key, None)

@@ -1,10 +1,11 @@
-"""Commands that limit how many hosts of a pool, rack or zone may be out of service."""
+"""The commands and queries for budgets, which limit how many hosts may be out of service."""
 
 from conductor.model.budgets import budgets
-from conductor.model.commands.base import Command
+from conductor.model.budgets.budgets import Availability, HostBudget
 from conductor.model.errors import Invalid
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.selectors import Selector
+from conductor.model.methods import Command, Page, Query
 
 
 class SetBudget(Command, frozen=True, kw_only=True):
@@ -41,3 +42,19 @@ class DeleteBudget(Command, frozen=True):
 
     def __post_init__(self) -> None:
         budgets.check_name(self.budget)
+
+
+class ListBudgets(Query, frozen=True):
+    """List the budgets that have been set."""
+
+    routes = ("GET /budgets",)
+    since = "1.1"
+    reply = Page[HostBudget]
+
+
+class GetAvailability(Query, frozen=True):
+    """Show what is out of service, the queue of locks, and the room in each budget."""
+
+    routes = ("GET /availability",)
+    since = "1.1"
+    reply = Availability

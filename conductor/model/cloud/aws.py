@@ -2,10 +2,10 @@
 
 from typing import Generic, TypeVar
 
-from conductor.model.cloud.owner_tags import CloudScope, OwnerTag, Part, System
 from conductor.model.cloud.requests import CloudRequest, InstanceList, InstanceStatus, Write
 from conductor.model.cloud.resources import Snapshot
 from conductor.model.conditions import cloud as conditions
+from conductor.model.owner_tags import CloudScope, OwnerTag, Part, System
 
 T = TypeVar("T", covariant=True)
 

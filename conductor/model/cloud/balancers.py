@@ -5,7 +5,6 @@ from datetime import datetime
 
 from conductor.model.cloud import openstack, teardown
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource
-from conductor.model.cloud.owner_tags import Part
 from conductor.model.cloud.plans import DONE, CloudPlan, report, send
 from conductor.model.cloud.requests import Write
 from conductor.model.cloud.resources import (
@@ -19,6 +18,7 @@ from conductor.model.cloud.resources import (
     is_pending,
 )
 from conductor.model.conditions import cloud as conditions
+from conductor.model.owner_tags import Part
 
 
 def list_request(managed: ManagedResource, spec: BalancerSpec) -> openstack.SnapshotProject:

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from conductor.model import limits
-from conductor.model.commands.base import Command
 from conductor.model.errors import Invalid
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.selectors import Selector
+from conductor.model.methods import Command
 from conductor.model.text import quoted
 
 _NAME = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_.]{0,63}")

@@ -1,13 +1,12 @@
 """The ledger, which has a record of each cloud resource that we manage, written before it is created."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from enum import StrEnum
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from conductor.model.cloud.owner_tags import CloudScope, OwnerTag, Part, System
 from conductor.model.cloud.resources import (
     Balancer,
     FloatingIp,
@@ -20,6 +19,7 @@ from conductor.model.cloud.resources import (
 from conductor.model.conditions.condition import Condition
 from conductor.model.objects import StoredObject
 from conductor.model.operations import Operation
+from conductor.model.owner_tags import CloudScope, OwnerTag, Part, System
 
 
 class Place(Struct, frozen=True):
@@ -208,3 +208,25 @@ class ManagedResource(StoredObject, frozen=True, kw_only=True):
             address=(balancer and balancer.address) or self.address,
             floating_address=floating.name if floating else None,
         )
+
+
+# Keeping some deleted records lets a purge recognize a create that arrived late, and keeps their cloud among
+# those that are searched.
+KEPT_PER_CLOUD = 1_000
+
+
+def expired(records: Iterable[ManagedResource], before: datetime) -> list[str]:
+    """Return the ids of records deleted before `before`, except those that `KEPT_PER_CLOUD` keeps."""
+    deleted = sorted((managed for managed in records if not managed.live), key=_deleted_at)
+    kept: set[str] = set()
+    for system in System:
+        kept.update(
+            [managed.id for managed in deleted if managed.creates_parts and managed.system is system][
+                -KEPT_PER_CLOUD:
+            ]
+        )
+    return [managed.id for managed in deleted if _deleted_at(managed) < before and managed.id not in kept]
+
+
+def _deleted_at(managed: ManagedResource) -> datetime:
+    return managed.deleted_at or managed.created_at

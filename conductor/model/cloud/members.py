@@ -6,17 +6,16 @@ from ipaddress import ip_address, ip_network
 
 from msgspec.structs import replace
 
-from conductor.model.budgets.roles import RoleLabels
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, PoolMember, Spec
 from conductor.model.conditions import cloud as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.states import State
 from conductor.model.kubernetes.nodes import Node
+from conductor.model.kubernetes.roles import RoleLabels
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels import trust
-from conductor.model.labels.expected import expected_labels
-from conductor.model.labels.trust import UntrustedMatch
-from conductor.model.lifecycle.states import State
+from conductor.model.labels.trust import UntrustedMatch, expected_labels
 
 _selector = functools.lru_cache(Selector.parse)
 

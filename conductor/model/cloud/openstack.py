@@ -3,11 +3,11 @@
 from typing import ClassVar, Generic, TypeVar
 
 from conductor.model.cloud.ledger import Place, PoolMember
-from conductor.model.cloud.owner_tags import OwnerTag, Part, System
 from conductor.model.cloud.requests import AwaitStatus, CloudRequest, InstanceList, InstanceStatus, Write
 from conductor.model.cloud.resources import IngressRule, Snapshot, is_pending
 from conductor.model.conditions import cloud as conditions
 from conductor.model.conditions.condition import Condition
+from conductor.model.owner_tags import OwnerTag, Part, System
 from conductor.model.text import listed
 
 T = TypeVar("T", covariant=True)

@@ -4,10 +4,10 @@ from datetime import datetime
 
 from conductor.model.cloud import aws, teardown
 from conductor.model.cloud.ledger import ManagedResource, ProfileSpec
-from conductor.model.cloud.owner_tags import Part
 from conductor.model.cloud.plans import DONE, CloudPlan, send
 from conductor.model.cloud.requests import Write
 from conductor.model.cloud.resources import IamRole, InstanceProfile, Snapshot
+from conductor.model.owner_tags import Part
 
 
 def plan(managed: ManagedResource, spec: ProfileSpec, snapshot: Snapshot, now: datetime) -> CloudPlan:

@@ -4,9 +4,9 @@ from typing import ClassVar, Generic, TypeVar
 
 from msgspec import Struct
 
-from conductor.model.cloud.owner_tags import CloudScope, Part
 from conductor.model.conditions import cloud as conditions
 from conductor.model.conditions.condition import Condition, Template
+from conductor.model.owner_tags import CloudScope, Part
 from conductor.model.requests import Request
 
 T = TypeVar("T", covariant=True)

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from conductor.model.cloud.owner_tags import CloudScope, OwnerTag, Part
+from conductor.model.owner_tags import CloudScope, OwnerTag, Part
 
 ACTIVE, ERROR = "ACTIVE", "ERROR"
 

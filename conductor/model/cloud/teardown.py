@@ -6,7 +6,6 @@ from itertools import groupby
 
 from conductor.model.cloud import aws, openstack
 from conductor.model.cloud.ledger import ManagedResource, SweepSpec
-from conductor.model.cloud.owner_tags import Part, System
 from conductor.model.cloud.plans import DONE, CloudPlan, report, send
 from conductor.model.cloud.requests import Write
 from conductor.model.cloud.resources import (
@@ -26,6 +25,7 @@ from conductor.model.conditions import cloud as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.errors import Refused
 from conductor.model.hosts.host import Host
+from conductor.model.owner_tags import Part, System
 from conductor.model.reasons import Reason
 from conductor.model.text import listed
 

@@ -1,4 +1,4 @@
-"""The views of managed resources that HTTP and RPC clients get."""
+"""The queries for cloud resources, and the views that answer them."""
 
 import json
 from collections.abc import Mapping
@@ -8,8 +8,27 @@ from typing import Any
 from msgspec import Struct
 
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, ProfileSpec, RowState
-from conductor.model.cloud.owner_tags import CloudScope, Part
 from conductor.model.conditions.condition import Condition
+from conductor.model.methods import Page, Query
+from conductor.model.owner_tags import CloudScope, Part, System
+
+
+class CloudResource(Struct, frozen=True, kw_only=True):
+    system: System
+    part: str
+    id: str
+    owner: str  # Names the ledger's record, or the host of an instance.
+    ledger: str  # That record's state, or "bound", or "no row".
+    cloud: str  # Its status, "present", "missing", or "unknown" if the cloud did not answer.
+    note: str = ""
+
+
+class CloudListing(Struct, frozen=True):
+    """The resources in the ledger, compared with what exists in the clouds."""
+
+    items: list[CloudResource]
+    searched: list[CloudScope]
+    errors: list[str]
 
 
 class _ResourceView(Struct, frozen=True, kw_only=True):
@@ -59,3 +78,27 @@ class ProfileView(_ResourceView, frozen=True, kw_only=True):
     @classmethod
     def of(cls, managed: ManagedResource, spec: ProfileSpec) -> "ProfileView":
         return cls(**cls._shared(managed), policy=json.loads(spec.policy))
+
+
+class ListLoadBalancers(Query, frozen=True):
+    """List load balancers."""
+
+    routes = ("GET /load-balancers",)
+    reply = Page[LoadBalancerView]
+
+
+class GetLoadBalancer(Query, frozen=True):
+    """Show a load balancer."""
+
+    routes = ("GET /load-balancers/{balancer}",)
+    positional = ("balancer",)
+    reply = LoadBalancerView
+
+    balancer: str
+
+
+class ListProfiles(Query, frozen=True):
+    """List AWS instance profiles."""
+
+    routes = ("GET /cloud/profiles",)
+    reply = Page[ProfileView]

@@ -1,13 +1,16 @@
-"""Every command and every query, by name. A class is found here as soon as it sets `routes`."""
+"""Every command and every query, by name, and which commands are disruptive."""
 
 import importlib
 import pkgutil
 from typing import TypeVar
 
 import conductor.model
-from conductor.model.commands.base import Command
-from conductor.model.commands.methods import ApiMethod
-from conductor.model.commands.queries import Query
+from conductor.model.cloud import commands as cloud
+from conductor.model.health import commands as health
+from conductor.model.lifecycle import commands as lifecycle
+from conductor.model.methods import ApiMethod, Command, Query
+from conductor.model.power import commands as power
+from conductor.model.rollouts import commands as rollouts
 
 M = TypeVar("M", bound=ApiMethod)
 
@@ -27,3 +30,28 @@ def _declared(base: type[M]) -> dict[str, type[M]]:
 
 COMMANDS = _declared(Command)
 QUERIES = _declared(Query)
+
+
+DISRUPTIVE = frozenset(
+    kind.name()
+    for kind in (
+        lifecycle.LockHost,
+        lifecycle.LockHosts,
+        lifecycle.ReinstallHost,
+        lifecycle.DeleteHost,
+        power.PowerOnHost,  # Someone may be working on the machine by then.
+        power.PowerOffHost,
+        power.RebootHost,
+        rollouts.StartRollout,
+        rollouts.ResumeRollout,
+        rollouts.RetryRolloutHosts,
+        rollouts.SkipRolloutHosts,
+        rollouts.ClaimRolloutHost,
+        health.SetHealthCheck,
+        health.ResumeHealthCheck,
+        cloud.DeleteLoadBalancer,
+        cloud.DeleteProfile,
+        cloud.TeardownCloud,
+        cloud.PurgeCloud,
+    )
+)

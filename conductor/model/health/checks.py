@@ -12,10 +12,10 @@ from conductor.model.errors import Invalid, NotFound
 from conductor.model.health.repairs import Remedy, RepairStep
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
-from conductor.model.inventory.meta import Pause
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.nodes import Node, NodeCondition
 from conductor.model.kubernetes.selectors import Selector
+from conductor.model.meta import Pause
 from conductor.model.objects import StoredObject
 from conductor.model.reasons import Reason
 from conductor.model.text import duration, quoted

@@ -2,12 +2,12 @@
 
 from conductor.model import limits
 from conductor.model.budgets import budgets
-from conductor.model.commands.base import Command
 from conductor.model.errors import Invalid
 from conductor.model.health.checks import ConditionStatus, UnhealthyCondition, check_name
 from conductor.model.health.repairs import Remedy, RepairStep
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.selectors import Selector
+from conductor.model.methods import Command
 from conductor.model.text import quoted
 
 _MONTH = 30 * 86_400

@@ -8,9 +8,9 @@ from conductor.model.conditions import health as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.health.checks import HealthCheck
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.states import State
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.lifecycle import join
-from conductor.model.lifecycle.states import State
 from conductor.model.text import counted
 
 ZONE = "topology.kubernetes.io/zone"

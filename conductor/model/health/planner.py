@@ -12,9 +12,9 @@ from conductor.model.health import holds, repairs
 from conductor.model.health.checks import HealthCheck, UnhealthyCondition
 from conductor.model.health.repairs import HostHealth, Move, Remedy, Repair, RepairPhase, RepairStep
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.states import DRAINING_STATES, State
+from conductor.model.kubernetes.entries import OUT_OF_SERVICE
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.labels.entries import OUT_OF_SERVICE
-from conductor.model.lifecycle.states import DRAINING_STATES, State
 from conductor.model.operations import Operation
 from conductor.model.power import records as power
 from conductor.model.power.records import PowerAction, PowerRequest

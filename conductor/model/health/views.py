@@ -1,4 +1,4 @@
-"""A health check and its decisions, as the REST API and RPC return them."""
+"""The queries for health checks, and the views that answer them."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -9,9 +9,10 @@ from msgspec.structs import asdict
 
 from conductor.model.conditions.condition import Condition
 from conductor.model.conditions.health import RepairCause, cause_of
-from conductor.model.health.checks import CheckSpec, HealthCheck
+from conductor.model.health.checks import CheckSpec, HealthCheck, check_name
 from conductor.model.health.repairs import HostHealth, Remedy, RepairPhase, message_of
-from conductor.model.inventory.meta import Pause
+from conductor.model.meta import Pause
+from conductor.model.methods import Page, Query
 
 MASS_FAILURES = (RepairCause.TOO_MANY_UNHEALTHY, RepairCause.ZONE_DOWN)
 _MOST_URGENT_FIRST = (
@@ -105,3 +106,25 @@ def _state(check: HealthCheck) -> str:
     if check.spec.observe:
         return "observing"
     return "held" if check.hold else "active"
+
+
+class ListHealthChecks(Query, frozen=True):
+    """List the health checks, each with the hosts that most need attention."""
+
+    routes = ("GET /health-checks",)
+    since = "1.1"
+    reply = Page[HealthCheckView]
+
+
+class GetHealthCheck(Query, frozen=True):
+    """Show a health check, with its latest decision about every host that is or lately was unhealthy."""
+
+    routes = ("GET /health-checks/{check}",)
+    positional = ("check",)
+    since = "1.1"
+    reply = HealthCheckView
+
+    check: str
+
+    def __post_init__(self) -> None:
+        check_name(self.check)

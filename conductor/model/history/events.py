@@ -4,9 +4,9 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from conductor.model.access.scope import Scope
+from conductor.model.access import Scope
 from conductor.model.history.actions import NAMED_BY_NOTE
-from conductor.model.labels.entries import EntryKey, Kind
+from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.text import printable, quoted
 
 

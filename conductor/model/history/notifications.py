@@ -7,7 +7,7 @@ import msgspec
 
 from conductor.model.history.actions import Action
 from conductor.model.history.events import Event
-from conductor.model.lifecycle.states import State, Trigger
+from conductor.model.hosts.states import State, Trigger
 
 # A new field raises the minor number. A field that goes, or changes its meaning, raises the major one.
 VERSION = "1.1"

@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping, Sized
 
 from conductor.model import limits
-from conductor.model.cloud.bindings import InstanceId
-from conductor.model.commands.base import Command, HostCommand
 from conductor.model.errors import Invalid
+from conductor.model.hosts import bmc_addresses
+from conductor.model.hosts.instances import InstanceId
 from conductor.model.kubernetes import syntax
+from conductor.model.kubernetes.entries import EntryKey, Kind, check_entry_key
 from conductor.model.kubernetes.selectors import Selector
-from conductor.model.labels.entries import EntryKey, Kind, check_entry_key
-from conductor.model.power import addresses
+from conductor.model.methods import Command, HostCommand
 from conductor.model.text import quoted
 
 _MAC = re.compile(r"[0-9a-fA-F]{2}([-:][0-9a-fA-F]{2}){5}")
@@ -111,10 +111,26 @@ def _check_description(
         syntax.check_hostname(hostname)
     if node_name is not None:
         syntax.check_node_name(node_name)
-    addresses.check_details(details)
+    bmc_addresses.check_details(details)
     _check_length("details", details, limits.DETAILS_PER_HOST)
     for key, value in details.items():
         syntax.check_key(key)
         syntax.check_text(key, value or "")
     if (mac := details.get("mgmt_mac")) is not None and not _MAC.fullmatch(mac):
         raise Invalid(f"mgmt_mac {quoted(mac)} must be six pairs of hex digits, as in 08:00:27:aa:bb:cc")
+
+
+class ReplaceHost(HostCommand, frozen=True, kw_only=True):
+    """Move a host's entries and details to a host of another name, which is added if need be."""
+
+    routes = ("POST /hosts/{host}/replace",)
+    positional = ("host", "replacement")
+    since = "1.1"
+    quick = True
+
+    replacement: str
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        syntax.check_hostname(self.replacement)

@@ -1,23 +1,29 @@
 """A host: what it should be, the operation that it is in, and what was last seen of its Node."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from enum import StrEnum
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from conductor.model.budgets.roles import CONTROL_PLANE_LABELS
-from conductor.model.cloud.bindings import Instance
 from conductor.model.conditions.condition import Condition
-from conductor.model.labels.entries import OUT_OF_SERVICE, Entry, EntryKey, Kind
-from conductor.model.labels.past_removals import PastRemovals
-from conductor.model.lifecycle import steps
-from conductor.model.lifecycle.locks import Cordon, Drain, DrainRecord, Lock
-from conductor.model.lifecycle.states import CORDONED, State
-from conductor.model.lifecycle.steps import LifecycleStep
+from conductor.model.conditions.hosts import NO_SUCH_HOST, NO_SUCH_HOST_ID
+from conductor.model.errors import NotFound
+from conductor.model.hosts import steps
+from conductor.model.hosts.host_rules import NO_RULES, HostRules
+from conductor.model.hosts.instances import Instance
+from conductor.model.hosts.locks import Cordon, Drain, DrainRecord, Lock
+from conductor.model.hosts.past_removals import PastRemovals
+from conductor.model.hosts.states import CORDONED, State
+from conductor.model.hosts.steps import LifecycleStep
+from conductor.model.kubernetes.entries import OUT_OF_SERVICE, Entry, EntryKey, Kind
+from conductor.model.kubernetes.roles import CONTROL_PLANE_LABELS
+from conductor.model.near_names import near_to
 from conductor.model.operations import Operation
-from conductor.model.rules.host_rules import NO_RULES, HostRules
+from conductor.model.reasons import Reason
+from conductor.model.text import quoted
 
 _CONTROL_PLANE_KEYS = [EntryKey(Kind.LABEL, key) for key in CONTROL_PLANE_LABELS]
 
@@ -203,3 +209,18 @@ class Host(Struct, frozen=True, kw_only=True):
             for entry_key, entry in sorted(self.entries.items())
             if entry_key.kind is kind and entry.value is not None
         }
+
+
+UNIQUE_FIELDS = ("uuid", "hostname", "node_name")  # A reference is tried as each, in this order.
+
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def is_uuid(name: str) -> bool:
+    return bool(_UUID.fullmatch(name))
+
+
+def no_such_host(reference: str, names: Iterable[str]) -> NotFound:
+    guess = f"did you mean {' or '.join(near)}? If not, " if (near := near_to(reference, names)) else ""
+    template = NO_SUCH_HOST_ID if reference.isdecimal() else NO_SUCH_HOST
+    return NotFound(template(quoted(reference), guess=guess), Reason.HOST_NOT_FOUND)

@@ -2,7 +2,7 @@
 
 import re
 
-from conductor.model.labels.entries import EntryKey, Kind
+from conductor.model.kubernetes.entries import EntryKey, Kind
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _IDENTIFIER = (

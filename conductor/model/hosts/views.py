@@ -1,21 +1,44 @@
-"""A host as the REST API and RPC return it."""
+"""The queries for hosts, and the views that answer them."""
 
 from collections.abc import Mapping
 from datetime import datetime
+from typing import ClassVar
 
 from msgspec import Struct
 
-from conductor.model.budgets.roles import CONTROL_PLANE_LABELS
-from conductor.model.cloud.bindings import Instance
 from conductor.model.conditions.condition import Condition
 from conductor.model.conditions.lifecycle import DRAIN_HELD_UP, DRAIN_NOT_FORCED
 from conductor.model.hosts.host import Host, NodeState, Sync
-from conductor.model.hosts.node_summary import NodeSummary
-from conductor.model.labels.entries import Kind
+from conductor.model.hosts.instances import Instance
+from conductor.model.hosts.locks import Cordon
+from conductor.model.hosts.states import CORDONED, DRAINING_STATES, State
+from conductor.model.kubernetes.entries import Kind
+from conductor.model.kubernetes.nodes import Node
+from conductor.model.kubernetes.roles import CONTROL_PLANE_LABELS
+from conductor.model.kubernetes.selectors import check_filter
 from conductor.model.labels.views import RULE_OWNER
-from conductor.model.lifecycle.locks import Cordon
-from conductor.model.lifecycle.states import CORDONED, DRAINING_STATES, State
-from conductor.model.text import timestamp
+from conductor.model.methods import Page, Paging, Query
+from conductor.model.text import one_line, timestamp
+
+
+class NodeSummary(Struct, frozen=True, gc=False):
+    """A Node's labels, address and versions. It has no field that changes with a heartbeat."""
+
+    labels: Mapping[str, str] | None  # This is None if a reader has not asked for the labels.
+    address: str  # This is the first InternalIP address.
+    kernel: str
+    kubelet_version: str
+
+    @classmethod
+    def of(cls, node: Node) -> "NodeSummary":
+        address = one_line(node.addresses[0]) if node.addresses else ""
+        return cls(node.labels, address, node.kernel, node.kubelet_version)
+
+    def fingerprint(self) -> int:
+        """Return a hash of the whole summary. It is comparable only within one process."""
+        labels = frozenset((self.labels or {}).items())
+        return hash((labels, self.address, self.kernel, self.kubelet_version))
+
 
 _REMEDIES_SHOWN = 3
 
@@ -163,3 +186,31 @@ class HostView(Struct, frozen=True, kw_only=True):
             created_at=host.created_at,
             updated_at=host.updated_at,
         )
+
+
+class ListHosts(Paging, frozen=True, kw_only=True):
+    """List hosts."""
+
+    routes = ("GET /hosts",)
+    reply = Page[HostView]
+    fields_since: ClassVar = dict.fromkeys(("selector", "node_labels", "in_service"), "1.1")
+
+    state: State | None = None
+    sync: Sync | None = None
+    selector: str | None = None  # This is matched against the Node's labels, managed or not.
+    node_labels: bool = False  # If true, each host comes with all of its Node's labels.
+    # A host is in service if it is unlocked, Ready, not queued, not cordoned, and not failing or in conflict.
+    in_service: bool | None = None
+
+    def __post_init__(self) -> None:
+        check_filter(self.selector)
+
+
+class GetHost(Query, frozen=True):
+    """Show a host."""
+
+    routes = ("GET /hosts/{host}",)
+    positional = ("host",)
+    reply = HostView
+
+    host: str

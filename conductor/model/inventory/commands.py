@@ -9,11 +9,11 @@ from msgspec.structs import asdict
 from conductor.model import limits
 from conductor.model.budgets.budgets import HostBudget
 from conductor.model.budgets.commands import SetBudget
-from conductor.model.commands.base import Command
 from conductor.model.errors import Invalid
+from conductor.model.hosts.bmc_addresses import BmcAddress
 from conductor.model.kubernetes import syntax
-from conductor.model.labels.entries import EntryKey, Kind, check_entry
-from conductor.model.power.addresses import BmcAddress
+from conductor.model.kubernetes.entries import EntryKey, Kind, check_entry
+from conductor.model.methods import Command
 from conductor.model.rules.rules import RuleSpec
 
 Line = Annotated[int, Meta(ge=1, description="Where the file has this, for errors.")]

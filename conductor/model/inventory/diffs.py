@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from conductor.model.labels.entries import Kind
+from conductor.model.kubernetes.entries import Kind
 
 
 class FormerValue(Struct, frozen=True):

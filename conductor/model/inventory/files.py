@@ -5,20 +5,18 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec import Struct
 
-from conductor.model.access.scope import Scope
+from conductor.model.access import Scope
 from conductor.model.errors import Refused
-from conductor.model.hosts import references
-from conductor.model.hosts.host import Host
+from conductor.model.hosts import bmc_addresses, states
+from conductor.model.hosts.host import UNIQUE_FIELDS, Host, is_uuid
+from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.hosts.views import HostView
 from conductor.model.inventory.commands import ApplyInventory, DiffInventory, WantedHost
 from conductor.model.inventory.diffs import BmcDiff, Difference, FormerValue, HostDiff, InventoryDiff
 from conductor.model.inventory.line_errors import LineErrors, place
 from conductor.model.kubernetes import syntax
+from conductor.model.kubernetes.entries import OUT_OF_SERVICE, EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.labels.entries import OUT_OF_SERVICE, EntryKey, Kind
-from conductor.model.lifecycle import states
-from conductor.model.lifecycle.states import BEING_REMOVED
-from conductor.model.power import addresses
 from conductor.model.reasons import Reason
 
 # The cache lets all hosts share one copy of each key.
@@ -35,7 +33,7 @@ class HostChange(Struct, frozen=True):
 
     @property
     def bmc(self) -> BmcDiff | None:
-        old, new = addresses.as_typed(self.host.details) if self.host else None, self.wanted.bmc
+        old, new = bmc_addresses.as_typed(self.host.details) if self.host else None, self.wanted.bmc
         return None if new is None or new.strip() == (old or "") else BmcDiff(old, new.strip() or None)
 
 
@@ -107,9 +105,7 @@ def host_diff(
 
 def by_name(hosts: Iterable[Host]) -> dict[str, Host]:
     """Return the hosts under every name by which a file can refer to them."""
-    return {
-        name: host for host in hosts for field in references.UNIQUE_FIELDS if (name := getattr(host, field))
-    }
+    return {name: host for host in hosts for field in UNIQUE_FIELDS if (name := getattr(host, field))}
 
 
 def not_in_file(command: DiffInventory, hosts: Iterable[Host]) -> tuple[str, ...]:
@@ -131,17 +127,17 @@ def export(hosts: Iterable[HostView]) -> list[WantedHost]:
 
 
 def belongs_in_a_file(host: HostView) -> bool:
-    has_more = any(map(host.own_entries, Kind)) or bool(addresses.as_typed(host.details))
+    has_more = any(map(host.own_entries, Kind)) or bool(bmc_addresses.as_typed(host.details))
     return host.state not in BEING_REMOVED and (not host.adopted_by or has_more)
 
 
 def _wanted(host: HostView) -> WantedHost:
     name = host.hostname or host.node_name or host.uuid
-    implied = None if references.is_uuid(name) else syntax.default_node_name(name)
+    implied = None if is_uuid(name) else syntax.default_node_name(name)
     return WantedHost(
         name=name,
         node_name=None if host.node_name == implied else host.node_name,
-        bmc=addresses.as_typed(host.details),
+        bmc=bmc_addresses.as_typed(host.details),
         labels=host.own_entries(Kind.LABEL),
         taints={
             name: value for name, value in host.own_entries(Kind.TAINT).items() if name != OUT_OF_SERVICE.name
@@ -187,7 +183,7 @@ class _HostResolver:
         return host
 
     def _names_of_new_host(self, wanted: WantedHost) -> list[str]:
-        if references.is_uuid(wanted.name) and not wanted.node_name:
+        if is_uuid(wanted.name) and not wanted.node_name:
             raise Refused(
                 f"no host has the uuid {wanted.name}; name the host, or leave it out", Reason.HOST_NOT_FOUND
             )

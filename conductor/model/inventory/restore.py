@@ -4,10 +4,11 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from conductor.model.hosts import states, steps
 from conductor.model.hosts.host import Host, NodeState, Sync
-from conductor.model.inventory.meta import InventoryMeta, Pause
-from conductor.model.lifecycle import join, states, steps
-from conductor.model.lifecycle.states import State, Trigger
+from conductor.model.hosts.states import State, Trigger
+from conductor.model.lifecycle import join
+from conductor.model.meta import InventoryMeta, Pause
 
 
 def next_incarnation(

@@ -6,8 +6,8 @@ from conductor.model.hosts.host import Host
 from conductor.model.inventory.commands import ApplyInventory, WantedHost, WantedRule
 from conductor.model.inventory.files import HostChange
 from conductor.model.inventory.line_errors import LineErrors
+from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.labels.entries import EntryKey, Kind
 from conductor.model.text import listed
 
 

@@ -8,17 +8,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from conductor.model import limits
-from conductor.model.budgets.roles import CONTROL_PLANE_LABELS
 from conductor.model.errors import Invalid, Refused
 from conductor.model.history.actions import Action
 from conductor.model.history.events import Event
 from conductor.model.hosts.commands import AddHost
 from conductor.model.hosts.host import Host, Sync
-from conductor.model.inventory.meta import InventoryMeta
+from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.kubernetes import syntax
+from conductor.model.kubernetes.entries import Entry, EntryKey, Kind, check_entry
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.labels.entries import Entry, EntryKey, Kind, check_entry
-from conductor.model.lifecycle.states import BEING_REMOVED
+from conductor.model.kubernetes.roles import CONTROL_PLANE_LABELS
+from conductor.model.meta import InventoryMeta
 from conductor.model.reasons import Reason
 from conductor.model.text import quoted
 

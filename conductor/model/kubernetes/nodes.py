@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from conductor.model.labels.entries import EntryKey, Kind
+from conductor.model.kubernetes.entries import EntryKey, Kind
 
 
 class Taint(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):

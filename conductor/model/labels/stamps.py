@@ -9,8 +9,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from conductor.model.inventory.meta import InventoryMeta
-from conductor.model.labels.entries import OUR_DOMAIN
+from conductor.model.kubernetes.entries import OUR_DOMAIN
+from conductor.model.meta import InventoryMeta
 from conductor.model.text import quoted
 
 STAMP = f"{OUR_DOMAIN}/revision"

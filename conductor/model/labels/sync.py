@@ -10,12 +10,11 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
-from conductor.model.budgets.roles import USUAL_ROLES, RoleLabels
 from conductor.model.hosts.host import Host, NodeState
-from conductor.model.inventory.meta import InventoryMeta
-from conductor.model.kubernetes.nodes import Node, NodeVersion, Taint
-from conductor.model.labels import stamps
-from conductor.model.labels.entries import (
+from conductor.model.hosts.locks import Cordon
+from conductor.model.hosts.past_removals import PastRemovals
+from conductor.model.hosts.states import CORDONED, DRAINING_STATES, State
+from conductor.model.kubernetes.entries import (
     JOINING,
     OUT_OF_SERVICE,
     ROLLOUT_PENDING,
@@ -23,11 +22,12 @@ from conductor.model.labels.entries import (
     EntryKey,
     Kind,
 )
-from conductor.model.labels.past_removals import PastRemovals
+from conductor.model.kubernetes.nodes import Node, NodeVersion, Taint
+from conductor.model.kubernetes.roles import USUAL_ROLES, RoleLabels
+from conductor.model.labels import stamps
 from conductor.model.labels.stamps import CORDON, CORDON_STAMP, LOCK_REASON, STAMP, Stamp
 from conductor.model.lifecycle import join
-from conductor.model.lifecycle.locks import Cordon
-from conductor.model.lifecycle.states import CORDONED, DRAINING_STATES, State
+from conductor.model.meta import InventoryMeta
 from conductor.model.requests import Request
 from conductor.model.text import listed
 

@@ -3,11 +3,11 @@
 from typing import ClassVar
 
 from conductor.model import limits
-from conductor.model.commands.base import Command, HostCommand
 from conductor.model.errors import Invalid
 from conductor.model.kubernetes import syntax
+from conductor.model.kubernetes.entries import EntryKey, Kind, check_entry
 from conductor.model.kubernetes.selectors import Selector
-from conductor.model.labels.entries import EntryKey, Kind, check_entry
+from conductor.model.methods import Command, HostCommand
 
 
 class LockHost(HostCommand, frozen=True, kw_only=True):

@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
-from conductor.model.commands.base import HostCommand
 from conductor.model.kubernetes import syntax
+from conductor.model.methods import HostCommand
 from conductor.model.power.records import PowerAction
 
 

@@ -9,14 +9,19 @@ from typing import ClassVar
 from msgspec import Struct
 
 from conductor.model.cloud import aws, openstack
-from conductor.model.cloud.bindings import Instance
-from conductor.model.cloud.owner_tags import CloudScope, Part, System
 from conductor.model.cloud.plans import DONE, CloudPlan, report, send
 from conductor.model.cloud.requests import CloudRequest, InstanceList, InstanceStatus, Write
+from conductor.model.conditions import power
 from conductor.model.conditions.cloud import BEING_DELETED
-from conductor.model.power import requests
-from conductor.model.power.addresses import BmcAddress
+from conductor.model.errors import Invalid, Refused
+from conductor.model.hosts import bmc_addresses
+from conductor.model.hosts.bmc_addresses import BmcAddress
+from conductor.model.hosts.host import Host
+from conductor.model.hosts.instances import Instance
+from conductor.model.owner_tags import CloudScope, Part, System
+from conductor.model.power import drivers, requests
 from conductor.model.power.requests import MachinePower, Signal
+from conductor.model.reasons import Reason
 from conductor.model.requests import Request
 
 
@@ -128,3 +133,23 @@ CLOUD_DRIVERS: dict[System, type[NovaServer | Ec2Instance]] = {
 
 def of_instance(instance: Instance) -> NovaServer | Ec2Instance:
     return CLOUD_DRIVERS[instance.scope.system](instance.scope, instance.id)
+
+
+def target_of(host: Host) -> Target | None:
+    """Return what controls the host's power, or None if we have no way to."""
+    try:
+        if address := bmc_addresses.from_details(host.details):
+            return Bmc(address)
+    except Invalid:
+        pass  # sysinv's hosts may bring along a BMC that we cannot use.
+    return drivers.of_instance(host.instance) if host.instance else None
+
+
+def require_target(host: Host, verb: str) -> Target:
+    if target := target_of(host):
+        return target
+    try:
+        bmc_addresses.from_details(host.details)
+    except Invalid as error:
+        raise Refused(f"cannot {verb} {host.name}: {error}", Reason.NO_POWER_CONTROL) from None
+    raise Refused(power.refusal(verb, host.name, power.NO_DRIVER(host.name)), Reason.NO_POWER_CONTROL)

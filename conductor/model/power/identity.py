@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from uuid import UUID
 
-from conductor.model.cloud.bindings import InstanceId
+from conductor.model.hosts.instances import InstanceId
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.power.drivers import CloudDriver, Target
 from conductor.model.power.records import HostPower, Identity, Match

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from conductor.model.conditions import power as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host, NodeState
-from conductor.model.lifecycle.states import DRAINING_STATES, State
+from conductor.model.hosts.states import DRAINING_STATES, State
 from conductor.model.power.records import HostPower, Identity, Match, Reading, SentSignal
 from conductor.model.power.requests import PowerState, Signal
 from conductor.model.requests import Failure, FailureKind

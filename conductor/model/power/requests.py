@@ -4,9 +4,9 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from conductor.model.cloud.owner_tags import Part, System
 from conductor.model.cloud.requests import CloudRequest
-from conductor.model.power.addresses import BmcAddress
+from conductor.model.hosts.bmc_addresses import BmcAddress
+from conductor.model.owner_tags import Part, System
 from conductor.model.requests import Request
 
 REDFISH = "redfish"

@@ -1,4 +1,4 @@
-"""A host's power as the REST API and RPC return it."""
+"""The queries for a host's power, and the views that answer them."""
 
 from datetime import datetime
 
@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host
-from conductor.model.power import targets
+from conductor.model.methods import Query
+from conductor.model.power import drivers
 from conductor.model.power.records import HostPower, Match, Phase, PowerAction
 from conductor.model.power.requests import PowerState
 
@@ -32,7 +33,7 @@ class PowerView(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, host: Host, power: HostPower | None) -> "PowerView":
-        target = targets.target_of(host)
+        target = drivers.target_of(host)
         reading = power.reading if power and power.reading and power.reading.target == target else None
         request = power.request if power else None
         return cls(
@@ -49,3 +50,14 @@ class PowerView(Struct, frozen=True, kw_only=True):
 
 
 _REQUEST_FIELDS = PowerRequestView.__struct_fields__
+
+
+class GetPower(Query, frozen=True):
+    """Show a host's power state as it was last read, and its last power request."""
+
+    routes = ("GET /hosts/{host}/power",)
+    positional = ("host",)
+    since = "1.1"
+    reply = PowerView
+
+    host: str

@@ -4,11 +4,11 @@ from typing import ClassVar
 
 from conductor.model import limits
 from conductor.model.budgets import budgets
-from conductor.model.commands.base import Command
 from conductor.model.errors import Invalid
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels.commands import AssignLabels
+from conductor.model.methods import Command
 from conductor.model.rollouts.hosts import Result, Task
 from conductor.model.rollouts.rollout import DEFAULT_HOST_TIMEOUT
 from conductor.model.rollouts.window import Window

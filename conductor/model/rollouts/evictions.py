@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
+from conductor.model.hosts.locks import Drain
 from conductor.model.lifecycle import drain
 from conductor.model.lifecycle.drain import Pod, PodDisruptionBudget
-from conductor.model.lifecycle.locks import Drain
 from conductor.model.rollouts import health
 from conductor.model.rollouts.rollout import RolloutSpec
 

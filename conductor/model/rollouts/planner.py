@@ -9,8 +9,8 @@ from conductor.model.budgets.availability import BudgetMember, Capacity
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host, NodeState
+from conductor.model.hosts.states import BEING_REMOVED, State
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.lifecycle.states import BEING_REMOVED, State
 from conductor.model.rollouts.evictions import Allowance, Demand, PodBudgets
 from conductor.model.rollouts.hosts import HostStep, RolloutHost
 from conductor.model.rollouts.rollout import Rollout

@@ -7,14 +7,14 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
-from conductor.model.access.scope import Scope
+from conductor.model.access import Scope
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.errors import NotFound
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.lifecycle.states import BEING_REMOVED
 from conductor.model.objects import StoredObject
 from conductor.model.reasons import Reason
 from conductor.model.rollouts.hosts import ACTIONS, HostStep

@@ -1,4 +1,4 @@
-"""Rollouts and their hosts, as the REST API and RPC return them."""
+"""The queries for rollouts, and the views that answer them."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -7,9 +7,11 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from conductor.model.access.scope import Scope
+from conductor.model.access import Scope
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
+from conductor.model.methods import Page, Paging, Query
+from conductor.model.rollouts.commands import check_name
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, Task
 from conductor.model.rollouts.rollout import Rollout, RolloutSpec, RolloutState
 
@@ -122,3 +124,40 @@ def _conditions(record: RolloutHost) -> tuple[Condition, ...]:
     if template := _NEEDS_PERSON.get(record.step):
         return (replace(template(record.host, record.cause, rollout=record.rollout), since=record.ended_at),)
     return (record.cause,)
+
+
+class ListRollouts(Query, frozen=True):
+    """List the rollouts, newest first."""
+
+    routes = ("GET /rollouts",)
+    since = "1.1"
+    reply = Page[RolloutView]
+
+
+class GetRollout(Query, frozen=True):
+    """Show a rollout, with the hosts that are in flight and the tasks that it offers to runners."""
+
+    routes = ("GET /rollouts/{rollout}",)
+    positional = ("rollout",)
+    since = "1.1"
+    reply = RolloutView
+
+    rollout: str
+
+    def __post_init__(self) -> None:
+        check_name(self.rollout)
+
+
+class ListRolloutHosts(Paging, frozen=True, kw_only=True):
+    """List a rollout's hosts, each with its step and its times."""
+
+    routes = ("GET /rollouts/{rollout}/hosts",)
+    positional = ("rollout",)
+    since = "1.1"
+    reply = Page[RolloutHostView]
+
+    rollout: str
+    step: HostStep | None = None
+
+    def __post_init__(self) -> None:
+        check_name(self.rollout)

@@ -2,8 +2,8 @@
 
 from msgspec.structs import asdict
 
-from conductor.model.commands.base import Command
 from conductor.model.kubernetes import syntax
+from conductor.model.methods import Command
 from conductor.model.rules import rules
 from conductor.model.rules.rules import RuleSpec
 

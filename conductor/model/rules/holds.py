@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from conductor.model.hosts.host import Host
+from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.selectors import Requirement, Selector
-from conductor.model.labels.entries import EntryKey, Kind
 
 MOST_BEFORE_HOLD = 10
 

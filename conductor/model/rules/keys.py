@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.host_rules import RuleConflict
+from conductor.model.kubernetes.entries import Entry, EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels import trust
-from conductor.model.labels.entries import Entry, EntryKey, Kind
-from conductor.model.labels.expected import expected_labels, expected_value, set_or_drop
-from conductor.model.rules.host_rules import RuleConflict
+from conductor.model.labels.trust import expected_labels, expected_value, set_or_drop
 from conductor.model.text import quoted
 
 

@@ -7,11 +7,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.host_rules import HostRules, RuleConflict
+from conductor.model.kubernetes.entries import STARTUP_TAINT, EntryKey
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.selectors import Requirement, Selector
-from conductor.model.labels.entries import STARTUP_TAINT, EntryKey
 from conductor.model.rules import holds, rules
-from conductor.model.rules.host_rules import HostRules, RuleConflict
 from conductor.model.rules.keys import Claim, Keys
 from conductor.model.rules.rules import Rule, RuleSpec
 

@@ -15,14 +15,16 @@ from msgspec.structs import replace
 from conductor.model import limits
 from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.history.events import Caller
-from conductor.model.inventory.meta import Pause
+from conductor.model.hosts.host import Host
+from conductor.model.hosts.host_rules import HostRules
+from conductor.model.hosts.states import State
+from conductor.model.kubernetes.entries import STARTUP_TAINT, EntryKey, Kind, check_entry
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels import trust
-from conductor.model.labels.entries import STARTUP_TAINT, EntryKey, Kind, check_entry
 from conductor.model.labels.trust import UntrustedMatch
+from conductor.model.meta import Pause
 from conductor.model.objects import StoredObject
 from conductor.model.reasons import Reason
-from conductor.model.rules.host_rules import HostRules
 from conductor.model.text import printable, quoted
 
 RULES = Caller("rules")  # The actor of all that rules do without a command.
@@ -182,3 +184,21 @@ def _selected_keys(spec: RuleSpec) -> list[str]:
 def _link(setter: RuleSpec, reader: RuleSpec) -> str:
     key = next(key for key in _selected_keys(reader) if key in setter.labels)
     return f"{setter.name} sets the label {key}, on which {'it' if reader is setter else reader.name} selects"
+
+
+def is_disposable(host: Host) -> bool:
+    """Return whether a host holds nothing that a person gave it.
+
+    A control-plane or etcd host is never disposable, since the majority checks must go on counting it.
+    """
+    in_operation = host.state is not State.UNLOCKED or host.lock or host.join
+    has_role = host.control_plane or host.node_etcd
+    return not (in_operation or has_role or host.details or host.instance or host.has_own_entries)
+
+
+class UnconfiguredNode(StoredObject, frozen=True, kw_only=True):
+    """A Node that has had the start-up taint for too long. The record goes with the taint or the Node."""
+
+    kind = "unconfigured Node"
+
+    since: datetime  # This is when the conductor first saw the taint.

@@ -1,4 +1,4 @@
-"""Rules as the REST API and RPC return them."""
+"""The queries for rules, and the views that answer them."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -6,7 +6,9 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from conductor.model.inventory.meta import Pause
+from conductor.model.meta import Pause
+from conductor.model.methods import Page, Query
+from conductor.model.rules import rules
 from conductor.model.rules.rules import RuleSpec
 
 HOSTS_SHOWN = 100
@@ -41,3 +43,25 @@ class RuleView(RuleStatus, frozen=True, kw_only=True):
     def spec(self) -> RuleSpec:
         fields = asdict(self)
         return RuleSpec(**{name: fields[name] for name in RuleSpec.__struct_fields__})
+
+
+class ListRules(Query, frozen=True):
+    """List the rules."""
+
+    routes = ("GET /rules",)
+    since = "1.1"
+    reply = Page[RuleView]
+
+
+class GetRule(Query, frozen=True):
+    """Show a rule, with the hosts on which it is held or in conflict."""
+
+    routes = ("GET /rules/{rule}",)
+    positional = ("rule",)
+    since = "1.1"
+    reply = RuleView
+
+    rule: str
+
+    def __post_init__(self) -> None:
+        rules.check_name(self.rule)

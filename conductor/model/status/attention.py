@@ -1,5 +1,6 @@
 """What needs a person's attention, and what that person should do next."""
 
+import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -13,10 +14,10 @@ from conductor.model.conditions.rollouts import HAS_FAILURES, PAUSED, STOPPED, S
 from conductor.model.health.repairs import RepairPhase
 from conductor.model.health.views import HealthCheckView
 from conductor.model.hosts.host import NodeState, Sync
+from conductor.model.hosts.states import STABLE, State
+from conductor.model.hosts.steps import LifecycleStep
 from conductor.model.hosts.views import HostView
-from conductor.model.labels.entries import STARTUP_TAINT
-from conductor.model.lifecycle.states import STABLE, State
-from conductor.model.lifecycle.steps import LifecycleStep
+from conductor.model.kubernetes.entries import STARTUP_TAINT
 from conductor.model.rules.views import RuleStatus
 from conductor.model.status.views import Status
 from conductor.model.text import counted, listed, timestamp
@@ -165,3 +166,23 @@ def _of_host(host: HostView) -> Condition | None:
             host.name
         )
     return conditions.NODE_NOT_READY(host.name) if host.node is NodeState.NOT_READY else None
+
+
+_DIGITS = re.compile(r"[0-9]+")
+
+
+class HostSummary(Struct, frozen=True, gc=False):
+    id: int
+    name: str
+    reference: str  # It finds the host even if its name is also another host's.
+    node_name: str | None
+    state: State
+    node: NodeState
+    sync: Sync
+    standing: Standing
+    view: HostView | None = None  # None for a host that is in service and has nothing to report.
+
+
+def natural_order(name: str) -> str:
+    """Return a sort key that puts worker-9 before worker-10."""
+    return _DIGITS.sub(lambda digits: digits[0].zfill(20), name.lower())

@@ -1,7 +1,7 @@
 """Commands that pause and resume the conductor."""
 
-from conductor.model.commands.base import Command
 from conductor.model.kubernetes import syntax
+from conductor.model.methods import Command
 
 
 class Pause(Command, frozen=True):

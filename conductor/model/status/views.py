@@ -1,4 +1,4 @@
-"""The state of the service and of the inventory, as the REST API and RPC return it."""
+"""The queries for the status, and the views that answer them."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -6,14 +6,15 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from conductor.model.audit.report import AuditReport
+from conductor.model.audit import AuditReport
 from conductor.model.budgets.budgets import Outage
 from conductor.model.conditions.condition import Condition
 from conductor.model.health.views import HealthCheckView
 from conductor.model.hosts.host import NodeState, Sync
-from conductor.model.inventory.meta import Pause
+from conductor.model.hosts.states import State
 from conductor.model.labels.trust import UntrustedMatch
-from conductor.model.lifecycle.states import State
+from conductor.model.meta import Pause
+from conductor.model.methods import Query
 from conductor.model.objects import StoredObject
 from conductor.model.rollouts.views import RolloutView
 from conductor.model.rules.views import RuleStatus
@@ -64,3 +65,10 @@ class Status(Struct, frozen=True, kw_only=True):
     untrusted_matches: tuple[UntrustedMatch, ...] = ()
     # When each Node was first seen that has kept the start-up taint for too long.
     unconfigured_nodes: Mapping[str, datetime] = {}
+
+
+class GetStatus(Query, frozen=True):
+    """Show the state of the service and of the inventory."""
+
+    routes = ("GET /status",)
+    reply = Status

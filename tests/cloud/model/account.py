@@ -2,9 +2,9 @@
 
 from types import SimpleNamespace
 
-from conductor.model.cloud.owner_tags import CloudScope, Part, System
 from conductor.model.cloud.requests import InstanceList, InstanceStatus
 from conductor.model.cloud.resources import IamPolicy, IamRole, InstanceProfile, Snapshot
+from conductor.model.owner_tags import CloudScope, Part, System
 from conductor.model.requests import Failure
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 
-from conductor.model.cloud.owner_tags import System
+from conductor.model.owner_tags import System
 from conductor.model.requests import Failure, FailureKind
 from tests.cloud.model.account import Account
 from tests.cloud.model.project import Project

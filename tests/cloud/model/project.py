@@ -4,7 +4,6 @@ import uuid
 from types import SimpleNamespace
 
 from conductor.model.cloud.ledger import Place
-from conductor.model.cloud.owner_tags import CloudScope, OwnerTag, Part, System
 from conductor.model.cloud.requests import InstanceList, InstanceStatus
 from conductor.model.cloud.resources import (
     Backend,
@@ -17,6 +16,7 @@ from conductor.model.cloud.resources import (
     Snapshot,
     is_pending,
 )
+from conductor.model.owner_tags import CloudScope, OwnerTag, Part, System
 from conductor.model.power.requests import MachinePower, PowerState
 from conductor.model.requests import Failure, FailureKind
 

@@ -18,9 +18,9 @@ from conductor.rpc import broker, protocol
 from conductor.rpc.cast_queue import CastQueue
 from conductor.rpc.channel import RpcChannel
 from conductor.rpc.client import connect
-from conductor.store.database import Database
-from conductor.store.journal import CASTS_IN_FLIGHT
-from conductor.store.tables import history, journal
+from conductor.store.commands.journal import CASTS_IN_FLIGHT
+from conductor.store.sql.database import Database
+from conductor.store.sql.tables import history, journal
 from tests.testbed import TcpProxy, wait_for
 from tests.testbed.ports import free_port
 from tests.testbed.scraping import scrape

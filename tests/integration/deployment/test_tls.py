@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from conductor.rpc.client import Unavailable, connect
-from conductor.store.database import Database
+from conductor.store.sql.database import Database
 from tests.testbed import PostgreSQL, wait_for
 from tests.testbed.certificates import Certificates
 from tests.testbed.ports import free_port

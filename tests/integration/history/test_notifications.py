@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from conductor.store.database import Database
-from conductor.store.lease import Lease
+from conductor.store.sql.database import Database
+from conductor.store.sql.lease import Lease
 from tests.testbed import Process, TcpProxy, free_port, wait_for
 from tests.testbed.scraping import scrape
 

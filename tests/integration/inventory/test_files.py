@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from conductor.model import limits
 from conductor.rpc.client import Refused, connect
-from conductor.store.database import Database
-from conductor.store.postgresql import allow_idle
+from conductor.store.sql.database import Database
+from conductor.store.sql.postgresql import allow_idle
 from tests.testbed import wait_for
 from tests.testbed.deployment_client import ApiError
 

@@ -8,10 +8,10 @@ import yaml
 
 from conductor.kube.access import JOIN_TOKENS, PERMISSIONS
 from conductor.model.errors import Invalid, Refused
-from conductor.model.inventory.meta import InventoryMeta
 from conductor.model.labels.stamps import CORDON, STAMP
 from conductor.model.lifecycle.join import CreateToken, GetToken
 from conductor.model.machines import CreateMachine, MachineView
+from conductor.model.meta import InventoryMeta
 from conductor.model.requests import Failure
 from tests.integration.kubernetes.test_tokens import SOON
 from tests.integration.support.kubernetes import connect

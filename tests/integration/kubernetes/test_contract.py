@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from conductor.kube import nodes
-from conductor.model.kubernetes.watch_events import MachinesListed
 from conductor.model.machines import Machine
+from conductor.model.watch_events import MachinesListed
 from tests.integration.support.kubernetes import connect
 from tests.simulation.contract import KubernetesContract
 from tests.simulation.kubernetes import PAGE

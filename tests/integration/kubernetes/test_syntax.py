@@ -8,8 +8,8 @@ from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from conductor.model.errors import Invalid
+from conductor.model.kubernetes.entries import EntryKey, Kind, check_entry
 from conductor.model.kubernetes.selectors import Selector
-from conductor.model.labels.entries import EntryKey, Kind, check_entry
 from tests.testbed import KubeError
 from tests.testbed.cluster import NODES
 from tests.unit.model import label_texts

@@ -5,8 +5,8 @@ from base64 import b64encode
 import pytest
 
 from conductor.kube import tokens
-from conductor.model.inventory.meta import InventoryMeta
 from conductor.model.lifecycle.join import CreateToken, DeleteToken, ExtendToken, GetToken
+from conductor.model.meta import InventoryMeta
 from tests.integration.kubernetes.test_tokens import CREATE, SOON
 from tests.integration.support.kubernetes import connect
 from tests.testbed.manifests import SECRETS

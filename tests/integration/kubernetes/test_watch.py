@@ -8,14 +8,8 @@ import pytest
 
 from conductor.kube import machines, transport
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.watch_events import (
-    Changed,
-    ClusterFound,
-    ClusterLost,
-    MachinesListed,
-    NodesListed,
-)
 from conductor.model.machines import CreateMachine, Machine, MachineView, released
+from conductor.model.watch_events import Changed, ClusterFound, ClusterLost, MachinesListed, NodesListed
 from tests.integration.support.kubernetes import SPARSE_STATUSES, connect
 from tests.testbed import wait_for
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from conductor.model.power.addresses import BmcAddress
+from conductor.model.hosts.bmc_addresses import BmcAddress
 from conductor.model.power.drivers import Bmc
 from tests.cloud.sites import ModelSite, Site
 from tests.integration.power.contract import Machine, NovaContract, RedfishContract

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 import conductor.power
-from conductor.model.power.addresses import BmcAddress
+from conductor.model.hosts.bmc_addresses import BmcAddress
 from conductor.model.power.requests import GetBmcPower, PowerState, SetBmcPower, Signal
 from conductor.model.requests import Failure, FailureKind
 from tests.testbed.redfish import PASSWORD, write_credentials

@@ -2,8 +2,8 @@ import contextlib
 
 import pytest
 
-from conductor.store import schema
-from conductor.store.database import Database
+from conductor.store.sql import schema
+from conductor.store.sql.database import Database
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

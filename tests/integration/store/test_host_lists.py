@@ -4,13 +4,12 @@ import itertools
 from datetime import UTC, datetime
 
 from conductor.model.hosts.host import Host, NodeState, Sync
-from conductor.model.hosts.queries import ListHosts
-from conductor.model.hosts.views import HostView
-from conductor.model.labels.entries import Entry, EntryKey, Kind
-from conductor.model.lifecycle.locks import Cordon, Lock
-from conductor.model.lifecycle.states import State
+from conductor.model.hosts.locks import Cordon, Lock
+from conductor.model.hosts.states import State
+from conductor.model.hosts.views import HostView, ListHosts
+from conductor.model.kubernetes.entries import Entry, EntryKey, Kind
 from conductor.model.status import attention
-from conductor.store import inventory
+from conductor.store.hosts import inventory
 from conductor.store.reads import Reads
 
 NOON = datetime(2026, 3, 14, 12, tzinfo=UTC)

@@ -8,8 +8,9 @@ import pytest
 import sqlalchemy as sa
 
 from conductor.model.rollouts.hosts import RolloutHost
-from conductor.store import objects, schema, tables
-from conductor.store.database import Database
+from conductor.store import objects
+from conductor.store.sql import schema, tables
+from conductor.store.sql.database import Database
 
 OUTPUT = "+ kubeadm join --token abcdef.0123456789abcdef\nZ\u00fcrich"
 MASKED = "+ kubeadm join --token abcdef.***\nZ\u00fcrich"

@@ -7,14 +7,14 @@ import pytest
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
-from conductor.model.access.roles import Role
-from conductor.model.access.scope import Scope
+from conductor.model.access import Role, Scope
 from conductor.model.history.events import Event
 from conductor.model.hosts.host import Host
-from conductor.model.labels.entries import Kind
+from conductor.model.kubernetes.entries import Kind
 from conductor.model.rules.rules import Rule, RuleSpec
-from conductor.store import objects, schema, tables
-from conductor.store.database import Database
+from conductor.store import objects
+from conductor.store.sql import schema, tables
+from conductor.store.sql.database import Database
 
 NOW = datetime.now(UTC)
 

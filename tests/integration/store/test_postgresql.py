@@ -6,9 +6,10 @@ import pytest
 import sqlalchemy as sa
 
 from conductor.model.errors import Refused, Unavailable
-from conductor.store import inventory, schema, tables
-from conductor.store.database import Database
-from conductor.store.lease import Lease
+from conductor.store.hosts import inventory
+from conductor.store.sql import schema, tables
+from conductor.store.sql.database import Database
+from conductor.store.sql.lease import Lease
 
 OWN_SCHEMA = "?options=-csearch_path=conductor"
 

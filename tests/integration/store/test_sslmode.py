@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from conductor.model.errors import Unavailable
-from conductor.store.database import Database
+from conductor.store.sql.database import Database
 
 
 @pytest.fixture(autouse=True)

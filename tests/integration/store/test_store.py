@@ -17,15 +17,18 @@ from conductor.model.commands.receipts import CommandState
 from conductor.model.errors import Refused, Unavailable
 from conductor.model.history.events import Caller, Event
 from conductor.model.hosts.host import Host, Join
-from conductor.model.labels.entries import Entry, EntryKey, Kind
-from conductor.model.lifecycle.locks import Drain
+from conductor.model.hosts.locks import Drain
+from conductor.model.kubernetes.entries import Entry, EntryKey, Kind
 from conductor.model.status.commands import Pause, Resume
-from conductor.store import history, inventory, journal, lease, schema, tables
-from conductor.store.command_service import CommandOptions, CommandService
-from conductor.store.database import Database
-from conductor.store.journal import Decision
-from conductor.store.lease import Lease, LeaseLost
-from conductor.store.postgresql import allow_idle
+from conductor.store.commands import journal
+from conductor.store.commands.command_service import CommandOptions, CommandService
+from conductor.store.commands.journal import Decision
+from conductor.store.history import events as history
+from conductor.store.hosts import inventory
+from conductor.store.sql import lease, schema, tables
+from conductor.store.sql.database import Database
+from conductor.store.sql.lease import Lease, LeaseLost
+from conductor.store.sql.postgresql import allow_idle
 from tests.testbed import wait_for
 
 NOW = datetime(2030, 1, 2, 3, 4, 5, 678, UTC)

@@ -17,13 +17,14 @@ from conductor.model.errors import Busy, OutcomeUnknown, Unavailable
 from conductor.model.history.events import Caller
 from conductor.model.hosts.commands import AddHost
 from conductor.model.status.commands import Pause, Resume
-from conductor.store import journal, receipt_watcher, receipts, tables
-from conductor.store.command_service import CommandOptions, CommandService
-from conductor.store.commit_notifier import CommitNotifier
-from conductor.store.database import _READERS
-from conductor.store.journal import Decision, Submission
-from conductor.store.semaphore import FairSemaphore
-from conductor.store.tokens import Role, Tokens
+from conductor.store.access.tokens import Role, Tokens
+from conductor.store.commands import journal, receipts
+from conductor.store.commands.command_service import CommandOptions, CommandService
+from conductor.store.commands.commit_notifier import CommitNotifier
+from conductor.store.commands.journal import Decision, Submission
+from conductor.store.sql import tables
+from conductor.store.sql.database import _READERS
+from conductor.store.sql.semaphore import FairSemaphore
 from tests.testbed import wait_for
 from tests.unit.api.service import UnreachableCluster
 
@@ -110,7 +111,7 @@ def test_a_callers_own_deadline_holds_behind_a_large_command(database, conductor
 
 
 def test_waiters_share_one_reader_and_are_woken_by_the_commit(database, threads, monkeypatch):
-    monkeypatch.setattr(receipt_watcher, "_USUAL_POLL", 600)  # Then only a commit can wake a waiter.
+    monkeypatch.setattr(receipts, "_USUAL_POLL", 600)  # Then only a commit can wake a waiter.
     commit_notifier = CommitNotifier()
     commit_notifier.live = True
     command_service = CommandService(database, conf.defaults(), lambda _id: None, commit_notifier)

@@ -1,7 +1,6 @@
 """A cluster that two teams share, and callers with the scopes of their tokens."""
 
-from conductor.model.access.roles import Role
-from conductor.model.access.scope import Scope
+from conductor.model.access import Role, Scope
 from conductor.model.history.events import Caller
 from conductor.model.hosts.commands import AdoptHosts
 from conductor.model.labels.commands import AssignLabels

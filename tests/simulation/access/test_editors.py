@@ -2,12 +2,11 @@
 
 import pytest
 
-from conductor.model.access.roles import COMMANDS_OF, READING_COMMANDS, Role
-from conductor.model.access.scope import Scope
+from conductor.model.access import COMMANDS_OF, READING_COMMANDS, Role, Scope
 from conductor.model.budgets.commands import SetBudget
 from conductor.model.commands.registry import COMMANDS
-from conductor.model.history.commands import Undo
 from conductor.model.history.events import Caller
+from conductor.model.history.undo import Undo
 from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts, UpdateHost
 from conductor.model.inventory.commands import ApplyInventory, WantedHost
 from conductor.model.labels.commands import (
@@ -17,12 +16,12 @@ from conductor.model.labels.commands import (
     ReleaseLabels,
     RemoveLabels,
     RemoveTaints,
+    RenameLabel,
 )
-from conductor.model.labels.renames import RenameLabel
 from conductor.model.labels.sync import PatchNode
 from conductor.model.lifecycle.commands import LockHost, PrepareJoin
 from conductor.model.status.commands import Pause
-from conductor.store.command_service import CommandOptions
+from conductor.store.commands.command_service import CommandOptions
 from tests.simulation.access.teams import EDITOR, KEY
 
 ANY_KEY = Caller("ml", scope=Scope(Role.EDITOR, selector="team=ml"))

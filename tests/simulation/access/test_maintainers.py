@@ -3,12 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from conductor.model.access.roles import Role
-from conductor.model.access.scope import Scope
+from conductor.model.access import Role, Scope
 from conductor.model.health.checks import ConditionStatus, UnhealthyCondition
 from conductor.model.health.commands import PauseHealthCheck, SetHealthCheck
-from conductor.model.hosts.commands import UpdateHost
-from conductor.model.hosts.replacement import ReplaceHost
+from conductor.model.hosts.commands import ReplaceHost, UpdateHost
 from conductor.model.labels.commands import AssignLabels
 from conductor.model.lifecycle.commands import (
     DeleteHost,

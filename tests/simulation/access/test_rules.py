@@ -5,8 +5,7 @@ import itertools
 import pytest
 from msgspec.structs import replace
 
-from conductor.model.access.roles import Role
-from conductor.model.access.scope import Scope
+from conductor.model.access import Role, Scope
 from conductor.model.inventory.commands import WantedHost
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels.commands import AssignLabels

@@ -2,15 +2,14 @@
 
 import pytest
 
-from conductor.model.access.roles import Role
-from conductor.model.access.scope import Scope
+from conductor.model.access import Role, Scope
 from conductor.model.errors import Invalid
 from conductor.model.history.events import Caller
 from conductor.model.hosts.commands import AdoptHosts
 from conductor.model.labels.commands import AssignLabels
 from conductor.model.lifecycle.commands import LockHost
 from conductor.model.rules.commands import SetRule
-from conductor.store.tokens import Tokens
+from conductor.store.access.tokens import Tokens
 from tests.simulation.access.teams import EDITOR, KEY, MAINTAINER
 from tests.simulation.rules.steps import concerns
 

@@ -1,9 +1,9 @@
 """What happens to the machines, their BMCs and the check in a seed. Each returns a description."""
 
 from conductor.model.health.commands import PauseHealthCheck, ResumeHealthCheck
+from conductor.model.hosts.bmc_addresses import BmcAddress
 from conductor.model.hosts.commands import UpdateHost
 from conductor.model.lifecycle.commands import LockHost, UnlockHost
-from conductor.model.power.addresses import BmcAddress
 from conductor.model.power.requests import Signal
 from conductor.model.status.commands import Resume
 

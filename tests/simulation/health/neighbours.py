@@ -1,7 +1,6 @@
 """The rule and the rollouts that work on the same hosts as the health check, in one seed of four."""
 
-from conductor.model.access.roles import Role
-from conductor.model.access.scope import Scope
+from conductor.model.access import Role, Scope
 from conductor.model.history.events import Caller
 from conductor.model.rollouts.commands import (
     AbortRollout,

@@ -3,7 +3,7 @@
 import json
 
 from conductor.engine.runtime.outbox import Reply
-from conductor.model.labels.entries import OUT_OF_SERVICE
+from conductor.model.kubernetes.entries import OUT_OF_SERVICE
 from conductor.model.labels.sync import PatchNode
 from conductor.model.power.requests import GetBmcPower, MachinePower, PowerState, SetBmcPower
 from tests.simulation.promises import require, stored

@@ -2,7 +2,7 @@
 
 import uuid
 
-from conductor.model.labels.entries import OUT_OF_SERVICE
+from conductor.model.kubernetes.entries import OUT_OF_SERVICE
 
 BOOT_SECONDS = 10
 GRACE_SECONDS = 20  # The node controller marks a Node Unknown after this many seconds of silence.

@@ -11,8 +11,8 @@ from conductor.model.errors import OutcomeUnknown, Unavailable
 from conductor.model.health.commands import ResumeHealthCheck
 from conductor.model.lifecycle.commands import UnlockHost
 from conductor.model.power.requests import SetBmcPower
-from conductor.store.command_service import CommandOptions
-from conductor.store.lease import LeaseLost
+from conductor.store.commands.command_service import CommandOptions
+from conductor.store.sql.lease import LeaseLost
 from tests.simulation import faults
 from tests.simulation.health import mishaps
 from tests.simulation.health.neighbours import Neighbours

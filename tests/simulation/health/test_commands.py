@@ -11,8 +11,8 @@ from conductor.model.errors import Invalid
 from conductor.model.health.checks import UnhealthyCondition
 from conductor.model.health.commands import DeleteHealthCheck, PauseHealthCheck, ResumeHealthCheck
 from conductor.model.hosts.commands import UpdateHost
-from conductor.model.kubernetes.watch_events import Changed
 from conductor.model.labels.commands import AssignLabels
+from conductor.model.watch_events import Changed
 from tests.simulation.health.site import check
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from conductor.engine.lifecycle import locks
 from conductor.engine.power import readings
-from conductor.model.power import identity, planner, targets
+from conductor.model.power import drivers, identity, planner
 from conductor.model.power.records import Identity, Match
 from conductor.model.power.requests import SetBmcPower
 from tests.simulation import seeds
@@ -45,7 +45,7 @@ def the_bmcs_yes_is_believed():
         return real(power, replace(reading, state=state), timeouts)
 
     def only_read(change, host):
-        target = targets.require_target(host, "read the power of")
+        target = drivers.require_target(host, "read the power of")
         change.awaited(target.read_request(), lambda: readings.read(change.context, host, target))
 
     with (

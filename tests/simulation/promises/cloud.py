@@ -10,8 +10,8 @@ from conductor.model.cloud.commands import (
     PurgeCloud,
     TeardownCloud,
 )
-from conductor.model.cloud.owner_tags import Part
 from conductor.model.lifecycle.commands import DeleteHost
+from conductor.model.owner_tags import Part
 from tests.simulation.promises import require, stored
 from tests.simulation.promises.consent import DELETE, INSTANCE
 

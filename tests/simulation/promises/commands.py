@@ -3,11 +3,11 @@
 import json
 from dataclasses import dataclass, field
 
-from conductor.model.commands.base import Command
-from conductor.model.history.commands import Undo
-from conductor.model.hosts.replacement import ReplaceHost
+from conductor.model.history.undo import Undo
+from conductor.model.hosts.commands import ReplaceHost
+from conductor.model.methods import Command
 from conductor.model.rollouts.commands import RunnerCommand
-from conductor.store.command_service import CommandOptions
+from conductor.store.commands.command_service import CommandOptions
 from tests.simulation.promises import require, rules, scopes, stored
 
 

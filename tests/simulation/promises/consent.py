@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from msgspec.structs import asdict
 
 from conductor.model.budgets.commands import DeleteBudget, SetBudget
-from conductor.model.history.commands import Undo
-from conductor.model.hosts.commands import AddHost, AdoptHosts
-from conductor.model.hosts.replacement import ReplaceHost
+from conductor.model.history.undo import Undo
+from conductor.model.hosts.commands import AddHost, AdoptHosts, ReplaceHost
+from conductor.model.hosts.states import CORDONED
 from conductor.model.inventory.commands import ApplyInventory
-from conductor.model.labels.commands import Assign, Release, Remove
-from conductor.model.labels.entries import OUT_OF_SERVICE, EntryKey, Kind
-from conductor.model.labels.renames import Rename
+from conductor.model.kubernetes.entries import OUT_OF_SERVICE, EntryKey, Kind
+from conductor.model.labels.commands import Assign, Release, Remove, Rename
 from conductor.model.labels.sync import LOCK_REASON_KEY
 from conductor.model.lifecycle.commands import (
     DeleteHost,
@@ -25,7 +24,6 @@ from conductor.model.lifecycle.commands import (
     UnlockHost,
     UnlockHosts,
 )
-from conductor.model.lifecycle.states import CORDONED
 from conductor.model.rules.commands import DeleteRule, SetRule
 from conductor.model.status.commands import Pause, Resume
 from tests.simulation import limited

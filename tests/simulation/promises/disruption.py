@@ -5,9 +5,9 @@ from collections import defaultdict
 from conductor.engine.runtime.outbox import Reply
 from conductor.model.cloud.aws import TerminateInstance
 from conductor.model.cloud.openstack import DeleteServer
+from conductor.model.hosts.states import CORDONED, DRAINING_STATES
 from conductor.model.labels.sync import CORDON_KEY, DeleteNode, PatchNode
 from conductor.model.lifecycle.drain import DeletePod, EvictPod, ListPods
-from conductor.model.lifecycle.states import CORDONED, DRAINING_STATES
 from tests.simulation.database import INVENTORY
 from tests.simulation.promises import require, room, stored
 from tests.simulation.promises.consent import DELETE

@@ -6,8 +6,8 @@ from collections import defaultdict
 
 from conductor.engine.runtime.outbox import Reply
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.watch_events import Changed, NodesListed
 from conductor.model.labels.sync import GetNode
+from conductor.model.watch_events import Changed, NodesListed
 
 
 class ObservedNodes:

@@ -3,8 +3,8 @@
 import json
 from collections import Counter
 
+from conductor.model.kubernetes.entries import ROLLOUT_PENDING
 from conductor.model.labels.commands import AssignLabels
-from conductor.model.labels.entries import ROLLOUT_PENDING
 from conductor.model.labels.sync import STAMP_KEY
 from conductor.model.lifecycle.commands import LockHost, ReinstallHost, UnlockHost
 from conductor.model.rollouts.commands import StartRollout

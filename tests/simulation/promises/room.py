@@ -2,7 +2,7 @@
 
 from collections import namedtuple
 
-from conductor.model.lifecycle.states import CORDONED
+from conductor.model.hosts.states import CORDONED
 
 API_SERVER, ETCD_MEMBER = "node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/etcd"
 

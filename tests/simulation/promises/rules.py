@@ -3,8 +3,8 @@
 import itertools
 import json
 
+from conductor.model.kubernetes.entries import OUT_OF_SERVICE, STARTUP_TAINT, EntryKey, Kind
 from conductor.model.kubernetes.selectors import Selector
-from conductor.model.labels.entries import OUT_OF_SERVICE, STARTUP_TAINT, EntryKey, Kind
 from conductor.model.labels.sync import PatchNode
 from tests.simulation.promises import require, stored
 

@@ -6,7 +6,7 @@ from collections import namedtuple
 
 from msgspec.json import decode
 
-from conductor.model.labels.entries import EntryKey, Kind
+from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.operations import Operation
 
 StoredHost = namedtuple(

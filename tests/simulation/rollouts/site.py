@@ -2,11 +2,11 @@
 
 import itertools
 
-from conductor.model.history.queries import ListHistory
+from conductor.model.history.views import ListHistory
 from conductor.model.hosts.commands import AdoptHosts
 from conductor.model.rollouts.commands import ClaimRolloutHost, ReportRolloutHost, StartRollout
 from conductor.model.rollouts.hosts import Result, Task
-from conductor.model.rollouts.queries import GetRollout, ListRolloutHosts
+from conductor.model.rollouts.views import GetRollout, ListRolloutHosts
 from conductor.store.reads import Reads
 from tests.simulation.rig import Rig
 

@@ -6,10 +6,10 @@ from collections import Counter
 
 import pytest
 
-from conductor.model.labels.entries import ROLLOUT_PENDING
+from conductor.model.kubernetes.entries import ROLLOUT_PENDING
 from conductor.model.rollouts.commands import ClaimRolloutHost, ReportRolloutHost
 from conductor.model.rollouts.hosts import Result, Task
-from conductor.store.lease import LeaseLost
+from conductor.store.sql.lease import LeaseLost
 from tests.simulation import outsiders
 from tests.simulation.rollouts.site import Site
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from conductor.model.power.requests import Signal
 from conductor.model.rollouts.commands import ReportRolloutHost, ResumeRollout, RetryRolloutHosts
 from conductor.model.rollouts.hosts import Result, Task
-from conductor.store import schema, tables
+from conductor.store.sql import schema, tables
 from tests.simulation.rollouts.midway import NAMES, midway, replies
 
 RELEASED = json.loads((Path(__file__).parents[2] / "fixtures/rollouts-0014.json").read_text())

@@ -9,9 +9,9 @@ from conductor.model.history import notifications
 from conductor.model.lifecycle.commands import LockHost
 from conductor.model.rollouts.commands import AbortRollout, StartRollout
 from conductor.model.rollouts.hosts import Result
-from conductor.model.rollouts.queries import ListRolloutHosts
+from conductor.model.rollouts.views import ListRolloutHosts
 from conductor.model.status import attention
-from conductor.store import backup
+from conductor.store.backup import backup
 from tests.simulation.rollouts.site import ZONE
 
 

@@ -3,10 +3,10 @@
 from msgspec.structs import asdict
 
 from conductor.engine.runtime import metrics
-from conductor.model.hosts.queries import ListHosts
+from conductor.model.hosts.views import ListHosts
 from conductor.model.inventory.commands import ApplyInventory, WantedRule
-from conductor.model.labels.entries import Kind
-from conductor.model.labels.queries import ListLabels
+from conductor.model.kubernetes.entries import Kind
+from conductor.model.labels.views import ListLabels
 from conductor.model.rules.commands import SetRule
 from conductor.model.status import attention
 from conductor.store.reads import Reads

@@ -4,23 +4,21 @@ import pytest
 from msgspec.structs import replace
 
 from conductor.model.errors import Invalid
-from conductor.model.history.commands import Undo
 from conductor.model.history.events import Caller
-from conductor.model.history.queries import ListHistoryByCommand
-from conductor.model.hosts.commands import AddHost, AdoptHosts
-from conductor.model.hosts.queries import ListHosts
-from conductor.model.hosts.replacement import ReplaceHost
+from conductor.model.history.undo import Undo
+from conductor.model.history.views import ListHistoryByCommand
+from conductor.model.hosts.commands import AddHost, AdoptHosts, ReplaceHost
+from conductor.model.hosts.views import ListHosts
 from conductor.model.inventory import files
 from conductor.model.inventory.commands import ApplyInventory, WantedHost
 from conductor.model.kubernetes.nodes import Taint
-from conductor.model.labels.commands import AssignLabels, ReleaseLabels, RemoveLabels
-from conductor.model.labels.renames import RenameLabel
+from conductor.model.labels.commands import AssignLabels, ReleaseLabels, RemoveLabels, RenameLabel
 from conductor.model.labels.stamps import STAMP
 from conductor.model.labels.sync import PatchNode
 from conductor.model.lifecycle.commands import LockHost
 from conductor.model.rules.commands import DeleteRule, SetRule
 from conductor.model.status.commands import Pause, Resume
-from conductor.store.command_service import CommandOptions
+from conductor.store.commands.command_service import CommandOptions
 from conductor.store.reads import Reads
 from tests.simulation.rig import Rig
 from tests.simulation.rules.steps import GPU, add_nodes, concerns, evaluations, having, label, owners, relabel

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from conductor.model.history.commands import Undo
+from conductor.model.history.undo import Undo
 from conductor.model.hosts.commands import AdoptHosts, ForgetHosts
 from conductor.model.kubernetes.nodes import Taint
 from conductor.model.labels.commands import AssignLabels, RemoveLabels

@@ -5,10 +5,10 @@ from msgspec.structs import replace
 
 from conductor.model.history.events import Caller
 from conductor.model.hosts.commands import AdoptHosts
-from conductor.model.kubernetes.watch_events import NodesListed
 from conductor.model.labels.commands import AssignLabels, RemoveLabels
 from conductor.model.rules.commands import ConfirmRule, DeleteRule, SetRule
-from conductor.store.command_service import CommandOptions
+from conductor.model.watch_events import NodesListed
+from conductor.store.commands.command_service import CommandOptions
 from tests.simulation.rules.steps import GPU, add_nodes, concerns, having, relabel
 
 

@@ -3,9 +3,9 @@
 import pytest
 
 from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts, UpdateHost
+from conductor.model.kubernetes.entries import STARTUP_TAINT
 from conductor.model.kubernetes.nodes import Taint
 from conductor.model.labels.commands import AssignLabels, AssignTaints
-from conductor.model.labels.entries import STARTUP_TAINT
 from conductor.model.lifecycle.commands import DeleteHost, LockHost, PrepareJoin, UnlockHost
 from conductor.model.lifecycle.drain import ListPods
 from conductor.model.rules.commands import DeleteRule, SetRule

@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from conductor.model.hosts.commands import AddHost, AdoptHosts
+from conductor.model.kubernetes.entries import JOINING, STARTUP_TAINT
 from conductor.model.kubernetes.nodes import Taint
-from conductor.model.labels.entries import JOINING, STARTUP_TAINT
 from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
 from tests.simulation.rules.steps import GPU, add_nodes, concerns, file_of, having, label, relabel
 

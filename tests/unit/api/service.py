@@ -11,14 +11,14 @@ from api.server import Server
 from conductor import conf
 from conductor.daemon.program import ClosableNotifier
 from conductor.engine.runner import Runner
-from conductor.model.kubernetes.watch_events import ClusterLost
 from conductor.model.requests import Failure
+from conductor.model.watch_events import ClusterLost
 from conductor.service.join_config import JoinConfigService
-from conductor.store import tables
-from conductor.store.command_service import CommandService
-from conductor.store.database import Database
+from conductor.store.access.tokens import Role, Tokens
+from conductor.store.commands.command_service import CommandService
 from conductor.store.reads import Reads
-from conductor.store.tokens import Role, Tokens
+from conductor.store.sql import tables
+from conductor.store.sql.database import Database
 from tests.testbed import empty_inventory
 from tests.testbed.deployment_client import ApiClient
 

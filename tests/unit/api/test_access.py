@@ -11,9 +11,9 @@ from api.policy import list_rules
 from api.routes import ROUTES
 from conductor.model.commands.registry import COMMANDS
 from conductor.model.errors import Invalid, NotFound, Refused
-from conductor.store import schema
-from conductor.store.database import Database
-from conductor.store.tokens import Role, Tokens
+from conductor.store.access.tokens import Role, Tokens
+from conductor.store.sql import schema
+from conductor.store.sql.database import Database
 
 
 def statuses(client, routes):

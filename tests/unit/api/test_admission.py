@@ -8,9 +8,9 @@ import pytest
 
 from api.admission import Admission, Level
 from api.routes import ROUTES
-from conductor.model.commands.queries import Paging
 from conductor.model.errors import Busy, Unavailable
-from conductor.store.tokens import Tokens
+from conductor.model.methods import Paging
+from conductor.store.access.tokens import Tokens
 from tests.testbed import wait_for
 
 

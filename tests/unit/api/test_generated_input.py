@@ -22,7 +22,7 @@ from conductor.model.commands.registry import COMMANDS
 from conductor.model.errors import ConductorError, Invalid
 from conductor.rpc.casts import Cast
 from conductor.rpc.endpoint import Calls
-from conductor.store import journal
+from conductor.store.commands import journal
 from tests.unit.api.service import LocalService
 
 SEEDED = settings(

@@ -9,9 +9,9 @@ import pytest
 from api.access import Identity
 from api.policy import Policy
 from api.routes import ROUTES
-from conductor.model.access.roles import COMMANDS_OF, Role
+from conductor.model.access import COMMANDS_OF, Role
 from conductor.model.errors import Forbidden, Invalid
-from conductor.store.sessions import Sessions
+from conductor.store.access.sessions import Sessions
 
 
 def action(name):

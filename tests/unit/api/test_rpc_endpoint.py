@@ -8,8 +8,8 @@ import pytest
 
 from conductor.model.errors import OutcomeUnknown, Unavailable
 from conductor.rpc.endpoint import Calls
-from conductor.store.command_service import CommandService
-from conductor.store.database import Database
+from conductor.store.commands.command_service import CommandService
+from conductor.store.sql.database import Database
 
 
 def deliver(service, method, seconds_left, *, command_service=None):

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from conductor.model.hosts.host import Join
-from conductor.store import tables
-from conductor.store.sessions import Sessions
+from conductor.store.access.sessions import Sessions
+from conductor.store.sql import tables
 
 CHECKSUM = hashlib.sha256(b"a file").hexdigest()
 

@@ -10,7 +10,7 @@ import urllib3
 
 from api.sysinv.fields import DETAILS
 from conductor.model.hosts.host import Host
-from conductor.store import inventory
+from conductor.store.hosts import inventory
 from tests.testbed import wait_for
 from tests.testbed.system_cli import SystemCli, SystemCliError
 

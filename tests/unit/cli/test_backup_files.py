@@ -13,15 +13,17 @@ import pytest
 import sqlalchemy as sa
 
 from conductor.cli.manage.main import ConductorManage
-from conductor.model.commands.queries import Paging
 from conductor.model.commands.receipts import CommandState
-from conductor.model.history.queries import ListHistory
-from conductor.model.hosts.queries import ListHosts
-from conductor.store import inventory, journal, progress, schema, tables
-from conductor.store.database import Database
-from conductor.store.lease import Lease
+from conductor.model.history.views import ListHistory
+from conductor.model.hosts.views import ListHosts
+from conductor.model.methods import Paging
+from conductor.store.access.tokens import Tokens
+from conductor.store.commands import journal, progress
+from conductor.store.hosts import inventory
 from conductor.store.reads import Reads
-from conductor.store.tokens import Tokens
+from conductor.store.sql import schema, tables
+from conductor.store.sql.database import Database
+from conductor.store.sql.lease import Lease
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 DATABASES, BACKUPS = (sorted(FIXTURES.glob(f"inventory-*.{kind}")) for kind in ("db", "backup"))

@@ -9,9 +9,9 @@ import pytest
 from oslo_config import cfg
 
 from conductor.model import replies
-from conductor.model.commands.paging import Page
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.views import HostView
+from conductor.model.methods import Page
 from conductor.rpc.channel import RpcChannel
 from conductor.rpc.client import ConductorClient, Receipt
 from tests.unit.cli.replies import event, page, receipt

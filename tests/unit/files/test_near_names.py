@@ -1,6 +1,6 @@
 import pytest
 
-from conductor.model.inventory.near_names import NearNames
+from conductor.model.near_names import NearNames
 
 NAMES = NearNames(["w-a1", "w-a2", "worker-10", "gpu-007", "db1.example.com", "10.0.0.1"])
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from hypothesis import HealthCheck, settings
 
 from conductor.model.hosts.host import Host
-from conductor.model.inventory.meta import InventoryMeta
-from conductor.model.lifecycle.states import State
+from conductor.model.hosts.states import State
+from conductor.model.meta import InventoryMeta
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 META = InventoryMeta(id="ours", incarnation="second", earlier_incarnations={"first": 4}, revision=20)

@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 
+from conductor.model.hosts.locks import Drain
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.lifecycle import drain
 from conductor.model.lifecycle.drain import Pod, PodDisruptionBudget
-from conductor.model.lifecycle.locks import Drain
 from tests.unit.model.samples import NOW
 
 SOON, LONG_AGO = NOW + timedelta(seconds=30), NOW - timedelta(minutes=1)

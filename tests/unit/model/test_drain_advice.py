@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from conductor.model.conditions.lifecycle import VOLUME_ATTACHED
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.locks import Drain
+from conductor.model.hosts.states import State
 from conductor.model.hosts.views import HostView
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.lifecycle import drain
 from conductor.model.lifecycle.drain import Pod, PodDisruptionBudget
-from conductor.model.lifecycle.locks import Drain
-from conductor.model.lifecycle.states import State
 from conductor.model.operations import Operation
 from conductor.model.status import attention
 

@@ -3,8 +3,8 @@
 import pytest
 
 from conductor.model.errors import Refused
-from conductor.model.lifecycle import states
-from conductor.model.lifecycle.states import CORDONED, TRANSITIONS, State, Trigger
+from conductor.model.hosts import states
+from conductor.model.hosts.states import CORDONED, TRANSITIONS, State, Trigger
 
 
 def reachable(start):

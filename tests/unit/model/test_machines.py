@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from conductor.model import machines
 from conductor.model.hosts.host import MachineDeletion
-from conductor.model.lifecycle.states import State
-from conductor.model.lifecycle.steps import DELETE, LOCK
+from conductor.model.hosts.states import State
+from conductor.model.hosts.steps import DELETE, LOCK
 from conductor.model.machines import (
     FINALIZER,
     CreateMachine,

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from conductor.model.history import notifications
 from conductor.model.history.events import Event
-from conductor.model.labels.entries import Kind
-from conductor.model.lifecycle.states import STABLE, TRANSITIONS, State, Trigger
+from conductor.model.hosts.states import STABLE, TRANSITIONS, State, Trigger
+from conductor.model.kubernetes.entries import Kind
 
 EVENT = Event(id=7, at=datetime(2030, 1, 2, tzinfo=UTC), revision=3, actor="admin", action="add", host="w")
 

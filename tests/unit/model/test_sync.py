@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from conductor.model.hosts.host import NodeState
+from conductor.model.hosts.states import CORDONED, State
+from conductor.model.kubernetes.entries import Entry, EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node, Taint
 from conductor.model.labels import sync
-from conductor.model.labels.entries import Entry, EntryKey, Kind
 from conductor.model.labels.stamps import CORDON, STAMP
-from conductor.model.lifecycle.states import CORDONED, State
 from tests.unit.model import samples
 from tests.unit.model.samples import META, seeded
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from conductor.model import limits
 from conductor.model.errors import Invalid
 from conductor.model.kubernetes import syntax
+from conductor.model.kubernetes.entries import EntryKey, Kind, check_entry
 from conductor.model.kubernetes.selectors import Selector
-from conductor.model.labels.entries import EntryKey, Kind, check_entry
 from tests.unit.model import label_texts
 from tests.unit.model.samples import seeded
 

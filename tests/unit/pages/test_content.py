@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from conductor.model.conditions.cloud import MAY_KEEP_INSTANCE
 from conductor.model.history.events import Event
 from conductor.model.hosts.host import NodeState, Sync
-from conductor.model.lifecycle.states import State
+from conductor.model.hosts.states import State
 from conductor.model.operations import Operation
 from conductor.model.status.views import Broker
-from conductor.store import history
+from conductor.store.history import events
 
 
 def names(reply):
@@ -94,7 +94,7 @@ def test_the_overview_gives_the_next_step_for_the_broker_and_each_host(pages, vi
 
 def test_a_timeline_is_paged_and_outlives_its_host(pages, visitor):
     shared = {"at": datetime.now(UTC), "revision": 1, "actor": "a", "action": "update", "host": "gone"}
-    pages.write(history.record, [Event(**shared, note=f"note-{number}") for number in range(60)])
+    pages.write(events.record, [Event(**shared, note=f"note-{number}") for number in range(60)])
     newest = visitor.open("/ui/hosts/gone").text
     older = visitor.open("/ui/hosts/gone", marker=re.search(r"marker=(\d+)", newest)[1]).text
     assert "no longer in the inventory" in newest

@@ -3,10 +3,10 @@
 import pytest
 
 from api.pages import refreshes
-from conductor.model.access.scope import Scope
+from conductor.model.access import Scope
 from conductor.model.conditions.rollouts import EXEC_FAILED
 from conductor.model.rollouts.hosts import HostStep
-from conductor.store.tokens import Role
+from conductor.store.access.tokens import Role
 from tests.unit.pages.conftest import Visitor
 
 FAILED = {

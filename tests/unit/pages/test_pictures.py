@@ -9,13 +9,14 @@ import pytest
 from conductor.model.budgets.budgets import Availability, BudgetUsage
 from conductor.model.history.events import Event
 from conductor.model.hosts.host import NodeState, Sync
+from conductor.model.hosts.locks import Cordon, Lock
+from conductor.model.hosts.states import State
 from conductor.model.hosts.views import HostView
-from conductor.model.labels.entries import Entry, EntryKey, Kind
-from conductor.model.lifecycle.locks import Cordon, Lock
-from conductor.model.lifecycle.states import State
+from conductor.model.kubernetes.entries import Entry, EntryKey, Kind
 from conductor.model.rollouts.hosts import HostStep
 from conductor.model.status import attention
-from conductor.store import budgets, history
+from conductor.store import budgets
+from conductor.store.history.events import record
 from conductor.store.reads import Reads
 
 NOON = datetime(2026, 3, 14, 12, tzinfo=UTC)
@@ -97,7 +98,7 @@ def test_the_history_is_filtered_by_person_key_host_and_time(pages, visitor, que
         Event(at=minute(n), revision=n, action="assign", kind=Kind.LABEL, host=host, actor=actor, key=key)
         for n, (host, actor, key) in enumerate(changes)
     ]
-    pages.write(history.record, events)
+    pages.write(record, events)
     assert "".join(re.findall(r'"/ui/hosts/(\w)"', visitor.open("/ui/history", **query).text)) == expected
 
 

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from api.pages import refreshes
-from conductor.store.tokens import Role
+from conductor.store.access.tokens import Role
 from tests.testbed.pages import Pages
 from tests.unit.pages.conftest import Visitor
 

@@ -11,7 +11,7 @@ from conductor.cli.ctl.client import ApiCommand, Request
 from conductor.cli.tables import Lister, ShowOne
 from conductor.model.cloud.commands import CreateLoadBalancer, DeleteLoadBalancer, check_name
 from conductor.model.cloud.views import LoadBalancerView
-from conductor.model.commands.paging import Page
+from conductor.model.methods import Page
 
 
 class Create(ChangeCommand):

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.client import ApiCommand
 from conductor.cli.tables import Lister
-from conductor.model.labels.entries import EntryKey, Kind
+from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.labels.views import EntryView
 
 

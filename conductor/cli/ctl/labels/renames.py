@@ -5,7 +5,7 @@ from typing import Any
 
 from conductor.cli.command import BadUsage
 from conductor.cli.ctl.labels.base import ChangeEntries
-from conductor.model.labels import renames
+from conductor.model.labels import commands
 
 
 class _Rename(ChangeEntries):
@@ -29,7 +29,7 @@ class RenameLabel(_Rename):
     """
 
     name = "label rename"
-    command = renames.RenameLabel
+    command = commands.RenameLabel
     examples = ("worker-1 rack example.com/rack", "--all tier example.com/tier")
 
 
@@ -40,7 +40,7 @@ class RenameTaint(_Rename):
     """
 
     name = "taint rename"
-    command = renames.RenameTaint
+    command = commands.RenameTaint
     examples = ("--all gpu nvidia.com/gpu", "worker-1 spot:NoSchedule spot:PreferNoSchedule")
 
 
@@ -48,5 +48,5 @@ class RenameAnnotation(_Rename):
     """Give a managed annotation another key, and keep its value on each host."""
 
     name = "annotation rename"
-    command = renames.RenameAnnotation
+    command = commands.RenameAnnotation
     examples = ("--all owner example.com/owner",)

@@ -12,7 +12,7 @@ from conductor.cli.ctl.client import ApiCommand
 from conductor.cli.ctl.rollouts import wording
 from conductor.cli.ctl.rollouts.run import get_rollout
 from conductor.cli.tables import Lister, cell
-from conductor.model.commands.paging import Page
+from conductor.model.methods import Page
 from conductor.model.rollouts.hosts import HostStep
 from conductor.model.rollouts.rollout import RolloutSpec
 from conductor.model.rollouts.views import RolloutHostView, RolloutView

@@ -1,0 +1,125 @@
+"""The roles of tokens, and the scope that limits an editor or a maintainer."""
+
+import functools
+from enum import StrEnum
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+from conductor.model import limits
+from conductor.model.errors import Invalid
+from conductor.model.hosts.host import Host
+from conductor.model.kubernetes import syntax
+from conductor.model.kubernetes.entries import EntryKey, Kind
+from conductor.model.kubernetes.nodes import Node
+from conductor.model.kubernetes.selectors import Selector, check_filter
+from conductor.model.labels import trust
+from conductor.model.labels.trust import expected_labels
+from conductor.model.text import quoted
+
+
+class Role(StrEnum):
+    ADMIN = "admin"
+    EDITOR = "editor"  # An editor changes labels, taints and annotations.
+    MAINTAINER = "maintainer"  # A maintainer takes hosts out of service and brings them back.
+    READER = "reader"
+
+
+# A command that is not named here is for admins only, so a new command is safe by default.
+COMMANDS_OF = {
+    Role.EDITOR: frozenset(
+        {
+            *("assign_labels", "remove_labels", "release_labels"),
+            *("assign_taints", "remove_taints", "release_taints"),
+            *("assign_annotations", "remove_annotations", "release_annotations"),
+            *("rename_label", "rename_taint", "rename_annotation"),
+            *("set_rule", "delete_rule", "confirm_rule", "pause_rule", "resume_rule"),
+            *("apply_inventory", "undo"),
+        }
+    ),
+    Role.MAINTAINER: frozenset(
+        {
+            *("lock_host", "lock_hosts", "unlock_host", "unlock_hosts"),
+            *("start_rollout", "pause_rollout", "resume_rollout", "abort_rollout", "delete_rollout"),
+            *("retry_rollout_hosts", "skip_rollout_hosts", "claim_rollout_host", "report_rollout_host"),
+        }
+    ),
+}
+
+# These only read. They are commands because the conductor alone can ask a cloud, or see the Nodes.
+READING_COMMANDS = frozenset({"diff_inventory", "list_cloud_resources"})
+
+
+_parse_selector = functools.lru_cache(maxsize=1_024)(Selector.parse)
+
+
+class Scope(Struct, frozen=True, omit_defaults=True):
+    """What an editor or a maintainer may change. It is stored with each command that the token sends."""
+
+    role: Role
+    keys: tuple[str, ...] = ()  # These are keys, in which * stands for any text. No keys means every key.
+    selector: str | None = None  # No selector means every host.
+
+    def __post_init__(self) -> None:
+        if self.role not in COMMANDS_OF:
+            raise Invalid(f"only an editor or a maintainer can be limited, and the role is {self.role}")
+        if self.keys and self.role is not Role.EDITOR:
+            raise Invalid(f"a {self.role} changes no labels, taints or annotations, so it takes no keys")
+        if len(self.keys) > limits.KEYS_PER_TOKEN:
+            raise Invalid(f"give at most {limits.KEYS_PER_TOKEN} keys; a * can stand for many")
+        for pattern in self.keys:
+            _check_pattern(pattern)
+        check_filter(self.selector)
+        if both := self.selector_keys.intersection(self.keys):
+            raise Invalid(f"{min(both)} cannot be among the keys, because the selector reads that label")
+
+    @property
+    def selector_keys(self) -> frozenset[str]:
+        """The keys of the labels that decide which hosts are in the scope."""
+        return _parse_selector(self.selector).keys if self.selector else frozenset()
+
+    def describe(self) -> str:
+        """Return the scope with the flags of `token create`."""
+        keys = [f"--keys {','.join(self.keys)}"] if self.keys else []
+        return " ".join([self.role, *keys, *([f"--selector {self.selector}"] if self.selector else [])])
+
+    def covers_command(self, name: str) -> bool:
+        return name in COMMANDS_OF[self.role] or name in READING_COMMANDS
+
+    def covers_key(self, key: str) -> bool:
+        return not self.keys or any(fnmatchcase(key, pattern) for pattern in self.keys)
+
+    def selects_on(self, entry_key: EntryKey) -> bool:
+        return entry_key.kind is Kind.LABEL and entry_key.key in self.selector_keys
+
+    def excludes(self, entry_key: EntryKey) -> bool:
+        """Return whether the scope's keys or its selector put an entry out of an editor's reach."""
+        return self.selects_on(entry_key) or not self.covers_key(entry_key.key)
+
+    def covers_selector(self, selector: Selector) -> bool:
+        """Return whether every host that a selector could ever match is in the scope."""
+        return self.selector is None or selector.implies(_parse_selector(self.selector))
+
+    def covers_host(self, host: Host, node: Node | None) -> bool:
+        """Return whether the host matches the selector on trusted labels, both now and once it is synced.
+
+        So a host leaves the scope as soon as an admin relabels it, and a label that someone changes on the
+        Node does not bring it back while the repair is on its way.
+        """
+        return self.matches(host, node) and not trust.untrusted_keys(self.selector_keys, host)
+
+    def matches(self, host: Host, node: Node | None) -> bool:
+        """Return whether the host would be covered if all of its labels were trusted."""
+        if self.selector is None:
+            return True
+        selector = _parse_selector(self.selector)
+        if node is None:
+            return selector.matches_known(host.known_labels)
+        return selector.matches(node.labels) and selector.matches(expected_labels(host, node))
+
+
+def _check_pattern(pattern: str) -> None:
+    try:
+        syntax.check_key(pattern.replace("*", "x"))
+    except Invalid:
+        raise Invalid(f"{quoted(pattern)} is not a key or a pattern, like rack or example.com/*") from None

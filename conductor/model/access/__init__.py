@@ -1,1 +1,0 @@
-"""Roles, and the scope to which a token is limited."""

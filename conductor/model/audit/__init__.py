@@ -1,1 +1,0 @@
-"""The periodic check of every host against a fresh list of the Nodes."""

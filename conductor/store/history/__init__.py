@@ -1,0 +1,1 @@
+"""The history: storing it, reading it, and how far its notifications have got."""

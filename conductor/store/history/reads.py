@@ -1,0 +1,131 @@
+"""Answers the queries for the history, and finds the events that an undo reverses."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from conductor.model.commands.receipts import CommandState
+from conductor.model.errors import NotFound
+from conductor.model.history.actions import NAMED_BY_NOTE, Action
+from conductor.model.history.events import Event
+from conductor.model.history.views import CommandSummary, HistoryQuery
+from conductor.model.kubernetes.entries import EFFECTS
+from conductor.model.methods import Page
+from conductor.store.hosts.inventory import find_host
+from conductor.store.sql.tables import history, journal
+
+_NEWEST_FIRST = history.select().order_by(history.c.id.desc())
+# Converting an earlier or a later time to UTC could overflow.
+_FIRST_TIME, _LAST_TIME = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+
+
+def events(connection: sa.Connection, query: HistoryQuery) -> Page[Event]:
+    """Return a page of events, newest first."""
+    found = _newest(connection, _filters(connection, query), query.marker, query.limit + 1)
+    return Page(found[: query.limit], found[query.limit - 1].id if len(found) > query.limit else None)
+
+
+def by_command(connection: sa.Connection, query: HistoryQuery) -> Page[CommandSummary]:
+    """Return a page of commands, newest first. Each row counts only the events that match the query.
+
+    A command's events are next to each other, so the next row starts below the first event of this one.
+    """
+    filters, marker = _filters(connection, query), query.marker
+    rows: list[CommandSummary] = []
+    while newest := _newest(connection, filters, marker, 1):
+        if len(rows) == query.limit:
+            return Page(rows, marker)
+        rows.append(_summarize(connection, filters, newest[0]))
+        marker = rows[-1].id
+    return Page(rows)
+
+
+def of_command(connection: sa.Connection, command_id: str) -> list[Event]:
+    """Return what the history still holds of one command, oldest first."""
+    rows = connection.execute(
+        history.select().where(history.c.command_id == command_id).order_by(history.c.id)
+    )
+    return [Event(**row._asdict()) for row in rows]
+
+
+def last_command(connection: sa.Connection, actor: str) -> str | None:
+    """Return the id of an actor's newest applied command.
+
+    Only the journal has a command that changed nothing, and only the history has an old one.
+    """
+    applied = sa.select(journal.c.id).where(
+        journal.c.state == CommandState.APPLIED, journal.c.actor == actor, ~journal.c.dry_run
+    )
+    if command_id := connection.scalar(applied.order_by(journal.c.position.desc()).limit(1)):
+        return str(command_id)
+    found = _newest(connection, [history.c.actor == actor, history.c.command_id.is_not(None)], None, 1)
+    return found[0].command_id if found else None
+
+
+def changes_of_owner(connection: sa.Connection, key: str) -> list[Event]:
+    """Return the events in which we took a key over from someone else or gave it back, oldest first."""
+    changes_owner = history.c.old_unmanaged | history.c.action.in_([Action.ADOPT, Action.RELEASE])
+    rows = connection.execute(
+        history.select().where(history.c.key == key, changes_owner).order_by(history.c.id)
+    )
+    return [Event(**row._asdict()) for row in rows]
+
+
+def oldest_id(connection: sa.Connection) -> int | None:
+    """Return the id of the oldest event that has not been pruned."""
+    oldest: int | None = connection.scalar(sa.select(sa.func.min(history.c.id)))
+    return oldest
+
+
+def _newest(
+    connection: sa.Connection, filters: list[sa.ColumnElement[bool]], below: int | None, limit: int
+) -> list[Event]:
+    select = _NEWEST_FIRST.where(*filters).limit(limit)
+    rows = connection.execute(select if below is None else select.where(history.c.id < below))
+    return [Event(**row._asdict()) for row in rows]
+
+
+def _summarize(
+    connection: sa.Connection, filters: list[sa.ColumnElement[bool]], newest: Event
+) -> CommandSummary:
+    if newest.command_id is None:
+        return CommandSummary.of(newest, (), hosts=int(newest.host is not None), changes=1)
+    where = [*filters, history.c.command_id == newest.command_id]
+    totals = sa.select(
+        sa.func.min(history.c.id), sa.func.count(history.c.host_id.distinct()), sa.func.count()
+    )
+    first_id, hosts, changes = connection.execute(totals.where(*where)).one()
+    (first,) = _newest(connection, [history.c.id == first_id], None, 1)
+    name = sa.case((history.c.action.in_(NAMED_BY_NOTE), history.c.note), else_=history.c.key)
+    select = sa.select(history.c.action, history.c.kind, name).where(*where).distinct()
+    # The name of a rule says more than a list of all that the rule did.
+    actions = connection.execute(select.where(history.c.rule.is_(None))).all() or connection.execute(select)
+    return CommandSummary.of(first, actions, hosts, changes)
+
+
+def _filters(connection: sa.Connection, query: HistoryQuery) -> list[sa.ColumnElement[bool]]:
+    filters = []
+    if query.host is not None:
+        filters.append(_of_host(connection, query.host))
+    if query.key is not None:
+        filters.append(history.c.key.in_([query.key, *(f"{query.key}:{each}" for each in EFFECTS)]))
+    if query.actor is not None:
+        filters.append(history.c.actor == query.actor)
+    if query.command_id is not None:
+        filters.append(history.c.command_id == query.command_id)
+    if query.since_time is not None:
+        filters.append(history.c.at >= min(max(query.since_time, _FIRST_TIME), _LAST_TIME))
+    if query.until_time is not None:
+        filters.append(history.c.at < min(max(query.until_time, _FIRST_TIME), _LAST_TIME))
+    return filters
+
+
+def _of_host(connection: sa.Connection, reference: str) -> sa.ColumnElement[bool]:
+    """Match the events of a host. A name also matches earlier hosts that had that name."""
+    by_name = history.c.host == reference
+    try:
+        return by_name | (history.c.host_id == find_host(connection, reference, bare=True).id)
+    except NotFound:
+        if connection.scalar(sa.select(sa.exists().where(by_name))):
+            return by_name
+        raise

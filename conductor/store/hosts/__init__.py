@@ -1,0 +1,1 @@
+"""Hosts, their entries, and what is stored of their Nodes."""

@@ -1,0 +1,76 @@
+"""Reads the whole fleet cheaply. Most hosts are in service, and only their names are read."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from conductor.model.hosts.host import NodeState, Sync
+from conductor.model.hosts.states import State
+from conductor.model.hosts.views import HostView
+from conductor.model.kubernetes.selectors import Selector
+from conductor.model.status import attention
+from conductor.model.status.attention import HostSummary, Standing, natural_order
+from conductor.store.hosts import inventory, node_summaries
+from conductor.store.hosts.host_views import IN_SERVICE
+from conductor.store.sql.database import Database
+from conductor.store.sql.tables import hosts, nodes
+
+_NAMES = sa.select(*hosts.c["id", "uuid", "hostname", "node_name", "sync"]).where(IN_SERVICE)
+
+
+class Fleet:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def summaries(self, selector: Selector | None = None) -> list[HostSummary]:
+        """Return the matching hosts, sorted by name with worker-9 before worker-10."""
+        with self._database.reading() as connection:
+            found = [_of_row(*row) for row in connection.execute(_NAMES)]
+            others = inventory.load_hosts(connection, ~IN_SERVICE, bare=True)
+            found += (_of_view(HostView.of(host)) for host in others)
+            if selector:
+                matching = set(node_summaries.matching_hosts(connection, selector))
+                found = [host for host in found if host.id in matching]
+        return sorted(found, key=lambda host: natural_order(host.name))
+
+    def label_values(self, key: str) -> tuple[dict[int, str], set[str]]:
+        """Return each host's value of a label, by host id, and the keys of all the Nodes' labels.
+
+        The values are those that a selector is matched against.
+        """
+        with self._database.reading() as connection:
+            known = node_summaries.known_labels(connection, [key])
+            values = {host_id: labels[key] for host_id, labels in known.items() if key in labels}
+            keys: set[str] = set()
+            for host_id, labels in connection.execute(sa.select(nodes.c.host_id, nodes.c.labels)):
+                keys.update(labels)
+                if key in labels:
+                    values[host_id] = labels[key]
+        return values, keys
+
+    def with_entries(self, host_ids: Sequence[int]) -> list[HostView]:
+        """Return these hosts in the same order, leaving out any that have been deleted since."""
+        wanted = hosts.c.id.in_(host_ids)
+        with self._database.reading() as connection:
+            by_id = {host.id: host for host in inventory.load_hosts(connection, wanted)}
+            seen = node_summaries.load(connection, wanted, labels=True)
+        return [HostView.of(by_id[each], seen.get(each)) for each in host_ids if each in by_id]
+
+    def with_instances(self) -> list[HostView]:
+        """Return the hosts that are bound to a cloud instance, without their entries."""
+        with self._database.reading() as connection:
+            found = inventory.load_hosts(connection, hosts.c.instance.is_not(None), bare=True)
+        return sorted(map(HostView.of, found), key=lambda host: natural_order(host.name))
+
+
+def _of_row(host_id: int, uuid: str, hostname: str | None, node_name: str | None, sync: Sync) -> HostSummary:
+    name = hostname or node_name or uuid
+    standing = Standing.SERVING if sync is Sync.SYNCED else Standing.CHANGING
+    return HostSummary(
+        host_id, name, hostname or uuid, node_name, State.UNLOCKED, NodeState.READY, sync, standing
+    )
+
+
+def _of_view(host: HostView) -> HostSummary:
+    names = host.name, host.hostname or host.uuid, host.node_name
+    return HostSummary(host.id, *names, host.state, host.node, host.sync, attention.standing(host), host)

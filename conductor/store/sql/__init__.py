@@ -1,0 +1,1 @@
+"""Connections, tables, the schema, and the lease."""
