@@ -4,8 +4,6 @@ The database tells which hosts differ. Only the conductor knows the Nodes and wh
 asked to try those hosts out. A file that equals the inventory therefore costs the conductor nothing.
 """
 
-from msgspec.structs import replace
-
 from api.exchange import Exchange
 from conductor.model.errors import Unavailable
 from conductor.model.history.events import Caller
@@ -13,6 +11,7 @@ from conductor.model.inventory import files, objects
 from conductor.model.inventory.commands import DiffInventory, WantedHost
 from conductor.model.inventory.diffs import InventoryDiff
 from conductor.model.methods import Query
+from conductor.model.records import replace
 
 
 def diff(exchange: Exchange) -> InventoryDiff:

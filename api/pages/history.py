@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from api.exchange import Exchange
 from api.pages import parameters
@@ -12,6 +11,7 @@ from conductor.model.history.events import Event
 from conductor.model.history.views import CommandSummary, HistoryQuery
 from conductor.model.methods import Page
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.text import quoted
 from conductor.store.reads import Reads
 

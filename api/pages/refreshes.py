@@ -8,11 +8,11 @@ from datetime import datetime
 
 import falcon
 from msgspec import Struct
-from msgspec.structs import replace
 
 from api.exchange import Exchange
 from api.pages import rendering
 from conductor import clock
+from conductor.model.records import replace
 from conductor.model.rollouts.views import Viewer
 
 # A rendering is reused for this many times the CPU time that it took, within these limits in seconds.

@@ -8,13 +8,13 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from defusedxml import DefusedXmlException, ElementTree
 from falcon.media import MultipartFormHandler
-from msgspec.structs import replace
 
 from api.exchange import Exchange
 from api.sysinv import faults, fields, hosts
 from conductor.model import limits
 from conductor.model.errors import Busy, ConductorError, Invalid, OutcomeUnknown, Unavailable
 from conductor.model.hosts.commands import AddHost
+from conductor.model.records import replace
 from conductor.model.text import escape_invisible, one_line, quoted
 
 _BATCH = 50

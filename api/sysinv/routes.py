@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from api.exchange import Exchange, Route
 from api.sysinv import bulk, hosts, labels
+from conductor.model.records import replace
 
 PREFIX = "/v1"
 BULK_ADD = "/ihosts/bulk_add"

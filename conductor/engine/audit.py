@@ -9,8 +9,6 @@ import contextlib
 import functools
 import logging
 
-from msgspec.structs import replace
-
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.dispatch import handler
@@ -21,6 +19,7 @@ from conductor.model.hosts.locks import Drain
 from conductor.model.hosts.states import State
 from conductor.model.labels import sync
 from conductor.model.lifecycle import drain
+from conductor.model.records import replace
 from conductor.model.requests import Failure
 from conductor.model.text import counted
 from conductor.store.history import events
@@ -28,7 +27,7 @@ from conductor.store.history import events
 
 @handler
 def run_audit(change: Change, _: RunAudit) -> str:
-    change.update_meta(audit_due=True)
+    change.meta = replace(change.meta, audit_due=True)
     change.goal = Audited(change.meta.audits_started + 1)
     return f"audit {counted(len(change.inventory.hosts), 'host')}"
 
@@ -64,7 +63,9 @@ class AuditReconciler:
 
     async def _audit_and_report(self) -> None:
         context, inventory = self._context, self._context.inventory
-        inventory.update_meta(audits_started=inventory.meta.audits_started + 1, audit_due=False)
+        inventory.put_meta(
+            replace(inventory.meta, audits_started=inventory.meta.audits_started + 1, audit_due=False)
+        )
         report = AuditReport(
             id=inventory.meta.audits_started, started_at=context.now(), finished_at=context.now()
         )
@@ -166,7 +167,9 @@ class _Pass:
                     *plan.notes(),
                     *(f"{pod} has started since the drain, and is left" for pod in started),
                 ]
-                context.inventory.update(host.id, notes=tuple(notes[:_PODS_SHOWN]))
+                context.inventory.put(
+                    replace(context.inventory.hosts[host.id], notes=tuple(notes[:_PODS_SHOWN]))
+                )
 
     def _check(self, node_name: str) -> None:
         host = self._context.inventory.lookup("node_name", node_name)

@@ -17,6 +17,7 @@ from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host, MachineDeletion
 from conductor.model.lifecycle.commands import DeleteHost
 from conductor.model.machines import CreateMachine, DeleteMachine, Machine, PatchMachine
+from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind
 
 LOG = logging.getLogger(__name__)
@@ -136,7 +137,7 @@ class MachineReconciler:
                 if refusal:
                     change.log(Action.MACHINE_DELETION_REFUSED, host, note=refusal)
                 decision = MachineDeletion(machine.uid, refusal)
-                change.put(self._context.inventory.hosts[host.id], machine_deletion=decision)
+                change.update(replace(self._context.inventory.hosts[host.id], machine_deletion=decision))
 
     async def _explain_refusal(self, name: str) -> None:
         """Create an Event on the Machine if its deletion was refused."""

@@ -8,6 +8,7 @@ from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.hosts.states import STABLE
 from conductor.model.labels import sync
+from conductor.model.records import replace
 from conductor.model.status.commands import Pause, Resume
 from conductor.model.text import counted, listed
 
@@ -18,7 +19,7 @@ _SHOWN = 50
 def pause(change: Change, command: Pause) -> str:
     if change.meta.pause:
         return f"already paused, by {change.meta.pause.by}"
-    change.update_meta(pause=meta.Pause(change.caller.name, change.now, command.reason))
+    change.meta = replace(change.meta, pause=meta.Pause(change.caller.name, change.now, command.reason))
     change.log(Action.PAUSE, note=command.reason)
     return "pause: commands are recorded, and nothing outside is changed"
 
@@ -30,7 +31,7 @@ def resume(change: Change, _: Resume) -> str:
     resources = [str(row) for row in records.live(change.context).values() if row.creates_parts]
     if change.meta.pause.after_restore and resources:
         change.caution = f"this makes {listed(resources)} as in the backup, even if deleted or changed since"
-    change.update_meta(pause=None)
+    change.meta = replace(change.meta, pause=None)
     change.log(Action.RESUME)
     pending = [
         (*_pending_work(change, host), host.name)

@@ -17,11 +17,11 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec.structs import replace
 
 from conductor.kube.kubeconfig import AuthInfo, ClusterInfo, ExecConfig
 from conductor.kube.wire import Wire
 from conductor.model.errors import Invalid
+from conductor.model.records import replace
 from conductor.model.text import one_line
 
 _API_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")

@@ -16,9 +16,9 @@ import yaml
 from kubernetes.client import Configuration
 from kubernetes.config import ConfigException, load_incluster_config
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from conductor.model.errors import Invalid
+from conductor.model.records import replace
 from conductor.model.text import one_line, quoted
 
 _LARGEST_FILE = 16 * 2**20
@@ -249,7 +249,8 @@ def _user(files: dict[Path, _File], name: str, *, required: bool) -> AuthInfo:
             raise
         return AuthInfo()
     paths = ("client_certificate", "client_key", "token_file")
-    user = replace(entry.user, **{path: _join(directory, getattr(entry.user, path)) for path in paths})
+    absolute: dict[str, Any] = {path: _join(directory, getattr(entry.user, path)) for path in paths}
+    user = replace(entry.user, **absolute)
     if user.exec and os.sep in user.exec.command:  # A bare name is looked up in PATH.
         user = replace(user, exec=replace(user.exec, command=_join(directory, user.exec.command)))
     return user

@@ -12,11 +12,11 @@ from urllib.parse import quote_plus, urlsplit, urlunsplit
 import msgspec
 import urllib3
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.kube.client import KubeClient
 from conductor.kube.kubeconfig import AuthInfo, AuthProvider, ClusterInfo
 from conductor.model.errors import Invalid
+from conductor.model.records import replace
 from conductor.model.text import one_line
 
 

@@ -1,7 +1,6 @@
 """Machines: one Kubernetes object for each host, so that `kubectl delete machine` deletes the host."""
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.states import State
@@ -9,6 +8,7 @@ from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.entries import OUR_DOMAIN
 from conductor.model.labels import stamps
 from conductor.model.meta import InventoryMeta
+from conductor.model.records import replace
 from conductor.model.requests import Request
 
 FINALIZER = f"{OUR_DOMAIN}/host"

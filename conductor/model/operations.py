@@ -3,9 +3,9 @@
 from datetime import datetime
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.model.conditions.condition import Condition
+from conductor.model.records import replace
 
 
 class Step(Struct, frozen=True, omit_defaults=True):

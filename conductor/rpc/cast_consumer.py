@@ -16,12 +16,12 @@ import kombu
 import kombu.exceptions
 import oslo_messaging
 from amqp.exceptions import AMQPError
-from msgspec.structs import replace
 from oslo_config import cfg
 
 from conductor.daemon.program import OutageLog
 from conductor.engine.runtime import metrics
 from conductor.model.errors import ConductorError, Invalid, OutcomeUnknown, Unavailable
+from conductor.model.records import replace
 from conductor.model.text import one_line
 from conductor.rpc import protocol
 from conductor.rpc.cast_queue import CastQueue

@@ -5,13 +5,13 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
-from msgspec.structs import replace
 
 from conductor.model import decoding
 from conductor.model.commands.registry import COMMANDS, DISRUPTIVE
 from conductor.model.errors import ConductorError
 from conductor.model.history.events import Caller
 from conductor.model.kubernetes import syntax
+from conductor.model.records import replace
 from conductor.rpc import endpoint
 from conductor.store.commands import journal
 from conductor.store.commands.journal import NO_DEADLINE, Submission

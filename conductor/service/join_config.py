@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-from msgspec.structs import replace
-
 from conductor.kube.cluster import Cluster
 from conductor.model.conditions.lifecycle import TOKENS_FORBIDDEN
 from conductor.model.errors import Refused, Unavailable
@@ -20,6 +18,7 @@ from conductor.model.lifecycle import join
 from conductor.model.lifecycle.commands import PrepareJoin
 from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat, render
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.requests import Failure
 from conductor.store.commands.command_service import CommandOptions, CommandService
 from conductor.store.hosts.inventory import find_host

@@ -1,7 +1,6 @@
 """Reads the ledger of managed cloud resources, and answers queries about it without a conductor."""
 
 import sqlalchemy as sa
-from msgspec.structs import replace
 
 from conductor.model.cloud.commands import check_name
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, ProfileSpec, RowState
@@ -10,6 +9,7 @@ from conductor.model.commands.receipts import Progress, RowsInState
 from conductor.model.errors import NotFound, Refused
 from conductor.model.methods import Page
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.text import listed, quoted
 from conductor.store import objects
 from conductor.store.hosts import inventory

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from msgspec.structs import replace
 
 from conductor import clock
 from conductor.model.audit import AuditReport, ListAudits
@@ -25,6 +24,7 @@ from conductor.model.labels.views import HOST_OWNER, RULE_OWNER, EntryView, List
 from conductor.model.methods import KeyQuery, Page, Paging, Query
 from conductor.model.power.records import HostPower
 from conductor.model.power.views import GetPower, PowerView
+from conductor.model.records import replace
 from conductor.model.rollouts.views import ADMIN, GetRollout, ListRolloutHosts, ListRollouts, Viewer
 from conductor.model.rules.views import GetRule, ListRules
 from conductor.model.status.views import Broker, FailingKey, GetStatus, HostCounts, Status

@@ -5,11 +5,11 @@ from datetime import datetime
 
 import msgspec
 import sqlalchemy as sa
-from msgspec.structs import replace
 
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.methods import Page
 from conductor.model.objects import StoredObject
+from conductor.model.records import replace
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, record_name
 from conductor.model.rollouts.rollout import ENDED, Rollout, no_such_rollout
 from conductor.model.rollouts.views import (

@@ -79,14 +79,13 @@ def no_epoch_check():
 
 def no_tombstones():
     """Delete a removed entry's row at once, and keep no record of the removal."""
-    real = Change.revise
+    real = Change.update_and_sync
 
-    def revise(change, host, **fields):
-        entries = fields.pop("entries", host.entries)
-        kept = {entry_key: entry for entry_key, entry in entries.items() if entry.value is not None}
-        return real(change, host, entries=kept, **fields)
+    def update_and_sync(change, host):
+        kept = {entry_key: entry for entry_key, entry in host.entries.items() if entry.value is not None}
+        return real(change, replace(host, entries=kept))
 
-    return mock.patch.object(Change, "revise", revise)
+    return mock.patch.object(Change, "update_and_sync", update_and_sync)
 
 
 def no_past_removals():

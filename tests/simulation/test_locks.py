@@ -308,7 +308,7 @@ class TestResults:
         label = rig.run(AssignLabels(host="w1", labels={"a": "1"}))
         rig.run(AdoptHosts(names=("w1",), take_over=True))
         assert "undid this" in rig.command_service.receipt(label.id).progress.waiting_for[0]
-        assert rig.host("w1").given_up == ()
+        assert rig.host("w1").undone_revisions == ()
 
 
 @pytest.mark.parametrize("revision", [10**15 - 1, 10**18 - 1, 10**19 - 1, 10**30])

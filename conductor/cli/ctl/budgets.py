@@ -4,8 +4,6 @@ import argparse
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from msgspec.structs import replace
-
 from conductor.cli import terminal
 from conductor.cli.command import add_format
 from conductor.cli.ctl.change import ChangeCommand
@@ -16,6 +14,7 @@ from conductor.model.budgets.budgets import Availability, BudgetUsage, HostBudge
 from conductor.model.budgets.commands import DeleteBudget, SetBudget
 from conductor.model.errors import NotFound
 from conductor.model.methods import Page
+from conductor.model.records import replace
 from conductor.model.text import ago, listed, quoted
 
 

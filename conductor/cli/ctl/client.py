@@ -23,6 +23,7 @@ from conductor.model import limits, methods, replies
 from conductor.model.commands.receipts import Receipt
 from conductor.model.errors import Busy, ConductorError, Invalid, OutcomeUnknown, Problem, Unavailable
 from conductor.model.methods import Page
+from conductor.model.records import replace
 from conductor.model.text import one_line
 
 T = TypeVar("T")
@@ -81,7 +82,7 @@ class Client:
 
     def submit(self, request: Request, **query: object) -> Receipt:
         """Submit a command. If the response is lost, retry with the same idempotency key."""
-        request = msgspec.structs.replace(request, query={**request.query, **query})
+        request = replace(request, query={**request.query, **query})
         key = {"Idempotency-Key": os.urandom(16).hex()}
         try:
             return self.send(request, Receipt, key)

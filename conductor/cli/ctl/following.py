@@ -5,12 +5,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from msgspec.structs import replace
-
 from conductor.cli import terminal
 from conductor.cli.ctl.client import Client
 from conductor.model.commands.receipts import Progress, Receipt
 from conductor.model.errors import ConductorError, Unavailable
+from conductor.model.records import replace
 
 _POLL_INTERVAL = 0.5  # The progress is fetched this often, in seconds.
 _MAX_OUTAGE = 30  # The API may be unreachable for this many seconds, as it is during a restart.

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from conductor.cli import terminal
 from conductor.cli.command import BadUsage
@@ -17,6 +17,7 @@ from conductor.model.commands.receipts import Outcome, Receipt
 from conductor.model.history import undo
 from conductor.model.history.events import Event
 from conductor.model.history.views import CommandSummary
+from conductor.model.records import replace
 
 T = TypeVar("T")
 

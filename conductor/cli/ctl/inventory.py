@@ -24,6 +24,7 @@ from conductor.model.inventory.diffs import InventoryDiff
 from conductor.model.inventory.files import export
 from conductor.model.inventory.warnings import validate
 from conductor.model.methods import Page
+from conductor.model.records import replace
 from conductor.model.rules.views import RuleView
 from conductor.model.text import counted, listed, quoted
 
@@ -113,7 +114,7 @@ class Diff(ApiCommand):
                 terminal.say_json(diff)
             else:
                 refusals = tuple(_with_file(refusal, args.file) for refusal in diff.refusals)
-                lines = describe(msgspec.structs.replace(diff, refusals=refusals))
+                lines = describe(replace(diff, refusals=refusals))
                 # Standard output stays empty if nothing differs.
                 (terminal.say if diff.differs else terminal.remark)(*lines)
         except Exception as error:  # The usual code for a failure, 1, would read as "different".
@@ -238,9 +239,7 @@ def _read(file: str, args: argparse.Namespace) -> ApplyInventory:
 
 
 def _body(args: argparse.Namespace, **more_fields: object) -> msgspec.Raw:
-    command = msgspec.structs.replace(
-        _read(args.file, args), prune=args.prune, require_nodes=args.require_nodes
-    )
+    command = replace(_read(args.file, args), prune=args.prune, require_nodes=args.require_nodes)
     return _encode(command.arguments() | more_fields)
 
 

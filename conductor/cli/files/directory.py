@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from conductor.cli import files
 from conductor.model.errors import Invalid
 from conductor.model.inventory.commands import ApplyInventory, check_extent
 from conductor.model.inventory.line_errors import LineErrors, place
+from conductor.model.records import replace
 from conductor.model.text import printable, quoted
 
 

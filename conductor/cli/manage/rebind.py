@@ -3,8 +3,6 @@
 import argparse
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from conductor import clock
 from conductor.cli import terminal
 from conductor.cli.manage.offline import Offline, add_confirmation_flags
@@ -15,6 +13,7 @@ from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels import sync
 from conductor.model.meta import InventoryMeta
+from conductor.model.records import replace
 from conductor.model.text import counted, quoted
 from conductor.store import rollouts
 from conductor.store.hosts import inventory

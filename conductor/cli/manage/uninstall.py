@@ -3,14 +3,13 @@
 import argparse
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from conductor import clock
 from conductor.cli import terminal
 from conductor.cli.manage.offline import Offline, add_confirmation_flags
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
 from conductor.model.meta import InventoryMeta, Pause
+from conductor.model.records import replace
 from conductor.model.text import counted
 from conductor.store import cloud
 from conductor.store.hosts import inventory

@@ -9,8 +9,6 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from msgspec.structs import replace
-
 from conductor.engine.access import rollouts, rules
 from conductor.engine.access.scoped_caller import ScopedCaller
 from conductor.engine.runtime.change import Change
@@ -23,6 +21,7 @@ from conductor.model.labels.commands import Assign, EntryCommand, KeysCommand
 from conductor.model.methods import Command, HostCommand
 from conductor.model.objects import StoredObject
 from conductor.model.power.records import HostPower
+from conductor.model.records import replace
 from conductor.model.rollouts.hosts import RolloutHost
 from conductor.model.rollouts.rollout import Rollout
 from conductor.model.rules.rules import Rule

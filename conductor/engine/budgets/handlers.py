@@ -9,6 +9,7 @@ from conductor.model.budgets.commands import DeleteBudget, SetBudget
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.text import counted, quoted
 
 
@@ -27,7 +28,7 @@ def set_budget(change: Change, command: SetBudget) -> str:
     if new == old:
         change.notes.append("the inventory has that already")
     else:
-        change.update_meta(budgets=tuple(budgets[key] for key in sorted(budgets)))
+        change.meta = replace(change.meta, budgets=tuple(budgets[key] for key in sorted(budgets)))
         change.log(Action.SET_BUDGET, old=old.describe() if old else None, new=new.describe(), note=name)
         if old:
             change.show_replacement(old, new, f"this loosens budget {name}", old.loosened_by(new))
@@ -44,7 +45,7 @@ def delete_budget(change: Change, command: DeleteBudget) -> str:
             f"there is no budget {quoted(command.budget)}; 'conductorctl budget list' shows them",
             Reason.BUDGET_NOT_FOUND,
         )
-    change.update_meta(budgets=tuple(budgets.values()))
+    change.meta = replace(change.meta, budgets=tuple(budgets.values()))
     change.log(Action.DELETE_BUDGET, old=old.describe(), note=old.name)
     change.ask(f"this deletes budget {old.name} ({old.describe()})")
     return f"delete budget {old.name}"

@@ -1,7 +1,5 @@
 """Checking each lock against the budgets until its cordon is sent, and starting queued locks in order."""
 
-from msgspec.structs import replace
-
 from conductor.engine.lifecycle import reconciler
 from conductor.engine.lifecycle.locks import begin_drain
 from conductor.engine.runtime.change import Change
@@ -17,6 +15,7 @@ from conductor.model.hosts.host import Host
 from conductor.model.hosts.locks import Lock
 from conductor.model.hosts.states import DRAINING_STATES, State, Trigger
 from conductor.model.labels import sync
+from conductor.model.records import replace
 
 # Only this many locks at the front of the queue name the hosts that they wait for. Otherwise each change
 # would rewrite every queued host.
@@ -102,15 +101,17 @@ class BudgetReconciler:
         is_ours = node.cordoned and sync.cordoned_by_us(node, context.inventory.meta)
         if not is_ours and (obstacles := capacity.obstacles(member)):
             with Change(context) as change:
-                change.move(
-                    host,
-                    Trigger.QUEUED,
-                    str(obstacles[0].no_room(member)),
-                    operation=steps.queued(host.operation, change.now),
+                change.update(
+                    replace(
+                        change.move(host, Trigger.QUEUED, str(obstacles[0].no_room(member))),
+                        operation=steps.queued(host.operation, change.now),
+                    )
                 )
             capacity.put_back(member)
         elif node.cordoned:
-            context.inventory.update(host.id, lock=replace(host.lock, needs_room=False))
+            context.inventory.put(
+                replace(context.inventory.hosts[host.id], lock=replace(host.lock, needs_room=False))
+            )
 
     def _serve(self, host: Host, capacity: Capacity, position: int) -> QueuedLock | None:
         """Start a queued lock if it has room. Otherwise, say what it waits for."""
@@ -129,7 +130,11 @@ class BudgetReconciler:
         if host.state is State.UNLOCKED:
             operation = steps.queued(host.operation, context.now())
             reasons = list(dated(reasons, operation.conditions, context.now()))
-            context.inventory.update(host.id, operation=replace(operation, conditions=tuple(reasons)))
+            context.inventory.put(
+                replace(
+                    context.inventory.hosts[host.id], operation=replace(operation, conditions=tuple(reasons))
+                )
+            )
         return QueuedLock(
             name=host.name,
             since=lock.at,

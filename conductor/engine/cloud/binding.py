@@ -13,6 +13,7 @@ from conductor.model.hosts.instances import Instance, InstanceId
 from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.power.drivers import CLOUD_DRIVERS
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.text import listed
 
 
@@ -72,7 +73,7 @@ def plan_deletion(change: Change, host: Host, keep: bool) -> str:
     """Record whether a host's instance is deleted with it, and return the text to add to the caution."""
     earlier = change.inventory.hosts[host.id]
     keep = keep or (earlier.keep_instance and _being_deleted(earlier))
-    change.put(change.hosts.get(host.id, host), keep_instance=keep)
+    change.update(replace(change.hosts.get(host.id, host), keep_instance=keep))
     if host.instance is None:
         return ""
     if keep:
@@ -108,4 +109,4 @@ def _set_instance(change: Change, host: Host, instance: Instance | None) -> Host
         change.log(Action.BIND, host, old=old, new=instance.id, note=f"an instance in {instance.scope}")
     else:
         change.log(Action.UNBIND, host, old=old)
-    return change.put(host, instance=instance)
+    return change.update(replace(host, instance=instance))

@@ -2,7 +2,7 @@
 
 import uuid
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from conductor.engine.cloud import records
 from conductor.engine.cloud.command_reads import read
@@ -19,6 +19,7 @@ from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels import trust
 from conductor.model.owner_tags import CloudScope, OwnerTag, System, sanitize_cluster_name
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.text import listed
 
 # Error messages use these names for the spec's fields.

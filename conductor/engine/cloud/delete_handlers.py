@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 
-from msgspec.structs import replace
-
 from conductor.engine.cloud import records
 from conductor.engine.cloud.command_reads import or_raise, read_each
 from conductor.engine.cloud.create_handlers import new_record
@@ -27,6 +25,7 @@ from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.owner_tags import System
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.requests import Failure
 from conductor.model.text import counted, listed, quoted
 

@@ -6,8 +6,6 @@ One begins with a command, a change of members, a restart or a resume, and at ea
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from msgspec.structs import replace
-
 from conductor.engine.cloud import records
 from conductor.engine.cloud.convergence import Convergence
 from conductor.engine.runtime.change import Change
@@ -28,6 +26,7 @@ from conductor.model.cloud.resources import Snapshot
 from conductor.model.history.actions import Action
 from conductor.model.operations import Operation, Step
 from conductor.model.power.drivers import CLOUD_DRIVERS, MachineDriver
+from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind
 
 T = TypeVar("T")
@@ -116,7 +115,7 @@ class _ResourceRun(Run):
             for host in change.inventory.hosts.values() if isinstance(managed.spec, InstanceSpec) else ():
                 if host.instance and managed.spec == InstanceSpec(host.instance.id):
                     change.log(Action.UNBIND, host, old=host.instance.id, note="the instance is gone")
-                    change.put(host, instance=None)
+                    change.update(replace(host, instance=None))
 
 
 class _ResourceConvergence(Convergence):

@@ -1,8 +1,7 @@
 """Recording a health check's decisions in its records, the history and the metrics."""
 
-from datetime import timedelta
-
-from msgspec.structs import replace
+from datetime import datetime, timedelta
+from typing import TypedDict, Unpack
 
 from conductor.engine.runtime import metrics
 from conductor.engine.runtime.change import Change
@@ -10,9 +9,11 @@ from conductor.model.conditions.condition import dated
 from conductor.model.conditions.health import RepairCause, cause_of
 from conductor.model.health.checks import HealthCheck
 from conductor.model.health.planner import Verdict
-from conductor.model.health.repairs import HostHealth, RepairPhase, record_name
+from conductor.model.health.repairs import HostHealth, Repair, RepairPhase, record_name
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
+from conductor.model.operations import Operation
+from conductor.model.records import replace
 
 _ACTIONS = {
     RepairPhase.HELD: Action.HEALTH_HELD,
@@ -35,7 +36,15 @@ def log(
     change.on_apply.append(lambda: counter(check.name, action.removeprefix("health "), cause or "").inc())
 
 
-def record(change: Change, check: HealthCheck, host: Host, verdict: Verdict, **fields: object) -> HostHealth:
+class RepairFields(TypedDict, total=False):
+    repair: Repair | None
+    operation: Operation | None
+    repaired_at: tuple[datetime, ...]
+
+
+def record(
+    change: Change, check: HealthCheck, host: Host, verdict: Verdict, **fields: Unpack[RepairFields]
+) -> HostHealth:
     """Stage a host's record with a verdict, and a line of history if that is a new decision."""
     name = record_name(check.name, host.id)
     old = change.inventory.objects.of(HostHealth).get(name)
@@ -61,7 +70,7 @@ def record(change: Change, check: HealthCheck, host: Host, verdict: Verdict, **f
     oldest = change.now - timedelta(seconds=check.spec.repair_window)
     recent = tuple(moment for moment in new.repaired_at if moment > oldest)
     new = replace(new, phase=verdict.phase, cause=cause, conditions=conditions, host=host.name)
-    new = replace(new, **{"repaired_at": recent, **fields})
+    new = replace(replace(new, repaired_at=recent), **fields)
     if new.phase in (RepairPhase.HEALTHY, RepairPhase.REPAIRED) and not new.repaired_at:
         change.delete_object(HostHealth, name)
     else:

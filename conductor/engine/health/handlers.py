@@ -1,6 +1,6 @@
 """Setting, pausing, resuming and deleting health checks."""
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
@@ -18,6 +18,7 @@ from conductor.model.history.actions import Action
 from conductor.model.meta import Pause
 from conductor.model.power import drivers
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.text import counted, listed
 
 

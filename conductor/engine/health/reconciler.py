@@ -3,8 +3,6 @@
 import asyncio
 import math
 
-from msgspec.structs import replace
-
 from conductor.engine.health import decisions
 from conductor.engine.health.repair import RepairRun
 from conductor.engine.health.tracker import Assessment, CheckTracker
@@ -20,6 +18,7 @@ from conductor.model.health.checks import HealthCheck
 from conductor.model.health.planner import Verdict
 from conductor.model.health.repairs import HostHealth, RepairPhase, record_name
 from conductor.model.history.actions import Action
+from conductor.model.records import replace
 
 
 class HealthReconciler:
@@ -150,8 +149,8 @@ class CheckRun:
                 decisions.log(change, check, Action.HEALTH_CHECK_HOLD, None, str(hold), cause)
             elif check.hold and not hold:
                 decisions.log(change, check, Action.HEALTH_CHECK_HOLD_END, None, "", old_cause)
-            summary = {"hosts": len(self.tracker.covered), "unhealthy": assessment.unhealthy}
-            change.put_object(replace(check, **summary, hold=hold, mass_failure=assessment.mass_failure))
+            check = replace(check, hosts=len(self.tracker.covered), unhealthy=assessment.unhealthy)
+            change.put_object(replace(check, hold=hold, mass_failure=assessment.mass_failure))
 
     def _set_alarm(self, seconds: float) -> None:
         if self._alarm:

@@ -1,6 +1,6 @@
 """The steps of a repair, each of which issues the command that a person would use."""
 
-from msgspec.structs import replace
+from typing import Unpack
 
 from conductor.engine.health import decisions
 from conductor.engine.health.tracker import CheckTracker
@@ -22,6 +22,7 @@ from conductor.model.methods import Command
 from conductor.model.operations import Operation, Step
 from conductor.model.power.commands import PowerOffHost, RebootHost
 from conductor.model.power.records import HostPower
+from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind
 
 _LOCK_INTERVAL = 5.0
@@ -138,7 +139,7 @@ class RepairRun(Run):
         request = self.context.inventory.objects.of(HostPower)[str(self.host.id)].request
         self._conclude(
             Verdict.of(RepairPhase.REPAIRING, conditions.REMEDY_BEGUN(self._remedy)),
-            repair=replace(repair, failure=None, power_request=request and request.id),
+            repair=replace(repair, failure=None, power_request=request.id if request else None),
         )
 
     async def _issue_remedy(self, command: Command) -> None:
@@ -158,7 +159,9 @@ class RepairRun(Run):
         repaired_at = (*self._record.repaired_at, *counted)
         self._conclude(planner.outcome(self._facts), repair=None, operation=None, repaired_at=repaired_at)
 
-    def _conclude(self, verdict: Verdict, action: Action | None = None, **fields: object) -> None:
+    def _conclude(
+        self, verdict: Verdict, action: Action | None = None, **fields: Unpack[decisions.RepairFields]
+    ) -> None:
         with Change(self.context, self.actor) as change:
             if action:
                 decisions.log(change, self._check, action, self.host, verdict.message)

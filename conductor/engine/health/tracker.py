@@ -4,8 +4,6 @@ import functools
 import math
 from collections.abc import Hashable, Mapping
 
-from msgspec.structs import replace
-
 from conductor.engine.health.view import ClusterView
 from conductor.engine.lifecycle.locks import count_capacity
 from conductor.engine.runtime.change import Change
@@ -21,6 +19,7 @@ from conductor.model.hosts.host import Host
 from conductor.model.hosts.states import State
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.power.records import HostPower
+from conductor.model.records import replace
 from conductor.model.rollouts import hosts as rollout_hosts
 from conductor.model.rollouts.hosts import HostStep, RolloutHost
 from conductor.model.rollouts.rollout import ENDED, Rollout

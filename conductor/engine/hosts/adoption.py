@@ -1,7 +1,5 @@
 """Adopting existing Nodes as hosts, and ending a conflict by taking the Node's state as the truth."""
 
-from msgspec.structs import replace
-
 from conductor.engine.cloud import binding
 from conductor.engine.hosts.handlers import blank_host
 from conductor.engine.labels.handlers import check_entry_count, check_size
@@ -23,6 +21,7 @@ from conductor.model.labels.stamps import CORDON_STAMP, HIGHEST_ADOPTED_REVISION
 from conductor.model.lifecycle import join
 from conductor.model.near_names import did_you_mean
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.text import counted, listed, quoted
 
 # A command that names more Nodes than this uses the cache, since it must wait for each fresh read.
@@ -126,7 +125,7 @@ def host_of(change: Change, node: Node, rule: str | None = None, *, hostname: st
     host = sync.observe(host, node, change.inventory.meta, change.context.roles)
     if host.conflict:
         change.log(Action.CONFLICT, host, note=host.conflict)
-    return change.put(host, rules=HostRules(adopted_by=rule))
+    return change.update(replace(host, rules=HostRules(adopted_by=rule)))
 
 
 def _adopt_entries(change: Change, host: Host, node: Node, patterns: list[EntryKey]) -> None:
@@ -136,7 +135,7 @@ def _adopt_entries(change: Change, host: Host, node: Node, patterns: list[EntryK
             taken[entry_key] = Entry(node.value(entry_key), change.meta.revision)
             change.log(Action.ADOPT, host, entry_key, new=node.value(entry_key))
     if taken:
-        check_size(change.revise(host, entries={**host.entries, **taken}))
+        check_size(change.update_and_sync(replace(host, entries={**host.entries, **taken})))
 
 
 def _take_over(change: Change, host: Host, node: Node | None) -> Host:
@@ -158,13 +157,15 @@ def _take_over(change: Change, host: Host, node: Node | None) -> Host:
             dropped.append(entry)
     if any(entry.revision > host.delivered_revision for entry in dropped):
         # Record these revisions as given up, or the next stamp would make them look delivered.
-        host = host.giving_up_undelivered()
-    host = change.revise(
-        join.without_reinstall(host),
-        entries=entries,
-        conflict=None,
-        tolerated_stamp=annotations.get(STAMP),
-        tolerated_cordon_stamp=annotations.get(CORDON_STAMP),
+        host = host.undoing_undelivered()
+    host = change.update_and_sync(
+        replace(
+            join.without_reinstall(host),
+            entries=entries,
+            conflict=None,
+            tolerated_stamp=annotations.get(STAMP),
+            tolerated_cordon_stamp=annotations.get(CORDON_STAMP),
+        )
     )
     return _adopt_cordon(change, host, node)
 
@@ -174,23 +175,31 @@ def _skip_past(change: Change, found: Stamp) -> None:
     is_ours = (found.inventory, found.incarnation) == (change.meta.id, change.meta.incarnation)
     # A revision above the limit will never be reached anyway.
     if is_ours and found.revision < HIGHEST_ADOPTED_REVISION:
-        change.update_meta(revision=max(change.meta.revision, found.revision + 1))
+        change.meta = replace(change.meta, revision=max(change.meta.revision, found.revision + 1))
 
 
 def _adopt_cordon(change: Change, host: Host, node: Node | None) -> Host:
     """Cancel any deletion or reinstall, and lock or unlock the host to match its Node's cordon."""
     if states.allows(host.state, Trigger.CANCELLED):
-        host = change.move(host, Trigger.CANCELLED, drain=None)
-    host = change.put(host, operation=steps.ending_with_drain(host.operation))
+        host = change.update(replace(change.move(host, Trigger.CANCELLED), drain=None))
+    host = change.update(replace(host, operation=steps.ending_with_drain(host.operation)))
     if node and host.state in CORDONED and not node.cordoned:
-        return change.move(host, Trigger.FOUND_SCHEDULABLE, lock=None, drain=None, drain_record=DrainRecord())
+        return change.update(
+            replace(
+                change.move(host, Trigger.FOUND_SCHEDULABLE),
+                lock=None,
+                drain=None,
+                drain_record=DrainRecord(),
+            )
+        )
     ours = node and node.cordoned and sync.cordoned_by_us(node, change.meta)
     if ours and states.allows(host.state, Trigger.FOUND_CORDONED):
-        return change.move(
-            host,
-            Trigger.FOUND_CORDONED,
-            lock=Lock(by=change.caller.name, at=change.now),
-            awaits_kubelet=False,
-            drain=Drain.starting(change.now, change.conf.lifecycle.drain_deadline),
+        return change.update(
+            replace(
+                change.move(host, Trigger.FOUND_CORDONED),
+                lock=Lock(by=change.caller.name, at=change.now),
+                awaits_kubelet=False,
+                drain=Drain.starting(change.now, change.conf.lifecycle.drain_deadline),
+            )
         )
     return host

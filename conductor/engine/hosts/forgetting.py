@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from msgspec.structs import replace
-
 from conductor.engine.cloud import binding
 from conductor.engine.hosts.adoption import host_of
 from conductor.engine.hosts.handlers import new_host, set_details
@@ -23,6 +21,7 @@ from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels.trust import expected_value, set_or_drop
 from conductor.model.lifecycle import join
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.rules.rules import Rule
 from conductor.model.text import counted, listed, quoted
 
@@ -53,7 +52,7 @@ def bring_back(change: Change, forgotten: Sequence[Dropped]) -> tuple[list[Host]
                 raise
             changed.append(f"host {dropped.name} ({refusal})")
             continue
-        change.put(host)
+        change.update(host)
         changed += _restore_facts(change, host.id, dropped)
         changed += _restore_entries(change, host.id, dropped)
         restore(change, change.hosts[host.id], dropped)
@@ -189,8 +188,12 @@ def _forget(change: Change, host: Host) -> None:
     if host.instance:
         change.notes.append(f"{host.instance} of {host.name} stays")
     # Once our stamp is off its Node, the host counts as synced, though these revisions never got there.
-    host = host.giving_up_undelivered()
-    host = change.move(join.revoked(join.without_reinstall(host)), Trigger.FORGET, lock=None, drain=None)
+    host = host.undoing_undelivered()
+    host = change.update(
+        replace(
+            change.move(join.revoked(join.without_reinstall(host)), Trigger.FORGET), lock=None, drain=None
+        )
+    )
     if not node_is_ours and not host.spent_tokens:
         change.move(host, Trigger.FINISHED)
 
@@ -225,4 +228,5 @@ def restore(change: Change, host: Host, dropped: Dropped) -> None:
             matching.add(rule)
     former |= {str(key): value for key, value in dropped.former.items() if key in dropped.entries}
     rules = replace(host.rules, former=former, matching=tuple(sorted(matching)))
-    (change.put if entries == host.entries else change.revise)(host, entries=entries, rules=rules)
+    update = change.update if entries == host.entries else change.update_and_sync
+    update(replace(host, entries=entries, rules=rules))

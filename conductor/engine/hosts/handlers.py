@@ -3,8 +3,6 @@
 import uuid
 from collections.abc import Mapping
 
-from msgspec.structs import replace
-
 from conductor.engine.cloud import binding
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
@@ -18,6 +16,7 @@ from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.inventory import spellings
 from conductor.model.kubernetes import syntax
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 
 _DETAILS_IN_USE = (*bmc_addresses.NO_BMC, "mgmt_mac", "mgmt_ip", "personality")
 
@@ -47,7 +46,7 @@ def update(change: Change, command: UpdateHost) -> str:
     if command.instance is not None:
         new = binding.bind(change, new, command.instance)
     if change.events:
-        change.put(new)
+        change.update(new)
     else:
         change.notes.append("the inventory has that already")
     return f"update host {new.name}"
@@ -57,18 +56,18 @@ def new_host(change: Change, command: AddHost) -> Host:
     host = _with_names(change, blank_host(change), command.hostname, command.node_name)
     host = _with_details(change, host, command.details)
     change.log(Action.ADD, host)
-    return change.put(host)
+    return change.update(host)
 
 
 def set_details(change: Change, host: Host, given: Mapping[str, str | None]) -> Host:
     """Stage some of a host's details, and return the host. None drops a detail."""
     _log_updates(change, host, new := _with_details(change, host, given))
-    return change.put(new)
+    return change.update(new)
 
 
 def blank_host(change: Change) -> Host:
     """Return a host with a new id and uuid, and no names yet."""
-    change.update_meta(last_host_id=change.meta.last_host_id + 1)
+    change.meta = replace(change.meta, last_host_id=change.meta.last_host_id + 1)
     identity = uuid.UUID(int=change.context.random.getrandbits(128), version=4)
     return Host(
         id=change.meta.last_host_id,

@@ -15,11 +15,12 @@ from conductor.model.hosts.states import BEING_REMOVED, CORDONED
 from conductor.model.kubernetes.entries import OUT_OF_SERVICE
 from conductor.model.near_names import did_you_mean
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.text import listed, quoted
 
 
 @handler
-def replace(change: Change, command: ReplaceHost) -> str:
+def replace_host(change: Change, command: ReplaceHost) -> str:
     old, new = change.host(command.host), _find_or_add(change, command.replacement)
     if old.id == new.id:
         raise Invalid(f"{old.name} cannot replace itself")
@@ -75,5 +76,5 @@ def _move_details(change: Change, old: Host, new: Host, staying: list[str], *, o
     if len(details := {**new.details, **moving}) > limits.DETAILS_PER_HOST:
         raise Invalid(f"{new.name} would have over {limits.DETAILS_PER_HOST} details")
     if moving:
-        change.put(old, details={key: old.details[key] for key in staying})
-        change.put(new, details=details)
+        change.update(replace(old, details={key: old.details[key] for key in staying}))
+        change.update(replace(new, details=details))

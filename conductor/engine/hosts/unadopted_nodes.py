@@ -7,6 +7,7 @@ from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.jobs import Jobs
 from conductor.model.labels import sync
 from conductor.model.labels.sync import PatchNode
+from conductor.model.records import replace
 from conductor.model.requests import Failure
 
 
@@ -27,7 +28,7 @@ class UnadoptedNodes:
         else:
             self._unadopted.discard(name)
         if not context.cache_unsynced and len(self._unadopted) != context.inventory.meta.unadopted:
-            context.inventory.update_meta(unadopted=len(self._unadopted))
+            context.inventory.put_meta(replace(context.inventory.meta, unadopted=len(self._unadopted)))
         if self._plan(name):
             self._jobs.run(name, f"taking our stamp off Node {name}", functools.partial(self._unstamp, name))
         else:

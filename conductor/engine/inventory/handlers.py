@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-from msgspec.structs import replace
-
 from conductor.engine.access.scope_check import within_scope
 from conductor.engine.inventory.staging import FileStaging
 from conductor.engine.runtime.change import Change
@@ -17,6 +15,7 @@ from conductor.model.inventory.line_errors import LineErrors
 from conductor.model.kubernetes import syntax
 from conductor.model.near_names import NearNames
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.text import counted
 
 

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from msgspec.structs import replace
-
 from conductor.engine.rules.staging import stage_rules
 from conductor.engine.runtime.change import Change
 from conductor.model.history.actions import Action
@@ -13,6 +11,7 @@ from conductor.model.inventory.commands import ApplyInventory
 from conductor.model.inventory.diffs import Difference, HostDiff, ObjectDiff
 from conductor.model.inventory.files import HostChange
 from conductor.model.kubernetes.entries import Kind
+from conductor.model.records import replace
 from conductor.model.rules.rules import Rule
 from conductor.model.text import listed
 

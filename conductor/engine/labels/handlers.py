@@ -19,6 +19,7 @@ from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels.commands import Assign, EntryCommand, Release, Remove, Rename
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.text import counted, listed, quoted
 
 MANY_HOSTS = 10  # A disruptive change to more hosts than this asks for confirmation.
@@ -69,7 +70,7 @@ def release(change: Change, command: Release) -> str:
         kept = dict(host.entries)
         released = {entry_key: kept.pop(entry_key) for entry_key in entry_keys}
         past = host.past_removals and host.past_removals.releasing(released, host.delivered_revision)
-        change.revise(host, entries=kept, past_removals=past)
+        change.update_and_sync(replace(host, entries=kept, past_removals=past))
     owners.note_uncovered(change, matches)
     if behind := [
         host.name
@@ -127,7 +128,9 @@ def set_entries(change: Change, host: Host, values: Mapping[EntryKey, str], *, o
     if not new:
         return host
     annotated = any(entry_key.kind is Kind.ANNOTATION for entry_key in new)
-    return check_size(change.revise(host, entries={**host.entries, **new}), node if annotated else None)
+    return check_size(
+        change.update_and_sync(replace(host, entries={**host.entries, **new})), node if annotated else None
+    )
 
 
 def remove_entries(change: Change, host: Host, entry_keys: Iterable[EntryKey]) -> Host:
@@ -142,7 +145,7 @@ def remove_entries(change: Change, host: Host, entry_keys: Iterable[EntryKey]) -
             check_need_lock(change, host, entry_key)
             change.log(Action.REMOVE, host, entry_key, old=old)
             removals[entry_key] = Entry(None, change.meta.revision)
-    return change.revise(host, entries={**host.entries, **removals}) if removals else host
+    return change.update_and_sync(replace(host, entries={**host.entries, **removals})) if removals else host
 
 
 def hand_back(change: Change, host: Host, values: Mapping[EntryKey, str]) -> Host:
@@ -153,7 +156,7 @@ def hand_back(change: Change, host: Host, values: Mapping[EntryKey, str]) -> Hos
             check_need_lock(change, host, entry_key)
         change.log(Action.RELEASE, host, entry_key, old=old, new=None if old == value else value)
         removals[entry_key] = Entry(None, change.meta.revision, leaves=value)
-    return change.revise(host, entries={**host.entries, **removals}) if removals else host
+    return change.update_and_sync(replace(host, entries={**host.entries, **removals})) if removals else host
 
 
 def keys_needing_lock(context: Context, host: Host) -> Collection[str]:

@@ -3,8 +3,6 @@
 import functools
 import logging
 
-from msgspec.structs import replace
-
 from conductor.engine.labels.handlers import remove_entries
 from conductor.engine.labels.patch_limiter import PatchLimiter
 from conductor.engine.runtime import metrics
@@ -19,6 +17,7 @@ from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels import sync
 from conductor.model.labels.backoff import REPAIRS_WITHOUT_BACKOFF, RepairBackoff
 from conductor.model.labels.sync import CORDON_KEY, STAMP_KEY, PatchNode
+from conductor.model.records import replace
 from conductor.model.requests import Failure
 
 LOG = logging.getLogger(__name__)
@@ -262,7 +261,12 @@ class NodeSync:
                 note = "Kubernetes accepted its removal but kept it; look for a mutating webhook"
                 change.log(Action.UNDONE, host, entry_key, new=node.value(entry_key), note=note)
             revisions = sorted({host.entries[entry_key].revision for entry_key in undone_removals})
-            change.put(current, given_up=(*current.given_up, *((each, each) for each in revisions)))
+            change.update(
+                replace(
+                    current,
+                    undone_revisions=(*current.undone_revisions, *((each, each) for each in revisions)),
+                )
+            )
 
     def _record_repairs(self, host: Host, patch: PatchNode) -> None:
         """Log each repaired key in the history, and advance its back-off."""

@@ -2,8 +2,6 @@
 
 import asyncio
 
-from msgspec.structs import replace
-
 from conductor.engine.lifecycle.run import HostRun
 from conductor.engine.runtime.context import Context
 from conductor.model.conditions import lifecycle as conditions
@@ -16,6 +14,7 @@ from conductor.model.kubernetes.nodes import Node
 from conductor.model.lifecycle import drain
 from conductor.model.lifecycle.drain import DrainPlan, Pod, PodDisruptionBudget
 from conductor.model.operations import Operation
+from conductor.model.records import replace
 from conductor.model.requests import Failure
 from conductor.model.text import listed
 
@@ -51,7 +50,7 @@ class Drainer:
         pods = await self._context.send(drain.ListPods(node.name))
         plan = _plan(run, pods, self._options, node)
         abandoned = frozenset(pod.uid for pod in plan.abandoned)
-        run.update(drain_record=replace(run.host.drain_record, abandoned_pods=abandoned))
+        run.update(replace(run.host, drain_record=replace(run.host.drain_record, abandoned_pods=abandoned)))
         if not plan.done:
             await run.go_to(LifecycleStep.DRAIN)
             reasons, retry_after = await self._evict(plan, pods)
@@ -111,7 +110,11 @@ class Drainer:
                 return pod.condition(
                     conditions.POD_NOT_REMOVED, verb="deleted", error=failure
                 ), failure.retry_after
-        self._run.update(drain_record=drain.record_eviction(self._run.host.drain_record, pod, on_node))
+        self._run.update(
+            replace(
+                self._run.host, drain_record=drain.record_eviction(self._run.host.drain_record, pod, on_node)
+            )
+        )
         return None
 
     async def _attempt(self, request: drain.EvictPod | drain.DeletePod) -> Failure | None:
@@ -151,7 +154,8 @@ async def require_drained(run: HostRun, node: Node) -> None:
     if not states.allows(host.state, Trigger.PODS_FOUND):
         raise Failure(conditions.OLD_NODE_HAS_PODS(node.name))
     operation = Operation.of(context.now(), *steps.LOCK, *steps.OF_STATE.get(host.state, ()))
-    run.advance(Trigger.PODS_FOUND, found, drain=options, operation=operation)
+    run.advance(Trigger.PODS_FOUND, found)
+    run.update(replace(run.host, drain=options, operation=operation))
     await run.cancelled()
 
 

@@ -1,7 +1,5 @@
 """Reinstalling a host, deleting it, and making its join token."""
 
-from msgspec.structs import replace
-
 from conductor.engine.cloud import binding
 from conductor.engine.lifecycle import locks
 from conductor.engine.lifecycle.guards import awaiting_join, no_node_name_error, require_no_conflict
@@ -18,6 +16,7 @@ from conductor.model.lifecycle import join
 from conductor.model.lifecycle.commands import DeleteHost, PrepareJoin, ReinstallHost
 from conductor.model.operations import Operation
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 
 
 @handler
@@ -25,7 +24,11 @@ def reinstall(change: Change, command: ReinstallHost) -> str:
     host = _locked_if_absent(change, require_no_conflict(change.host(command.host), "reinstall"))
     node = change.context.node_of(host)
     old_boot_id = (node.boot_id if node else host.boot_id) or None
-    change.move(join.revoked(host), Trigger.REINSTALL, awaiting_install=True, old_boot_id=old_boot_id)
+    change.update(
+        replace(
+            change.move(join.revoked(host), Trigger.REINSTALL), awaiting_install=True, old_boot_id=old_boot_id
+        )
+    )
     _check_etcd(change, host, "reinstall", command)
     if not host.control_plane:
         change.notes.append(
@@ -43,10 +46,12 @@ def delete(change: Change, command: DeleteHost) -> str:
     if command.drain and not states.allows(host.state, Trigger.DELETE):
         _check_etcd(change, host, "delete", command)
         draining = locks.Locker(change, options, unsafe=command.unsafe, to_delete=True).lock(host)
-        change.put(draining, operation=Operation.of(change.now, *steps.LOCK, *steps.DELETE))
+        change.update(replace(draining, operation=Operation.of(change.now, *steps.LOCK, *steps.DELETE)))
     else:
         # The options apply to any pods that have come since the drain.
-        change.move(join.revoked(host), Trigger.DELETE, drain=options.adding_to(host.drain))
+        change.update(
+            replace(change.move(join.revoked(host), Trigger.DELETE), drain=options.adding_to(host.drain))
+        )
         _check_etcd(change, host, "delete", command)
     instance = binding.plan_deletion(change, host, command.keep_instance)
     its_node = " and its Node" if change.last_seen_node(host) else ""
@@ -94,7 +99,7 @@ def prepare_join(change: Change, command: PrepareJoin) -> str:
             f"Node {node.name} is still Ready, and kubeadm refuses to join under its name while it is; "
             "wait until it is NotReady, or lock and reinstall the host"
         )
-    change.put(awaiting_join(change, host, node))
+    change.update(awaiting_join(change, host, node))
     change.log(Action.JOIN_CONFIG, host)
     change.goal = TokenReady(host.id)
     return f"{verb} {host.name}"
@@ -107,7 +112,9 @@ def _locked_if_absent(change: Change, host: Host) -> Host:
     """
     if change.fresh_node(host.node_name) is None and states.allows(host.state, Trigger.NODE_ABSENT):
         lock = host.lock and replace(host.lock, needs_room=False)
-        return change.move(host, Trigger.NODE_ABSENT, drain=None, drained_uid=None, lock=lock)
+        return change.update(
+            replace(change.move(host, Trigger.NODE_ABSENT), drain=None, drained_uid=None, lock=lock)
+        )
     return host
 
 

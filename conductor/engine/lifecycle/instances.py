@@ -13,6 +13,7 @@ from conductor.model.conditions.condition import Condition
 from conductor.model.history.actions import Action
 from conductor.model.hosts.instances import Instance
 from conductor.model.power import drivers
+from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind
 
 T = TypeVar("T")
@@ -32,7 +33,7 @@ async def delete_instance(run: HostRun) -> None:
         if deletion.is_wanted:
             with Change(run.context) as change:
                 change.log(Action.UNBIND, run.host, old=instance.id, note="the instance is gone")
-                change.put(run.host, instance=None)
+                change.update(replace(run.host, instance=None))
 
 
 class _InstanceDeletion(Convergence):

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
-from msgspec.structs import replace
-
 from conductor.engine.cloud import binding
 from conductor.engine.labels.handlers import MANY_HOSTS, remove_entries, set_entries
 from conductor.engine.lifecycle.guards import awaiting_join, no_node_name_error, require_no_conflict
@@ -28,6 +26,7 @@ from conductor.model.labels import sync
 from conductor.model.lifecycle import drain, join
 from conductor.model.lifecycle.commands import DeleteHost, LockHost, LockHosts, UnlockHost, UnlockHosts
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.text import counted, listed, quoted, timestamp
 
 _FLAGS = ("force", "powered_off", "delete_emptydir_data", "delete_bare_pods")
@@ -77,7 +76,9 @@ def begin_drain(change: Change, host: Host, note: str) -> Host:
     """Move a host whose lock has room into its drain. The drain's deadline counts from now."""
     assert host.drain
     options = host.drain.restarted(change.now, change.conf.lifecycle.drain_deadline)
-    return change.move(join.revoked(host), Trigger.LOCK, note, drain=options, awaits_kubelet=False)
+    return change.update(
+        replace(change.move(join.revoked(host), Trigger.LOCK, note), drain=options, awaits_kubelet=False)
+    )
 
 
 def count_capacity(change: Change) -> tuple[Capacity, Mapping[int, BudgetMember]]:
@@ -150,11 +151,11 @@ class Locker:
         host = replace(host, lock=self._lock_record(host), drain=options.adding_to(host.drain))
         if no_room:
             change.log(Trigger.QUEUED, host, note="; ".join(filter(None, (self._history_note(), no_room))))
-            host = change.put(host)
+            host = change.update(host)
         else:
             host = begin_drain(change, host, self._history_note())
             if self._reason not in ("", earlier_reason):
-                host = change.revise(host)
+                host = change.update_and_sync(host)
         if options.powered_off and node:
             host = self._taint_out_of_service(host, node)
         if change.dry_run and node and preview:
@@ -209,7 +210,7 @@ class Locker:
         if node.value(OUT_OF_SERVICE) is not None and OUT_OF_SERVICE not in host.entries:
             return host  # The taint is someone else's.
         # The taint is dropped when the host gets another Node, so the host must know this one.
-        host = self._change.put(host, node_uid=node.uid)
+        host = self._change.update(replace(host, node_uid=node.uid))
         return set_entries(self._change, host, {OUT_OF_SERVICE: "nodeshutdown"}, overwrite=True)
 
 
@@ -227,18 +228,19 @@ def _unlock(change: Change, host: Host) -> None:
         change.notes.append(f"Node {node.name} stays cordoned, since someone else cordoned it")
     if host.queued:
         change.log(Action.LEAVE_QUEUE, host)
-        host = change.put(host, lock=None, drain=None, operation=None)
+        host = change.update(replace(host, lock=None, drain=None, operation=None))
     else:
         if host.join and not join.joined(host, node):
             host = awaiting_join(change, host, node)
-        host = change.move(
-            host,
-            Trigger.UNLOCK,
-            lock=None,
-            drain=None,
-            drain_record=host.drain_record if join.is_old_node(host, node) else DrainRecord(),
-            awaits_kubelet=host.awaits_kubelet or host.state in CORDONED,
-            join_lapsed=False,
+        host = change.update(
+            replace(
+                change.move(host, Trigger.UNLOCK),
+                lock=None,
+                drain=None,
+                drain_record=host.drain_record if join.is_old_node(host, node) else DrainRecord(),
+                awaits_kubelet=host.awaits_kubelet or host.state in CORDONED,
+                join_lapsed=False,
+            )
         )
     remove_entries(change, host, [OUT_OF_SERVICE])
 

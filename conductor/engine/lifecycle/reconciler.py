@@ -2,8 +2,6 @@
 
 import asyncio
 
-from msgspec.structs import replace
-
 from conductor.engine.labels.handlers import remove_entries
 from conductor.engine.lifecycle.drain import eviction_slots
 from conductor.engine.lifecycle.run import HostRun
@@ -23,6 +21,7 @@ from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels import sync
 from conductor.model.lifecycle import join
 from conductor.model.operations import Operation
+from conductor.model.records import replace
 
 
 def obstacles(context: Context, host: Host) -> list[Condition]:
@@ -73,8 +72,11 @@ class LifecycleReconciler:
         elif host.state in DRAINING_STATES:
             wanted += steps.after_drain(operation)
         if steps.names(operation) != wanted or (operation and not operation.step):
-            context.inventory.update(
-                host.id, operation=Operation.of(context.now(), *wanted) if wanted else None
+            context.inventory.put(
+                replace(
+                    context.inventory.hosts[host.id],
+                    operation=Operation.of(context.now(), *wanted) if wanted else None,
+                )
             )
         return bool(wanted)
 
@@ -107,7 +109,9 @@ class LifecycleReconciler:
                 context.enqueue_after(host.id, left)
                 return host
             with Change(context) as change:
-                return change.move(host, Trigger.DEADLINE_PASSED, operation=host.operation)
+                return change.update(
+                    replace(change.move(host, Trigger.DEADLINE_PASSED), operation=host.operation)
+                )
         return host
 
     def _drain_again_if_needed(self, host: Host, node: Node) -> Host:
@@ -122,4 +126,6 @@ class LifecycleReconciler:
         options = Drain.starting(context.now(), context.conf.lifecycle.drain_deadline)
         with Change(context) as change:
             record = DrainRecord() if is_new else host.drain_record
-            return change.move(host, Trigger.LOCK, why, drain=options, drain_record=record)
+            return change.update(
+                replace(change.move(host, Trigger.LOCK, why), drain=options, drain_record=record)
+            )

@@ -5,8 +5,6 @@ from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import TypeVar
 
-from msgspec.structs import replace
-
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.operations import Run
@@ -14,8 +12,10 @@ from conductor.model.conditions.condition import Condition
 from conductor.model.conditions.lifecycle import MISSING_RIGHT
 from conductor.model.history.actions import Action
 from conductor.model.hosts import steps
+from conductor.model.hosts.host import Host
 from conductor.model.hosts.states import Trigger
 from conductor.model.operations import Operation, Step
+from conductor.model.records import replace
 from conductor.model.requests import Failure, Request
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class HostRun(Run):
         return host.operation if host else None
 
     def store(self, operation: Operation) -> None:
-        self.update(operation=operation)
+        self.update(replace(self.context.inventory.hosts[self._owner], operation=operation))
 
     async def perform(self, step: Step) -> None:
         await self._perform(self, step.name)
@@ -82,10 +82,10 @@ class HostRun(Run):
             with Change(self.context) as change:
                 change.log(action, self.host, note=note)
 
-    def advance(self, trigger: Trigger, note: str = "", **fields: object) -> None:
+    def advance(self, trigger: Trigger, note: str = "") -> None:
         """Move the host to the state that the trigger leads to."""
         with Change(self.context) as change:
-            change.move(self.host, trigger, note, **fields)
+            change.move(self.host, trigger, note)
 
-    def update(self, **fields: object) -> None:
-        self.context.inventory.update(self._owner, **fields)
+    def update(self, host: Host) -> None:
+        self.context.inventory.put(host)

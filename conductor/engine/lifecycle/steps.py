@@ -2,8 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 
-from msgspec.structs import replace
-
 from conductor.engine.cloud.members import pools_holding
 from conductor.engine.lifecycle.drain import Drainer, default_options, is_drained, require_drained
 from conductor.engine.lifecycle.instances import delete_instance
@@ -21,6 +19,7 @@ from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels import sync
 from conductor.model.lifecycle import join
 from conductor.model.power.records import PowerAction
+from conductor.model.records import replace
 
 _LEASE_POLL = 1.0  # A kubelet renews its Lease every ten seconds.
 
@@ -43,16 +42,19 @@ async def _lock(run: HostRun) -> None:
             break
 
     held, then = run.host.lock, steps.after_drain(run.operation)
-    run.advance(
-        Trigger.DRAINED if node else Trigger.NODE_ABSENT,
-        "; ".join(drainer.notes[:5]),
-        drain=None,
-        drained_uid=node.uid if node else None,
-        lock=held and replace(held, needs_room=False),
-        notes=drainer.notes if node else (),
+    run.advance(Trigger.DRAINED if node else Trigger.NODE_ABSENT, "; ".join(drainer.notes[:5]))
+    run.update(
+        replace(
+            run.host,
+            drain=None,
+            drained_uid=node.uid if node else None,
+            lock=held and replace(held, needs_room=False),
+            notes=drainer.notes if node else (),
+        )
     )
     if then == steps.DELETE:
-        run.advance(Trigger.DELETE, drain=replace(options, powered_off=False))
+        run.advance(Trigger.DELETE)
+        run.update(replace(run.host, drain=replace(options, powered_off=False)))
     elif then == steps.REINSTALL:
         run.advance(Trigger.REINSTALL)
 
@@ -75,7 +77,8 @@ async def _unlock(run: HostRun) -> None:
         elif not node.ready:
             await run.wait_in(LifecycleStep.WAIT_FOR_READY, _why_not_ready(host))
         else:
-            run.advance(Trigger.NODE_READY, drained_uid=None)
+            run.advance(Trigger.NODE_READY)
+            run.update(replace(run.host, drained_uid=None))
             return
 
 
@@ -99,7 +102,7 @@ async def _await_kubelet(run: HostRun, node: Node) -> None:
         )
         latest = await run.read(request, right)
     with Change(run.context) as change:
-        change.renew(run.host, awaits_kubelet=False)
+        change.restamp(replace(run.host, awaits_kubelet=False))
 
 
 async def _revoke_tokens(run: HostRun) -> None:
@@ -123,10 +126,11 @@ async def _delete_old_node(run: HostRun) -> None:
         else:
             await require_drained(run, node)
         if join.is_old_node(run.host, run.node):
-            run.update(old_boot_id=node.boot_id or run.host.old_boot_id)
+            run.update(replace(run.host, old_boot_id=node.boot_id or run.host.old_boot_id))
             await _delete(run, node)
     if run.host.state is State.REINSTALLING:
-        run.advance(Trigger.NODE_DELETED, drained_uid=None)
+        run.advance(Trigger.NODE_DELETED)
+        run.update(replace(run.host, drained_uid=None))
 
 
 async def _delete_drained_node(run: HostRun) -> None:

@@ -4,8 +4,6 @@ import asyncio
 import functools
 from datetime import datetime, timedelta
 
-from msgspec.structs import replace
-
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.jobs import Jobs
@@ -16,6 +14,7 @@ from conductor.model.hosts.states import State
 from conductor.model.kubernetes.entries import JOINING, STARTUP_TAINT
 from conductor.model.lifecycle import join
 from conductor.model.objects import StoredObject
+from conductor.model.records import replace
 from conductor.model.requests import Failure
 
 
@@ -36,7 +35,7 @@ class JoinTokenReconciler:
         node = context.node_of(host)
         if not (host.revision or host.conflict) and node and node.value(STARTUP_TAINT) == JOINING:
             with Change(context) as change:
-                host = change.renew(host)  # The Node of a host without a revision is never patched.
+                host = change.restamp(host)  # The Node of a host without a revision is never patched.
         # A running job is not cancelled when the host changes, so that we learn what became of its Secret.
         if host.spent_tokens or self._is_due(host):
             self._jobs.run(
@@ -45,7 +44,7 @@ class JoinTokenReconciler:
                 functools.partial(self._sync_tokens, host_id),
             )
         if (failure := self._jobs.failure(host_id)) != host.token_failure:
-            context.inventory.update(host_id, token_failure=failure)
+            context.inventory.put(replace(context.inventory.hosts[host_id], token_failure=failure))
 
     def _update_join(self, host: Host) -> None:
         """End a join that has succeeded or run out of time, or start one that an unlock needs."""
@@ -53,10 +52,10 @@ class JoinTokenReconciler:
         node = context.node_of(host)
         if host.join and join.joined(host, node):
             with Change(context) as change:
-                change.log(Action.JOINED, change.put(join.revoked(host)))
+                change.log(Action.JOINED, change.update(join.revoked(host)))
         elif host.join and context.now() >= host.join.until:
             with Change(context) as change:
-                change.log(Action.TOKEN_LAPSED, change.put(join.revoked(host), join_lapsed=True))
+                change.log(Action.TOKEN_LAPSED, change.update(replace(join.revoked(host), join_lapsed=True)))
         elif (
             host.state is State.UNLOCKING
             and (node is None or join.is_old_node(host, node))
@@ -93,7 +92,9 @@ class JoinTokenReconciler:
                 RevokedToken(name=token_id, owner=host.uuid, expires_at=change.now + self._lifetime)
             )
             host = context.inventory.hosts[host.id]
-            change.put(host, spent_tokens=tuple(each for each in host.spent_tokens if each != token_id))
+            change.update(
+                replace(host, spent_tokens=tuple(each for each in host.spent_tokens if each != token_id))
+            )
             change.log(Action.TOKEN_REVOKED, host, note=f"id {token_id}")
 
     async def _ensure_token(self, host: Host, wanted: Join) -> None:
@@ -103,8 +104,11 @@ class JoinTokenReconciler:
         if not self._still_wanted(host.id, wanted):
             return
         if token and token.owner != host.uuid:
-            context.inventory.update(
-                host.id, join=replace(wanted, token_id=join.new_token_id(context.random))
+            context.inventory.put(
+                replace(
+                    context.inventory.hosts[host.id],
+                    join=replace(wanted, token_id=join.new_token_id(context.random)),
+                )
             )
             return
         expiry: datetime | None
@@ -127,8 +131,10 @@ class JoinTokenReconciler:
         if self._still_wanted(host.id, wanted):
             with Change(context) as change:
                 host = context.inventory.hosts[host.id]
-                change.put(
-                    host, join=replace(wanted, expires_at=expiry, checked=True), awaiting_install=False
+                change.update(
+                    replace(
+                        host, join=replace(wanted, expires_at=expiry, checked=True), awaiting_install=False
+                    )
                 )
                 if expiry is None:
                     if wanted.expires_at:

@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 
-from msgspec.structs import replace
-
 from conductor.engine.lifecycle.guards import require_no_conflict
 from conductor.engine.power import readings
 from conductor.engine.runtime.change import Change
@@ -23,6 +21,7 @@ from conductor.model.power.commands import CheckPower, PowerCommand, ShutdownCom
 from conductor.model.power.drivers import Ability, Target
 from conductor.model.power.records import Match, PowerAction, PowerRequest, Reading
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.requests import Failure
 
 _HISTORY_ACTIONS = {
@@ -113,7 +112,7 @@ def _check_machine(change: Change, host: Host, target: Target, command: PowerCom
     """
     refusal = f"cannot {command.action.verb} {host.name}"
     try:
-        reading = None if change.holds_up_sender else _read_briefly(change, host, target)
+        reading = None if change.blocks_later_commands else _read_briefly(change, host, target)
     except Failure as failure:
         if failure.denied:
             raise Refused(f"{refusal}: {failure}", Reason.POWER_CONTROL_REFUSED) from None

@@ -2,8 +2,6 @@
 
 from http import HTTPStatus
 
-from msgspec.structs import replace
-
 from conductor.engine.power import readings
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.operations import Run
@@ -16,6 +14,7 @@ from conductor.model.operations import Operation, Step
 from conductor.model.power import planner
 from conductor.model.power.records import HostPower, Phase, PowerRequest, SentSignal
 from conductor.model.power.requests import PowerState, Signal
+from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind
 
 # The seconds between two readings. Pods may be waiting to move until a forced off has been seen.

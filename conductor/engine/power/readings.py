@@ -3,8 +3,6 @@
 import asyncio
 from typing import TypeVar
 
-from msgspec.structs import replace
-
 from conductor.engine.power import readings
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
@@ -16,6 +14,7 @@ from conductor.model.power.planner import Timeouts
 from conductor.model.power.records import HostPower, Match, Reading
 from conductor.model.power.requests import PowerState
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.requests import Failure, Request
 
 T = TypeVar("T")

@@ -2,8 +2,6 @@
 
 import functools
 
-from msgspec.structs import replace
-
 from conductor.engine.power import readings
 from conductor.engine.power.operation import PowerRun
 from conductor.engine.runtime.context import Context
@@ -16,6 +14,7 @@ from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.power import drivers, planner
 from conductor.model.power.drivers import Target
 from conductor.model.power.records import HostPower, Phase, PowerRequest
+from conductor.model.records import replace
 from conductor.model.requests import Failure
 
 

@@ -13,6 +13,7 @@ from conductor.model.lifecycle.commands import PrepareJoin, ReinstallHost
 from conductor.model.lifecycle.join import why_not_joined
 from conductor.model.power.commands import RebootHost
 from conductor.model.power.records import Phase, PowerAction
+from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind
 from conductor.model.rollouts.hosts import Result, Task
 
@@ -43,7 +44,7 @@ async def execute(run: RolloutRun) -> None:
     """Offer the host to a runner, and wait for its report."""
     while run.record.claim is None:
         await run.until_drained()
-        run.update(offered=Task.EXEC)
+        run.update(replace(run.record, offered=Task.EXEC))
         await run.wait(conditions.EXEC_OFFERED(run.rollout.name))
     while (claim := run.record.claim) and claim.result is None:
         await run.wait(conditions.EXEC_RUNNING(by=claim.by))

@@ -6,8 +6,6 @@ the host fails with an unknown outcome, and only an operator's retry offers it a
 
 from datetime import timedelta
 
-from msgspec.structs import replace
-
 from conductor.engine.rollouts.control import find_record, find_rollout
 from conductor.engine.rollouts.run import begin_action, end_of, log
 from conductor.engine.runtime.change import Change
@@ -16,6 +14,7 @@ from conductor.model.conditions.condition import Condition
 from conductor.model.errors import Refused
 from conductor.model.history.actions import Action
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.rollouts.commands import ClaimRolloutHost, ReportRolloutHost
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, RunnerClaim, Task
 from conductor.model.rollouts.planner import why_not_drained

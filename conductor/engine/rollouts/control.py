@@ -1,7 +1,5 @@
 """Pausing, resuming, aborting and deleting a rollout, and retrying or skipping its hosts."""
 
-from msgspec.structs import replace
-
 from conductor.engine.rollouts.run import log, next_attempt, put_record
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
@@ -10,6 +8,7 @@ from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.near_names import did_you_mean
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.rollouts.commands import (
     AbortRollout,
     DeleteRollout,

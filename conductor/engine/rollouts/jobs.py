@@ -7,8 +7,6 @@ So a Job that is missing after that has been deleted by someone, and it is not m
 import functools
 import math
 
-from msgspec.structs import replace
-
 from conductor.engine.rollouts.run import RolloutRun, end_of
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
@@ -18,6 +16,7 @@ from conductor.model.errors import NotFound, Refused
 from conductor.model.lifecycle.drain import JOB_NAMESPACE
 from conductor.model.operations import Operation, Step
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind
 from conductor.model.rollouts import health
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, StepName
@@ -128,7 +127,7 @@ async def _judge_failure(run: RolloutRun, job: Job) -> None:
     has_rebooted = run.node is not None and run.node.boot_id != run.record.boot_id
     may_have_rebooted = has_rebooted or job.reboots or run.rollout.spec.reboots_itself
     if pod:
-        run.update(output=end_of(pod.output))
+        run.update(replace(run.record, output=end_of(pod.output)))
     if not (may_have_rebooted and (pod is None or pod.interrupted)):
         cause = conditions.JOB_FAILED(job, status=pod.status if pod else job.failure)
         raise Failure(cause, kind=FailureKind.PERMANENT)

@@ -6,8 +6,6 @@ import operator
 from collections import defaultdict
 from datetime import datetime
 
-from msgspec.structs import replace
-
 from conductor.engine.rollouts import steps
 from conductor.engine.rollouts.run import RolloutRun, log
 from conductor.engine.rollouts.starter import Starter
@@ -18,6 +16,7 @@ from conductor.engine.runtime.operations import Operations
 from conductor.model.conditions.condition import dated
 from conductor.model.conditions.lifecycle import WRITES_BLOCKED
 from conductor.model.history.actions import Action
+from conductor.model.records import replace
 from conductor.model.rollouts import interruptions
 from conductor.model.rollouts.hosts import RolloutHost, record_name
 from conductor.model.rollouts.rollout import Rollout, RolloutState

@@ -2,8 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 
-from msgspec.structs import replace
-
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.operations import Run
@@ -12,6 +10,7 @@ from conductor.model.conditions.condition import Condition
 from conductor.model.history.actions import Action
 from conductor.model.masking import mask
 from conductor.model.operations import Operation, Step
+from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, StepName
 from conductor.model.rollouts.planner import why_not_drained
@@ -70,8 +69,9 @@ class RolloutRun(Run):
         with Change(self.context, self.actor) as change:
             put_record(change, record)
 
-    def update(self, **fields: object) -> None:
-        self.context.inventory.objects.put(replace(self.record, **fields))
+    def update(self, record: RolloutHost) -> None:
+        """Store a record that needs no line in the history."""
+        self.context.inventory.objects.put(record)
 
     async def until_drained(self) -> None:
         """Return once the host is locked and drained. Someone may have lifted its cordon since its drain."""

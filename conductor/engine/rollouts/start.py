@@ -3,7 +3,6 @@
 from collections import Counter
 
 import msgspec
-from msgspec.structs import replace
 
 from conductor.engine.labels.handlers import MANY_HOSTS
 from conductor.engine.lifecycle.locks import count_capacity, matching_hosts
@@ -20,6 +19,7 @@ from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.power import drivers
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.rollouts.commands import StartRollout
 from conductor.model.rollouts.evictions import Demand
 from conductor.model.rollouts.hosts import ACTIONS, HostStep, RolloutHost, record_name

@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
-from msgspec.structs import replace
-
 from conductor.engine.lifecycle.locks import count_capacity
 from conductor.engine.rollouts.run import next_attempt, put_record
 from conductor.engine.runtime import dispatch
@@ -18,6 +16,7 @@ from conductor.model.errors import ConductorError
 from conductor.model.lifecycle.commands import LockHosts
 from conductor.model.lifecycle.drain import ListDisruptionBudgets, ListPods
 from conductor.model.operations import Operation, Step
+from conductor.model.records import replace
 from conductor.model.rollouts import planner
 from conductor.model.rollouts.evictions import Demand, PodBudgets
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, StepName
@@ -199,7 +198,7 @@ class Starter(Run):
         except ConductorError as error:
             if len(records) == 1:
                 cause = error.condition or COMMAND_REFUSED(error=error)
-                objects.put(records[0].reset(cause=cause, not_before=now + _REFUSED_RETRY))
+                objects.put(replace(records[0].reset(), cause=cause, not_before=now + _REFUSED_RETRY))
                 return
             for record in records:
                 await self._lock([record])

@@ -10,6 +10,7 @@ from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.work_queue import WorkQueue
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.states import State
+from conductor.model.records import replace
 from conductor.model.rollouts.hosts import HostStep
 from conductor.model.rollouts.rollout import Rollout
 from conductor.model.rollouts.roster import Roster
@@ -55,7 +56,7 @@ class Steering:
         ]:
             with Change(context) as change:
                 for host in changed:
-                    change.renew(host, rollout_pending=not host.rollout_pending)
+                    change.restamp(replace(host, rollout_pending=not host.rollout_pending))
 
     def _wants(self, host: Host) -> bool:
         return host.state is State.UNLOCKED and any(self._is_pending(name, host) for name in self._steering)

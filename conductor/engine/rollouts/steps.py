@@ -3,8 +3,6 @@
 import contextlib
 from datetime import timedelta
 
-from msgspec.structs import replace
-
 from conductor.engine.rollouts import actions, jobs
 from conductor.engine.rollouts.run import RolloutRun, Steps, log
 from conductor.engine.runtime.change import Change
@@ -14,6 +12,7 @@ from conductor.model.history.actions import Action
 from conductor.model.hosts.states import State
 from conductor.model.lifecycle.commands import LockHost, UnlockHost
 from conductor.model.lifecycle.drain import ListPods
+from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind
 from conductor.model.rollouts import health
 from conductor.model.rollouts.hosts import HostStep, Result, RolloutHost, StepName, Task
@@ -45,36 +44,40 @@ async def _check(run: RolloutRun) -> None:
                 with Change(run.context, run.actor) as change:
                     log(change, Action.ROLLOUT_CHECK_FAILED, record, claim.message)
             cause = conditions.CHECK_FAILED(message=claim.message)
-            run.update(claim=None, cause=cause, not_before=now + _CHECK_INTERVAL)
+            run.update(replace(run.record, claim=None, cause=cause, not_before=now + _CHECK_INTERVAL))
         elif claim:
             await run.wait(record.cause, conditions.CHECK_RUNNING(by=claim.by))
         elif record.not_before and now < record.not_before:
             await run.wait(record.cause, at_most=(record.not_before - now).total_seconds())
         else:
-            run.update(offered=Task.CHECK)
+            run.update(replace(run.record, offered=Task.CHECK))
             await run.wait(record.cause, conditions.CHECK_OFFERED(record.rollout))
-    run.put(run.record.reset(checked_at=run.context.now()))
+    run.put(replace(run.record.reset(), checked_at=run.context.now()))
 
 
 async def _drain(run: RolloutRun) -> None:
     await run.until_drained()
-    run.update(drained_at=run.context.now())
+    run.update(replace(run.record, drained_at=run.context.now()))
 
 
 async def _recover(run: RolloutRun) -> None:
     """Wait until the host is healthy, and lift the lock if it is still the rollout's."""
-    run.update(action_ended_at=run.operation.since)
+    run.update(replace(run.record, action_ended_at=run.operation.since))
     await _until_healthy(run)
     if run.rollout.holds(run.host):
         await run.issue(UnlockHost(run.host.uuid))
-    run.update(healthy_at=run.context.now())
+    run.update(replace(run.record, healthy_at=run.context.now()))
 
 
 async def _unlock(run: RolloutRun) -> None:
     while run.host.state is State.UNLOCKING:
         await run.wait(*run.host.conditions)
     record, soak = run.record, timedelta(seconds=run.rollout.spec.soak)
-    run.update(unlocked_at=run.context.now(), deadline=record.deadline and record.deadline + soak)
+    run.update(
+        replace(
+            run.record, unlocked_at=run.context.now(), deadline=record.deadline and record.deadline + soak
+        )
+    )
     # A machine that has just started may not have had its DaemonSet pods yet, so it is looked at again.
     if not soak and run.host.boot_id == record.boot_id:
         _finish(run)
@@ -108,7 +111,7 @@ async def _release(run: RolloutRun) -> None:
 
 
 async def _requeue(run: RolloutRun) -> None:
-    run.put(run.record.reset(cause=run.record.cause, not_before=run.record.not_before))
+    run.put(replace(run.record.reset(), cause=run.record.cause, not_before=run.record.not_before))
 
 
 async def _skip(run: RolloutRun) -> None:

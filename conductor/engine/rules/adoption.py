@@ -5,8 +5,6 @@ import logging
 from collections.abc import Mapping
 from datetime import timedelta
 
-from msgspec.structs import replace
-
 from conductor.engine.hosts.adoption import host_of
 from conductor.engine.rules.staging import CurrentRules
 from conductor.engine.runtime import dispatch, metrics
@@ -16,6 +14,7 @@ from conductor.engine.runtime.jobs import Jobs
 from conductor.engine.runtime.work_queue import WorkQueue
 from conductor.model.errors import Refused, Unavailable
 from conductor.model.hosts.commands import ForgetHosts
+from conductor.model.records import replace
 from conductor.model.requests import Failure
 from conductor.model.rules.rules import RULES, Rule, is_disposable
 
@@ -75,7 +74,9 @@ class HostForgetter:
         if context.node_of(host) is None and is_disposable(host):
             forget_at = host.rules.forget_at or now + timedelta(seconds=context.conf.rules.forget_after)
         if forget_at != host.rules.forget_at:
-            context.inventory.update(host_id, rules=replace(host.rules, forget_at=forget_at))
+            context.inventory.put(
+                replace(context.inventory.hosts[host_id], rules=replace(host.rules, forget_at=forget_at))
+            )
 
         if forget_at and forget_at <= now and not context.writes_blocked:
             self._jobs.run(host_id, f"forgetting {host.name}", functools.partial(self._forget, host_id))

@@ -1,7 +1,5 @@
 """Setting, deleting, confirming, pausing and resuming rules."""
 
-from msgspec.structs import replace
-
 from conductor.engine.rules.staging import stage_rules
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
@@ -9,6 +7,7 @@ from conductor.model.errors import Refused
 from conductor.model.history.actions import Action
 from conductor.model.meta import Pause
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
 from conductor.model.rules.rules import Rule, no_such_rule
 from conductor.model.text import counted

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from datetime import datetime, timedelta
 
-from msgspec.structs import replace
-
 from conductor.engine.rules import staging
 from conductor.engine.rules.staging import CurrentRules
 from conductor.engine.runtime import metrics
@@ -13,6 +11,7 @@ from conductor.engine.runtime.context import SMALL_CHANGE, Context
 from conductor.model.errors import Invalid
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.states import BEING_REMOVED
+from conductor.model.records import replace
 from conductor.model.rules import holds
 from conductor.model.rules.planner import RulePlan, Shift
 from conductor.model.rules.rules import RULES, Rule

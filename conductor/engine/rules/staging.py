@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterator
 
-from msgspec.structs import replace
-
 from conductor.engine.hosts.adoption import host_of
 from conductor.engine.labels.handlers import check_entry_count, check_size, keys_needing_lock, set_caution
 from conductor.engine.runtime.change import Change
@@ -17,6 +15,7 @@ from conductor.model.kubernetes.entries import Entry, Kind
 from conductor.model.labels import trust
 from conductor.model.labels.trust import expected_labels, expected_value
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.rules import rules
 from conductor.model.rules.planner import RulePlan, RuleSet, Shift
 from conductor.model.rules.rules import Rule, RuleSpec
@@ -111,11 +110,13 @@ def stage_plan(change: Change, host: Host, plan: RulePlan) -> Host:
 
     if entries:
         annotated = any(entry_key.kind is Kind.ANNOTATION for entry_key in plan.assign)
-        host = change.revise(host, entries={**host.entries, **entries}, rules=plan.rules)
+        host = change.update_and_sync(replace(host, entries={**host.entries, **entries}, rules=plan.rules))
         return check_size(host, node if annotated else None) if plan.assign else host
     if plan.needs_first_patch:
-        return change.renew(host, rules=plan.rules)  # The Node of a host without a revision is never patched.
-    return host if plan.rules == host.rules else change.put(host, rules=plan.rules)
+        return change.restamp(
+            replace(host, rules=plan.rules)
+        )  # The Node of a host without a revision is never patched.
+    return host if plan.rules == host.rules else change.update(replace(host, rules=plan.rules))
 
 
 def _stage_objects(
@@ -214,7 +215,7 @@ def _record_excluding_labels(change: Change, rule_set: RuleSet) -> None:
             record = replace(
                 host.rules, excluding=tuple(sorted(keys)), node_uid=host.rules.node_uid or node.uid
             )
-            change.put(host, rules=record)
+            change.update(replace(host, rules=record))
 
 
 def _warnings(changed: Collection[Rule], hosts: list[Host]) -> Iterator[str]:

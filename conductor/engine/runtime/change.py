@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.engine.runtime.context import SMALL_CHANGE, Context
 from conductor.model.cloud.views import CloudListing
@@ -22,6 +21,7 @@ from conductor.model.inventory.diffs import InventoryDiff
 from conductor.model.kubernetes.entries import EntryKey
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.objects import StoredObject
+from conductor.model.records import replace
 from conductor.model.requests import Failure, Request
 
 LOG = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ class Change:
         self.conf = context.conf
         self.caller = caller
         self.dry_run = dry_run
-        self.holds_up_sender = False  # If true, the sender's later commands wait while this one reads.
+        self.blocks_later_commands = False  # If true, the sender's later commands wait while this one reads.
         self.now = context.now()
         self.meta = replace(context.inventory.meta, revision=context.inventory.meta.revision + 1)
         self.hosts: dict[int, Host] = {}
@@ -82,7 +82,7 @@ class Change:
         self.goal: Goal | None = None  # The caller waits for this once the command is applied.
         self.on_apply: list[Callable[[], None]] = []
         self._answers = answers or []
-        self._is_renewal = False
+        self._restamps = False
         self._objects: dict[tuple[type[StoredObject], str], Any] = {}  # None stands for a deletion.
 
     def trial(self) -> "Change":
@@ -144,32 +144,29 @@ class Change:
     def delete_object(self, kind: type[StoredObject], name: str) -> None:
         self._objects[kind, name] = None
 
-    def put(self, host: Host, **fields: object) -> Host:
-        """Stage a change that the host's Node need not carry. For one that it must, use `revise`."""
-        host = self.hosts[host.id] = replace(host, updated_at=self.now, **fields)
+    def update(self, host: Host) -> Host:
+        """Stage a change that the host's Node need not carry."""
+        host = self.hosts[host.id] = replace(host, updated_at=self.now)
         return host
 
-    def update_meta(self, **fields: object) -> None:
-        self.meta = replace(self.meta, **fields)
-
-    def revise(self, host: Host, **fields: object) -> Host:
+    def update_and_sync(self, host: Host) -> Host:
         """Stage a change to what a host's Node should carry.
 
         The new revision forces a patch, after which Kubernetes refuses any older patch that arrives late.
         """
-        return self.put(host, revision=self.meta.revision, **fields)
+        return self.update(replace(host, revision=self.meta.revision))
 
-    def renew(self, host: Host, **fields: object) -> Host:
-        """Stage a change as `revise` does, and use up a revision even if nothing is logged in the history."""
-        self._is_renewal = True
-        return self.revise(host, **fields)
+    def restamp(self, host: Host) -> Host:
+        """Do as `update_and_sync` does, and use up a revision even if nothing is logged in the history."""
+        self._restamps = True
+        return self.update_and_sync(host)
 
-    def move(self, host: Host, trigger: Trigger, note: str = "", **fields: object) -> Host:
+    def move(self, host: Host, trigger: Trigger, note: str = "") -> Host:
         """Stage and log the change of state that a trigger causes. Raise `Refused` if it is not allowed."""
         state = states.after(host.name, host.state, trigger)
         self.log(trigger, host, old=host.state.value, new=state.value, note=note)
-        put = self.put if (state in CORDONED) == (host.state in CORDONED) else self.revise
-        return put(host.entering(state, self.now), **fields)
+        update = self.update if (state in CORDONED) == (host.state in CORDONED) else self.update_and_sync
+        return update(host.entering(state, self.now))
 
     def log(
         self,
@@ -237,7 +234,7 @@ class Change:
 
     def apply(self) -> None:
         inventory = self.inventory
-        counts = self.events or self._is_renewal
+        counts = self.events or self._restamps
         inventory.put_meta(self.meta if counts else replace(self.meta, revision=inventory.meta.revision))
         inventory.events += self.events
         if len(self.hosts) <= SMALL_CHANGE:

@@ -109,7 +109,7 @@ class CommandProcessor:
             command_id=submission.id,
             connection=connection,
         )
-        change.holds_up_sender = submission.detached
+        change.blocks_later_commands = submission.detached
         if change.now >= submission.deadline:
             raise Unavailable("the command was not applied before its deadline, so it was withdrawn")
         try:

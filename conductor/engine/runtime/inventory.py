@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 import sqlalchemy as sa
-from msgspec.structs import replace
 
 from conductor.engine.runtime.objects import ObjectStore
 from conductor.engine.runtime.work_queue import Phase, WorkQueue
 from conductor.model.history.events import Event
 from conductor.model.hosts.host import UNIQUE_FIELDS, Host
 from conductor.model.meta import InventoryMeta
+from conductor.model.records import replace
 from conductor.store import budgets
 from conductor.store.history import events
 from conductor.store.hosts import inventory
@@ -44,9 +44,6 @@ class Inventory:
             self.hosts[host.id] = host
             self._ids.update(dict.fromkeys(_names(host), host.id))
 
-    def update(self, host_id: int, **fields: object) -> None:
-        self.put(replace(self.hosts[host_id], **fields))
-
     def remove(self, host_id: int) -> None:
         self._about_to_change(host_id)
         self.hosts.pop(host_id, None)
@@ -55,9 +52,6 @@ class Inventory:
         if meta != self.meta:
             self.meta = meta
             self.meta_changed.add(None)
-
-    def update_meta(self, **fields: object) -> None:
-        self.put_meta(replace(self.meta, **fields))
 
     def write_on_commit(self, write: Callable[[sa.Connection], None]) -> None:
         """Call a function with the connection when this turn's changes are saved."""

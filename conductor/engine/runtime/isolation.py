@@ -4,13 +4,12 @@ import logging
 from collections.abc import Hashable
 from typing import Any
 
-from msgspec.structs import replace
-
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.work_queue import WorkQueue
 from conductor.model.conditions.condition import Condition
 from conductor.model.conditions.operations import INTERNAL_ERROR
 from conductor.model.hosts.host import Sync
+from conductor.model.records import replace
 from conductor.model.status.views import FailingKey
 from conductor.model.text import one_line
 
@@ -60,7 +59,7 @@ class Isolation:
             self._objects.delete(FailingKey, _title(queue, key))
             queue.add(key)
         elif queue is inventory.host_changed and key in inventory.hosts:
-            inventory.update(key, sync=Sync.FAILING, reason=str(queue.errors[key]))
+            inventory.put(replace(inventory.hosts[key], sync=Sync.FAILING, reason=str(queue.errors[key])))
         else:
             self._objects.put(FailingKey(name=_title(queue, key), condition=queue.errors[key]))
 

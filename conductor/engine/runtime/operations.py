@@ -6,8 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from msgspec.structs import replace
-
 from conductor.engine.runtime import dispatch
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.jobs import Jobs
@@ -19,6 +17,7 @@ from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.methods import Command
 from conductor.model.operations import Operation, Step
+from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind, Request
 
 K = TypeVar("K", bound=Hashable)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
-from msgspec.structs import replace
 
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.work_queue import Phase, WorkQueue
 from conductor.model.commands import progress
 from conductor.model.commands.receipts import Audited, Goal, HostsInState, HostsSynced, Progress, TokenReady
+from conductor.model.records import replace
 from conductor.store.commands import journal
 from conductor.store.commands.progress import towards
 
@@ -24,7 +24,7 @@ class _Unfinished:
     hosts: tuple[int, ...]
     # The remaining fields are for a command that waits for its hosts to be synced.
     unsynced: set[int] = field(default_factory=set)
-    given_up: int = 0
+    undone: int = 0
     gone: int = 0
 
 
@@ -77,9 +77,9 @@ class CommandResults:
     def _reconcile_host(self, host_id: int) -> None:
         host = self._context.inventory.hosts.get(host_id)
         commands = self._by_host.get(host_id)
-        if host and host.given_up and not commands:
-            # `given_up` is kept only to fail the commands that were undone, and none is left.
-            self._context.inventory.update(host_id, given_up=())
+        if host and host.undone_revisions and not commands:
+            # `undone_revisions` is kept only to fail the commands that were undone, and none is left.
+            self._context.inventory.put(replace(self._context.inventory.hosts[host_id], undone_revisions=()))
         for command_id in commands or ():
             command = self._unfinished[command_id]
             goal = command.goal
@@ -95,7 +95,7 @@ class CommandResults:
         if host is None:
             command.gone += 1
         elif progress.is_synced(wanted, host.revision, host.stamped_revision, host.sync):
-            command.given_up += progress.was_given_up(wanted, host.given_up)
+            command.undone += progress.was_undone(wanted, host.undone_revisions)
         else:
             return
         command.unsynced.remove(host_id)
@@ -117,7 +117,7 @@ class CommandResults:
         elif command.unsynced:
             return
         else:
-            found = progress.end_of_sync(len(command.hosts), given_up=command.given_up, gone=command.gone)
+            found = progress.end_of_sync(len(command.hosts), undone=command.undone, gone=command.gone)
         if found.finished or found.failed:
             self._finish(command_id, found)
 
@@ -131,7 +131,7 @@ class CommandResults:
             del self._by_host[host_id][command_id]
             if not self._by_host[host_id]:
                 del self._by_host[host_id]
-                if (host := self._context.inventory.hosts.get(host_id)) and host.given_up:
+                if (host := self._context.inventory.hosts.get(host_id)) and host.undone_revisions:
                     self._context.enqueue(host_id)
 
     def _prune(self) -> None:

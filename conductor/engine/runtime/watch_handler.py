@@ -8,6 +8,7 @@ from conductor.engine.runtime.work_queue import Phase
 from conductor.model.history.actions import Action
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.machines import Machine
+from conductor.model.records import replace
 from conductor.model.watch_events import (
     Changed,
     ClusterFound,
@@ -51,7 +52,7 @@ class WatchHandler:
         """Return whether this is the inventory's cluster. An inventory binds to the first that it sees."""
         if self._context.inventory.meta.cluster_uid is None:
             with Change(self._context) as change:
-                change.update_meta(cluster_uid=cluster_uid)
+                change.meta = replace(change.meta, cluster_uid=cluster_uid)
                 change.log(Action.BIND, new=cluster_uid, note="the first cluster that this inventory has met")
         bound = self._context.inventory.meta.cluster_uid
         mismatch = (
@@ -68,7 +69,7 @@ class WatchHandler:
         if has_changed:
             LOG.log(logging.ERROR if error else logging.INFO, "%s", error or "the cluster answers")
         context.first_list_done.set()
-        context.inventory.update_meta(cluster_error=error)
+        context.inventory.put_meta(replace(context.inventory.meta, cluster_error=error))
         context.inventory.meta_changed.add(None)
 
     def _reconcile_meta(self, _: None) -> None:

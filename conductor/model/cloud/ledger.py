@@ -5,7 +5,6 @@ from datetime import datetime
 from enum import StrEnum
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.model.cloud.resources import (
     Balancer,
@@ -20,6 +19,7 @@ from conductor.model.conditions.condition import Condition
 from conductor.model.objects import StoredObject
 from conductor.model.operations import Operation
 from conductor.model.owner_tags import CloudScope, OwnerTag, Part, System
+from conductor.model.records import replace
 
 
 class Place(Struct, frozen=True):

@@ -4,8 +4,6 @@ import functools
 from collections.abc import Collection, Iterable
 from ipaddress import ip_address, ip_network
 
-from msgspec.structs import replace
-
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, PoolMember, Spec
 from conductor.model.conditions import cloud as conditions
 from conductor.model.conditions.condition import Condition
@@ -16,6 +14,7 @@ from conductor.model.kubernetes.roles import RoleLabels
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels import trust
 from conductor.model.labels.trust import UntrustedMatch, expected_labels
+from conductor.model.records import replace
 
 _selector = functools.lru_cache(Selector.parse)
 

@@ -20,21 +20,21 @@ def is_synced(wanted: int, revision: int, stamped_revision: int, sync: Sync) -> 
     return sync is Sync.SYNCED or 0 < wanted <= min(stamped_revision, revision - 1)
 
 
-def was_given_up(wanted: int, given_up: tuple[tuple[int, int], ...]) -> bool:
+def was_undone(wanted: int, undone: tuple[tuple[int, int], ...]) -> bool:
     """Return whether a take-over, a forget or a mutating webhook undid the wanted revision."""
-    return any(first <= wanted <= last for first, last in given_up)
+    return any(first <= wanted <= last for first, last in undone)
 
 
-def end_of_sync(total: int, *, given_up: int, gone: int) -> Progress:
+def end_of_sync(total: int, *, undone: int, gone: int) -> Progress:
     """Return the final progress of a command, once none of its hosts is waiting for a patch."""
-    if given_up:
-        hosts = counted(given_up, "host")
+    if undone:
+        hosts = counted(undone, "host")
         why = f"a take-over, a forget or a mutating webhook undid this on {hosts}; 'history' says which"
     elif gone:
         why = f"{counted(gone, 'host')} left the inventory"
     else:
         return Progress(done=total, total=total)
-    return Progress(done=total - given_up - gone, total=total, waiting_for=(why,), stalled=True, failed=True)
+    return Progress(done=total - undone - gone, total=total, waiting_for=(why,), stalled=True, failed=True)
 
 
 def has_reached(host: Host | None, state: State) -> bool:

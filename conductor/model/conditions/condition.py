@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from msgspec import Struct
-from msgspec.structs import replace
+
+from conductor.model.records import replace
 
 
 class Condition(Struct, frozen=True, omit_defaults=True):

@@ -19,7 +19,6 @@ class Action(StrEnum):
     CANCEL = "cancel"
     CAST_EXPIRED = "cast expired"
     CAST_REJECTED = "cast rejected"
-    CHECK_SKIPPED = "check skipped"
     CLOUD = "cloud"
     CLOUD_BLOCKED = "cloud blocked"
     CLOUD_DELETED = "cloud deleted"

@@ -6,7 +6,6 @@ from datetime import datetime
 from enum import StrEnum
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.model.conditions.condition import Condition
 from conductor.model.conditions.hosts import NO_SUCH_HOST, NO_SUCH_HOST_ID
@@ -23,6 +22,7 @@ from conductor.model.kubernetes.roles import CONTROL_PLANE_LABELS
 from conductor.model.near_names import near_to
 from conductor.model.operations import Operation
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.text import quoted
 
 _CONTROL_PLANE_KEYS = [EntryKey(Kind.LABEL, key) for key in CONTROL_PLANE_LABELS]
@@ -82,7 +82,7 @@ class Host(Struct, frozen=True, kw_only=True):
     tolerated_stamp: str | None = None  # A conflicting stamp that a take-over has accepted.
     tolerated_cordon_stamp: str | None = None  # The same for the stamp of a cordon patched alone.
     # The ranges of revisions, first to last, that a take-over, a forget or a webhook undid.
-    given_up: tuple[tuple[int, int], ...] = ()
+    undone_revisions: tuple[tuple[int, int], ...] = ()
     past_removals: PastRemovals | None = None  # None until the host has a revision and a Node.
     rollout_pending: bool = False  # Whether the Node is tainted so that pods prefer a finished host.
     restored: bool = False  # Whether the host comes from a backup and has not been compared with its Node.
@@ -184,11 +184,13 @@ class Host(Struct, frozen=True, kw_only=True):
         """Return the host in a state, at the start of the operation that the state calls for."""
         return replace(self, state=state, operation=steps.start(state, self.operation, now), notes=())
 
-    def giving_up_undelivered(self) -> "Host":
-        """Return the host with the revisions that have not reached its Node recorded as given up."""
+    def undoing_undelivered(self) -> "Host":
+        """Return the host with the revisions that have not reached its Node recorded as undone."""
         if self.delivered_revision >= self.revision:
             return self
-        return replace(self, given_up=(*self.given_up, (self.delivered_revision + 1, self.revision)))
+        return replace(
+            self, undone_revisions=(*self.undone_revisions, (self.delivered_revision + 1, self.revision))
+        )
 
     def rule_of(self, entry_key: EntryKey) -> str | None:
         """Return the name of the rule that owns an entry, or None if no rule does."""

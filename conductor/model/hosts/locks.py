@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
+
+from conductor.model.records import replace
 
 
 class Lock(Struct, frozen=True, kw_only=True):
@@ -43,7 +45,8 @@ class Drain(Struct, frozen=True):
         """Return these options plus the flags of an earlier drain. A second lock never clears a flag."""
         flags = (name for name in self.__struct_fields__ if getattr(earlier, name, None) is True)
         stale_boot_id = self.stale_boot_id if self.powered_off or not earlier else earlier.stale_boot_id
-        return replace(self, stale_boot_id=stale_boot_id, **dict.fromkeys(flags, True))
+        kept: dict[str, Any] = dict.fromkeys(flags, True)
+        return replace(self, stale_boot_id=stale_boot_id, **kept)
 
 
 class Evictions(Struct, frozen=True):

@@ -3,10 +3,9 @@
 from datetime import datetime
 from enum import StrEnum
 
-from msgspec.structs import replace
-
 from conductor.model.hosts.states import DRAINING_STATES, State
 from conductor.model.operations import Operation
+from conductor.model.records import replace
 
 
 class LifecycleStep(StrEnum):

@@ -2,13 +2,12 @@
 
 from datetime import datetime
 
-from msgspec.structs import replace
-
 from conductor.model.hosts import states, steps
 from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.hosts.states import State, Trigger
 from conductor.model.lifecycle import join
 from conductor.model.meta import InventoryMeta, Pause
+from conductor.model.records import replace
 
 
 def next_incarnation(

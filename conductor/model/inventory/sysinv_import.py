@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.model import limits
 from conductor.model.errors import Invalid, Refused
@@ -20,6 +19,7 @@ from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.roles import CONTROL_PLANE_LABELS
 from conductor.model.meta import InventoryMeta
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.text import quoted
 
 _SET_BY_KUBERNETES = (

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from msgspec.structs import replace
-
 from conductor.model import limits
 from conductor.model.errors import Refused
 from conductor.model.hosts.host import is_uuid
@@ -13,6 +11,7 @@ from conductor.model.inventory.commands import ApplyInventory
 from conductor.model.inventory.diffs import Difference, HostDiff, HostWithoutNode, ObjectDiff
 from conductor.model.inventory.line_errors import LineErrors
 from conductor.model.kubernetes.entries import Kind
+from conductor.model.records import replace
 from conductor.model.rules.rules import in_order
 from conductor.model.text import counted, listed, quoted
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.model.hosts.host import Host, NodeState
 from conductor.model.hosts.locks import Cordon
@@ -28,6 +27,7 @@ from conductor.model.labels import stamps
 from conductor.model.labels.stamps import CORDON, CORDON_STAMP, LOCK_REASON, STAMP, Stamp
 from conductor.model.lifecycle import join
 from conductor.model.meta import InventoryMeta
+from conductor.model.records import replace
 from conductor.model.requests import Request
 from conductor.model.text import listed
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.model.conditions import lifecycle as conditions
 from conductor.model.conditions.condition import Condition, Template
 from conductor.model.hosts.locks import Drain, DrainRecord, Evictions
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.selectors import Selector
+from conductor.model.records import replace
 from conductor.model.requests import Request
 from conductor.model.text import counted, listed
 

@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 from random import Random
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.model.conditions import lifecycle as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host, Join
 from conductor.model.kubernetes.nodes import Node
+from conductor.model.records import replace
 from conductor.model.requests import Request
 
 TOKEN_ALPHABET = string.ascii_lowercase + string.digits

@@ -7,7 +7,6 @@ shows whether it has happened, so one whose answer was lost could only be guesse
 from datetime import datetime
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.model.conditions import power as conditions
 from conductor.model.conditions.condition import Condition
@@ -15,6 +14,7 @@ from conductor.model.hosts.host import Host, NodeState
 from conductor.model.hosts.states import DRAINING_STATES, State
 from conductor.model.power.records import HostPower, Identity, Match, Reading, SentSignal
 from conductor.model.power.requests import PowerState, Signal
+from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind
 
 

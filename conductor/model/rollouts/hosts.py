@@ -5,11 +5,11 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.model.conditions.condition import Condition
 from conductor.model.objects import StoredObject
 from conductor.model.operations import Operation, Step
+from conductor.model.records import replace
 
 
 class HostStep(StrEnum):
@@ -204,14 +204,14 @@ class RolloutHost(StoredObject, frozen=True, kw_only=True, omit_defaults=True):
     def next_attempt(self, actions: Iterable[Step], now: datetime, timeout: float) -> "RolloutHost":
         """Return the record of a host that has just been locked, or is retried under its lock."""
         deadline = now + timedelta(seconds=timeout)
-        return self.reset(attempts=self.attempts + 1, started_at=now, deadline=deadline).following(
+        return replace(self.reset(), attempts=self.attempts + 1, started_at=now, deadline=deadline).following(
             Operation.of(now, StepName.DRAIN, *actions, StepName.RECOVER, StepName.UNLOCK, StepName.SOAK)
         )
 
-    def reset(self, **fields: object) -> "RolloutHost":
+    def reset(self) -> "RolloutHost":
         """Return the record of a pending host, with nothing left of the last attempt but its number."""
         kept = ("name", "rollout", "host_id", "host", "node_name", "position", "group", "attempts")
-        return replace(RolloutHost(**{name: getattr(self, name) for name in kept}), **fields)
+        return RolloutHost(**{name: getattr(self, name) for name in kept})
 
 
 def record_name(rollout: str, host_id: int | str) -> str:

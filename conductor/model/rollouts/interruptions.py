@@ -2,13 +2,12 @@
 
 from datetime import datetime, timedelta
 
-from msgspec.structs import replace
-
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.states import State
 from conductor.model.kubernetes.nodes import Node
+from conductor.model.records import replace
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, StepName, Task
 from conductor.model.rollouts.planner import why_not_ours
 from conductor.model.rollouts.rollout import Rollout, RolloutState

@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.model.access import Scope
 from conductor.model.conditions import rollouts as conditions
@@ -17,6 +16,7 @@ from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.objects import StoredObject
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.rollouts.hosts import ACTIONS, HostStep
 from conductor.model.text import counted, quoted
 

@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
-from msgspec.structs import replace
-
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition, dated
+from conductor.model.records import replace
 from conductor.model.rollouts.hosts import IN_FLIGHT, HostStep, RolloutHost
 from conductor.model.rollouts.rollout import ENDED, Rollout, RolloutState
 from conductor.model.text import counted, listed

@@ -5,12 +5,12 @@ from datetime import datetime
 from typing import TypeVar
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.model.access import Scope
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.methods import Page, Paging, Query
+from conductor.model.records import replace
 from conductor.model.rollouts.commands import check_name
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, Task
 from conductor.model.rollouts.rollout import Rollout, RolloutSpec, RolloutState

@@ -4,13 +4,13 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.host_rules import HostRules, RuleConflict
 from conductor.model.kubernetes.entries import STARTUP_TAINT, EntryKey
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.selectors import Requirement, Selector
+from conductor.model.records import replace
 from conductor.model.rules import holds, rules
 from conductor.model.rules.keys import Claim, Keys
 from conductor.model.rules.rules import Rule, RuleSpec

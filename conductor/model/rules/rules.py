@@ -10,7 +10,6 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor.model import limits
 from conductor.model.errors import Invalid, NotFound, Refused
@@ -25,6 +24,7 @@ from conductor.model.labels.trust import UntrustedMatch
 from conductor.model.meta import Pause
 from conductor.model.objects import StoredObject
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.text import printable, quoted
 
 RULES = Caller("rules")  # The actor of all that rules do without a command.

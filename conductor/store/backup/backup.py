@@ -10,7 +10,6 @@ from typing import IO, Any
 
 import sqlalchemy as sa
 from msgspec import Struct
-from msgspec.structs import replace
 
 from conductor import clock
 from conductor.model.access import Role
@@ -21,6 +20,7 @@ from conductor.model.history.actions import Action
 from conductor.model.history.events import Event
 from conductor.model.inventory import restore as inventory_restore
 from conductor.model.meta import Pause
+from conductor.model.records import replace
 from conductor.model.rules.rules import Rule
 from conductor.model.text import quoted
 from conductor.store import cloud, objects, rollouts

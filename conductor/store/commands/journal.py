@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from conductor.model import decoding
 from conductor.model.access import Scope
@@ -16,6 +16,7 @@ from conductor.model.commands.registry import COMMANDS
 from conductor.model.errors import ConductorError, Invalid, Problem, Refused
 from conductor.model.methods import Command
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.text import quoted
 from conductor.store.sql.database import UPSERTS, execute_in_slices
 from conductor.store.sql.tables import journal

@@ -26,7 +26,7 @@ from conductor.store.sql.tables import audits, hosts
 _UNSYNCED = sa.select(
     *hosts.c["id", "revision", "stamped_revision", "sync", "node", "hostname", "node_name", "reason"]
 ).where(hosts.c.sync != Sync.SYNCED)
-_PRESENT = sa.select(*hosts.c["id", "given_up"])
+_PRESENT = sa.select(*hosts.c["id", "undone_revisions"])
 # Many hosts are selected by a range of ids, because thousands of parameters cost more than the extra rows do.
 _IN_RANGE = hosts.c.id.between(sa.bindparam("first"), sa.bindparam("last"))
 _UNSYNCED_IN_RANGE, _PRESENT_IN_RANGE = _UNSYNCED.where(_IN_RANGE), _PRESENT.where(_IN_RANGE)
@@ -97,9 +97,11 @@ def _synced(connection: sa.Connection, goal: HostsSynced, state: _SyncState) -> 
             waiting_for=(writes_blocked,) if writes_blocked else tuple(reasons[: progress.LINES_SHOWN]),
             stalled=bool(writes_blocked) or all_stuck,
         )
-    given_up = {row.id: row.given_up for row in connection.execute(_PRESENT_IN_RANGE, _id_range(wanted))}
-    lost = sum(progress.was_given_up(wanted[key], given_up.get(key, ())) for key in wanted)
-    return progress.end_of_sync(total, given_up=lost, gone=len(wanted.keys() - given_up.keys()))
+    undone = {
+        row.id: row.undone_revisions for row in connection.execute(_PRESENT_IN_RANGE, _id_range(wanted))
+    }
+    lost = sum(progress.was_undone(wanted[key], undone.get(key, ())) for key in wanted)
+    return progress.end_of_sync(total, undone=lost, gone=len(wanted.keys() - undone.keys()))
 
 
 def _in_state(connection: sa.Connection, goal: HostsInState) -> Progress:

@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from typing import IO
 
 import sqlalchemy as sa
-from msgspec.structs import replace
 
 from conductor.model.conditions import status as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.errors import Refused, Unavailable
+from conductor.model.records import replace
 from conductor.store.sql.database import Database
 from conductor.store.sql.postgresql import end_silent_sessions
 from conductor.store.sql.tables import header, lease

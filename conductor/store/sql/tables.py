@@ -100,7 +100,7 @@ hosts = sa.Table(
     required("reason", sa.Text),
     optional("instance", JsonColumn(Instance)),
     required("keep_instance", sa.Boolean, server_default=sa.false()),
-    required("given_up", JsonColumn(tuple[tuple[int, int], ...]), server_default="[]"),
+    required("undone_revisions", JsonColumn(tuple[tuple[int, int], ...]), server_default="[]"),
     required("notes", JsonColumn(tuple[str, ...]), server_default="[]"),
     optional("lock", JsonColumn(Lock)),
     required("drain_record", JsonColumn(DrainRecord), server_default="{}"),

@@ -2,8 +2,6 @@
 
 import argparse
 
-from msgspec.structs import replace
-
 from conductor.cli import terminal
 from conductor.cli.command import Exit
 from conductor.cli.ctl import arguments
@@ -11,6 +9,7 @@ from conductor.cli.ctl.change import show_dry_run
 from conductor.cli.ctl.client import ApiCommand, Request
 from conductor.model.commands.receipts import Receipt
 from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat
+from conductor.model.records import replace
 
 
 class ShowJoinConfig(ApiCommand):

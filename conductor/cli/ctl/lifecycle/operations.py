@@ -4,13 +4,12 @@ import argparse
 from collections.abc import Mapping
 from typing import ClassVar
 
-from msgspec.structs import replace
-
 from conductor.cli.command import BadUsage
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
 from conductor.cli.ctl.client import Request
 from conductor.model.commands.receipts import Outcome
+from conductor.model.records import replace
 from conductor.model.text import listed
 
 DRAIN_SWITCHES = {

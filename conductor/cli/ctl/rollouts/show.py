@@ -4,7 +4,6 @@ import argparse
 from collections.abc import Iterable, Iterator
 
 import msgspec
-from msgspec.structs import replace
 
 from conductor.cli import terminal
 from conductor.cli.command import add_format
@@ -13,6 +12,7 @@ from conductor.cli.ctl.rollouts import wording
 from conductor.cli.ctl.rollouts.run import get_rollout
 from conductor.cli.tables import Lister, cell
 from conductor.model.methods import Page
+from conductor.model.records import replace
 from conductor.model.rollouts.hosts import HostStep
 from conductor.model.rollouts.rollout import RolloutSpec
 from conductor.model.rollouts.views import RolloutHostView, RolloutView

@@ -33,6 +33,7 @@ def upgrade() -> None:
     for column in ("step", "waiting_for", "token_trouble"):
         op.execute(f"ALTER TABLE hosts DROP COLUMN {column}")
     op.execute("ALTER TABLE hosts RENAME COLUMN wiped TO awaiting_install")
+    op.execute("ALTER TABLE hosts RENAME COLUMN given_up TO undone_revisions")
 
 
 def _operation(host: Any) -> dict[str, Any] | None:
