@@ -9,11 +9,11 @@ import yaml
 from conductor import conf
 from conductor.cloud import Clouds
 from conductor.model.owner_tags import Part
-from tests.cloud.sites import POLICY, Site
+from tests.cloud.sites import POLICY, CloudAccount
 from tests.testbed.aws import REGION
 
 
-class _RealSite(Site):
+class _RealSite(CloudAccount):
     def __enter__(self):
         self._patch = mock.patch.dict(os.environ, self.environment)
         self._patch.start()

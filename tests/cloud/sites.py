@@ -14,7 +14,7 @@ from tests.cloud.model import ModelClouds
 POLICY = '{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"ec2:Describe*","Resource":"*"}]}'
 
 
-class Site:
+class CloudAccount:
     clock = staticmethod(time.time)
     sleep = staticmethod(time.sleep)
 
@@ -36,7 +36,7 @@ class Site:
         return [each for each in self.perform(SnapshotProject(None)).resources if each.part is part]
 
 
-class ModelSite(Site):
+class ModelSite(CloudAccount):
     def __init__(self, clock=None):
         self._time = 1_800_000_000.0
         self.clock = clock or (lambda: self._time)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.integration.support.fleet import Fleet
-from tests.integration.support.site import SLOW_MACHINE_OPTIONS, Site
+from tests.integration.support.site import SLOW_MACHINE_OPTIONS, SharedStandalone
 from tests.integration.support.workload_fleet import WorkloadFleet
 from tests.testbed import KubeProxy, manifests
 from tests.testbed.deployment import Deployment
@@ -53,7 +53,7 @@ def _standalone_behind_proxy(module, control_plane, service_account_token):
         KubeProxy(control_plane) as proxy,
         Deployment(proxy.kubeconfig(token=service_account_token), options=options) as deployment,
     ):
-        yield Site(deployment, proxy, control_plane.cluster)
+        yield SharedStandalone(deployment, proxy, control_plane.cluster)
 
 
 @pytest.fixture(scope="module")

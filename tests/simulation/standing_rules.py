@@ -3,9 +3,9 @@
 from conductor.model.kubernetes.entries import STARTUP_TAINT
 from conductor.model.kubernetes.nodes import Taint
 from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
+from tests.scenarios.rules.steps import file_of
 from tests.simulation.operators import ANNOTATIONS, LABELS, TAINTS, apply_file
 from tests.simulation.promises import rules, stored
-from tests.simulation.rules.steps import file_of
 
 RULES = ("r1", "r2", "r3")
 # Some of these select on the labels that rules and people set, which makes chains and circles.

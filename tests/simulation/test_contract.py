@@ -6,7 +6,7 @@ from tests.simulation.kubernetes import ModelCluster
 from tests.simulation.watches import MachineWatch, NodeWatch
 
 
-class ModelSite(ModelCluster):
+class ContractCluster(ModelCluster):
     def until(self, condition):
         assert condition()
 
@@ -26,4 +26,4 @@ class ModelSite(ModelCluster):
 class TestModel(KubernetesContract):
     @pytest.fixture
     def site(self):
-        return ModelSite(lambda: LATER)
+        return ContractCluster(lambda: LATER)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.integration.support.fleet import Fleet
-from tests.integration.support.site import SLOW_MACHINE_OPTIONS, Site
+from tests.integration.support.site import SLOW_MACHINE_OPTIONS, SharedStandalone
 from tests.testbed import ControlPlane, KubeProxy, manifests, wait_for
 from tests.testbed.deployment import Deployment
 from tests.testbed.manifests import SECRETS
@@ -49,7 +49,7 @@ def fleet(control_plane, token):
         KubeProxy(control_plane) as proxy,
         Deployment(proxy.kubeconfig(token=token), options=SLOW_MACHINE_OPTIONS) as deployment,
     ):
-        yield Fleet(Site(deployment, proxy, control_plane.cluster), control_plane)
+        yield Fleet(SharedStandalone(deployment, proxy, control_plane.cluster), control_plane)
         print(log := deployment.logs())
         assert "Traceback" not in log
 

@@ -4,7 +4,7 @@ import pytest
 
 from conductor.model.hosts.bmc_addresses import BmcAddress
 from conductor.model.power.drivers import Bmc
-from tests.cloud.sites import ModelSite, Site
+from tests.cloud.sites import CloudAccount, ModelSite
 from tests.integration.power.contract import Machine, NovaContract, RedfishContract
 from tests.simulation.bmcs import ModelBmcs
 from tests.testbed.nodes import system_uuid
@@ -19,7 +19,7 @@ def dead_target():
 class TestEmulator(RedfishContract):
     @pytest.fixture
     def machine(self, redfish, driver):
-        site = Site()
+        site = CloudAccount()
         site.perform = driver().perform
         return Machine(site, Bmc(BmcAddress.parse(redfish.address("w1"))), system_uuid("w1"))
 

@@ -13,7 +13,7 @@ NODE_LIST = "/nodes$"
 SLOW_MACHINE_OPTIONS = {"audit.interval": 0, "api.command_timeout": 30, "api.sync_wait": 30}
 
 
-class Site:
+class SharedStandalone:
     def __init__(self, deployment, proxy, cluster):
         self.deployment, self.proxy, self.cluster = deployment, proxy, cluster
         self.http, self.ctl = deployment.http, deployment.ctl

@@ -17,7 +17,7 @@ from tests.simulation import faults
 from tests.simulation.health import mishaps
 from tests.simulation.health.neighbours import Neighbours
 from tests.simulation.health.promise import Fencing
-from tests.simulation.health.site import Site
+from tests.simulation.health.site import Datacenter
 from tests.simulation.promises import require, stored
 from tests.simulation.rig import ADMIN, Rig
 from tests.simulation.simulation import STEPS
@@ -42,7 +42,7 @@ class HealthSimulation(Rig):
         self.seed, self.step, self.trace = seed, 0, []
         # The next four mean the same as in `Simulation`.
         self.delayed, self.stalled, self.missing_events, self.database_failure = [], {}, {}, None
-        self.site, self._neighbours = Site(self), None
+        self.site, self._neighbours = Datacenter(self), None
         self.fencing = Fencing(self, self.site.servers)
         self._mishaps = swarm(random, mishaps.MISHAPS) | {mishaps.fail: 3}
         self._faults = swarm(random, faults.FAULTS)

@@ -22,7 +22,7 @@ def check(*remedies, seconds=DURATION, timeout=STEP_TIMEOUT, **fields):
     return SetHealthCheck(repair=repair, **defaults | fields)
 
 
-class Site:
+class Datacenter:
     def __init__(self, rig):
         self.rig = rig
         self.reads = Reads(rig.database)

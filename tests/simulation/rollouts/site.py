@@ -14,7 +14,7 @@ ZONE = "topology.kubernetes.io/zone"
 CONTROL_PLANE = {"node-role.kubernetes.io/control-plane": ""}
 
 
-class Site(Rig):
+class RolloutRig(Rig):
     """Its rollout is called `patch`, unless a test gives another name."""
 
     def __init__(self, max_unavailable="100%", **options):
