@@ -1,6 +1,6 @@
 """Setting and deleting budgets."""
 
-from conductor.engine.lifecycle.locks import count_capacity
+from conductor.engine.budgets.capacity import count_capacity
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model import limits
