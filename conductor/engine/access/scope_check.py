@@ -18,6 +18,7 @@ from conductor.model.hosts.host import Host
 from conductor.model.hosts.states import State
 from conductor.model.kubernetes.entries import OUT_OF_SERVICE, EntryKey
 from conductor.model.labels.commands import Assign, EntryCommand, KeysCommand
+from conductor.model.lifecycle.commands import DeleteHost, LockHost
 from conductor.model.methods import Command, HostCommand
 from conductor.model.objects import StoredObject
 from conductor.model.power.records import HostPower
@@ -60,7 +61,7 @@ def _check_command(caller: ScopedCaller, command: Command) -> None:
         raise caller.refusal(f"do {command.name()}")
     if getattr(command, "unsafe", False):
         raise caller.refusal("use --unsafe", "only an admin may")
-    if isinstance(command, HostCommand | EntryCommand) and command.host is not None:
+    if isinstance(command, HostCommand | EntryCommand | LockHost | DeleteHost) and command.host is not None:
         caller.check_hosts([caller.change.host(command.host)])
     if isinstance(command, Assign | KeysCommand):
         caller.check_keys(command.values() if isinstance(command, Assign) else command.entry_keys())
