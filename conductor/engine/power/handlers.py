@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from conductor.engine.lifecycle.guards import require_no_conflict
+from conductor.engine.hosts.guards import require_no_conflict
 from conductor.engine.power import readings
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
