@@ -9,11 +9,14 @@ from msgspec import Struct
 from conductor.model.budgets.budgets import HostBudget
 
 
-class Pause(Struct, frozen=True):
+class PauseRecord(Struct, frozen=True):
     by: str
     at: datetime
     reason: str = ""
     after_restore: bool = False
+
+
+Pause = PauseRecord
 
 
 class InventoryMeta(Struct, frozen=True, kw_only=True):
@@ -23,7 +26,7 @@ class InventoryMeta(Struct, frozen=True, kw_only=True):
     earlier_incarnations: Mapping[str, int] = {}
     revision: int = 0
     last_host_id: int = 0
-    pause: Pause | None = None
+    pause: PauseRecord | None = None
     cluster_uid: str | None = None  # This is the uid of the cluster's kube-system namespace.
     cluster_error: str | None = "the cluster has not been reached yet"
     unadopted: int = 0  # This counts the Nodes that belong to no host.

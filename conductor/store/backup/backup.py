@@ -19,7 +19,7 @@ from conductor.model.health.checks import HealthCheck
 from conductor.model.history.actions import Action
 from conductor.model.history.events import Event
 from conductor.model.inventory import restore as inventory_restore
-from conductor.model.meta import Pause
+from conductor.model.meta import PauseRecord
 from conductor.model.records import replace
 from conductor.model.rules.rules import Rule
 from conductor.model.text import quoted
@@ -150,7 +150,7 @@ def _start_new_incarnation(
     )
 
 
-def _pause_policies(connection: sa.Connection, pause: Pause) -> list[str]:
+def _pause_policies(connection: sa.Connection, pause: PauseRecord) -> list[str]:
     """Pause every rule and health check, and return their kinds and names."""
     policies: list[Rule | HealthCheck] = [
         *objects.load(connection, Rule),

@@ -16,7 +16,7 @@ from conductor.model.hosts.locks import Cordon, Drain, DrainRecord, Lock
 from conductor.model.hosts.past_removals import PastRemovals
 from conductor.model.hosts.states import State
 from conductor.model.kubernetes.entries import Kind
-from conductor.model.meta import Pause
+from conductor.model.meta import PauseRecord
 from conductor.model.operations import Operation
 from conductor.store.sql.columns import EnumColumn, JsonColumn, Serial, UtcDateTime
 
@@ -46,7 +46,7 @@ header = sa.Table(
     required("earlier_incarnations", JsonColumn(dict[str, int])),
     required("revision", sa.BigInteger),
     required("last_host_id", sa.BigInteger),
-    optional("pause", JsonColumn(Pause)),
+    optional("pause", JsonColumn(PauseRecord)),
     optional("cluster_uid", sa.Text),
     optional("cluster_error", sa.Text),
     required("unadopted", sa.Integer),
