@@ -1,7 +1,7 @@
 """Requests to Kubernetes or a cloud, as plain data. A worker sends each, and reports the result."""
 
 from enum import Enum, auto
-from typing import ClassVar, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from msgspec import Struct
 
@@ -14,7 +14,7 @@ T = TypeVar("T", covariant=True)
 class Request(Struct, Generic[T], frozen=True):
     """The base of all requests. The type parameter is the type of the result."""
 
-    system: ClassVar[str] = "kubernetes"  # Each system has its own pool of workers.
+    system = "kubernetes"  # Each system has its own pool of workers.
 
     @property
     def writes(self) -> str | None:
