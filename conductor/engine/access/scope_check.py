@@ -75,7 +75,7 @@ def _check_inventory(caller: ScopedCaller) -> None:
     if added := [host.name for host in change.hosts.values() if host.id not in inventory.hosts]:
         raise caller.refusal(f"add a host: {listed(added)}")
     if replace(change.meta, revision=inventory.meta.revision) != inventory.meta:
-        raise caller.refusal("change budgets or other settings of the whole inventory")
+        raise caller.refusal("change the settings of the whole inventory")
     for (kind, name), item in change.staged_objects().items():
         if kind not in _OBJECT_CHECKS:
             raise caller.refusal(f"change the {kind.kind} {name}")

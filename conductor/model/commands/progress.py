@@ -8,7 +8,7 @@ from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.hosts.states import BEING_REMOVED, DRAINING_STATES, State
 from conductor.model.hosts.steps import LifecycleStep
 from conductor.model.meta import InventoryMeta
-from conductor.model.power.records import HostPower, Phase
+from conductor.model.power.records import HostPower
 from conductor.model.text import counted
 
 LINES_SHOWN = 20
@@ -118,9 +118,9 @@ def towards(goal: PowerChanged | PowerChecked, power: HostPower | None, meta: In
     request = power.request
     if request is None or request.id != goal.request_id:
         return _failed("a later power request has replaced this one; 'conductorctl history' says whose")
-    if request.phase is Phase.FAILED:
+    if request.operation.failure:
         return _failed(request.message)
-    if request.phase is Phase.DONE:
+    if not request.running:
         return Progress(done=1, total=1, report=f"the power is {request.action.result}")
     if meta.pause:
         return Progress(total=1, waiting_for=(meta.writes_blocked or "",), stalled=True)
