@@ -1,7 +1,6 @@
 """Recording a health check's decisions in its records, the history and the metrics."""
 
-from datetime import datetime, timedelta
-from typing import TypedDict, Unpack
+from datetime import timedelta
 
 from conductor.engine.runtime import metrics
 from conductor.engine.runtime.change import Change
@@ -9,10 +8,9 @@ from conductor.model.conditions.condition import dated
 from conductor.model.conditions.health import RepairCause, cause_of
 from conductor.model.health.checks import HealthCheck
 from conductor.model.health.planner import Verdict
-from conductor.model.health.repairs import HostHealth, Repair, RepairPhase, record_name
+from conductor.model.health.repairs import HostHealth, RepairPhase, record_name
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
-from conductor.model.operations import Operation
 from conductor.model.records import replace
 
 _ACTIONS = {
@@ -36,18 +34,11 @@ def log(
     change.on_apply.append(lambda: counter(check.name, action.removeprefix("health "), cause or "").inc())
 
 
-class RepairFields(TypedDict, total=False):
-    repair: Repair | None
-    operation: Operation | None
-    repaired_at: tuple[datetime, ...]
-
-
 def record(
-    change: Change, check: HealthCheck, host: Host, verdict: Verdict, **fields: Unpack[RepairFields]
+    change: Change, check: HealthCheck, host: Host, verdict: Verdict, old: HostHealth | None
 ) -> HostHealth:
     """Stage a host's record with a verdict, and a line of history if that is a new decision."""
     name = record_name(check.name, host.id)
-    old = change.inventory.objects.of(HostHealth).get(name)
     new = old or HostHealth(
         name=name,
         check=check.name,
@@ -59,19 +50,16 @@ def record(
     cause, conditions = cause_of(verdict.conditions), dated(verdict.conditions, new.conditions, change.now)
     if (new.phase, new.cause) != (verdict.phase, cause):
         if action := _ACTIONS.get(verdict.phase):
-            log(change, check, action, host, verdict.message, cause)
-        elif (
-            verdict.phase is RepairPhase.HEALTHY
-            and new.phase in (RepairPhase.HELD, RepairPhase.OBSERVED)
-            and not new.repair
-        ):
+            log(change, check, action, host, str(verdict), cause)
+        elif verdict.phase is RepairPhase.HEALTHY and new.phase in (RepairPhase.HELD, RepairPhase.OBSERVED):
             log(change, check, Action.HEALTH_RECOVERED, host, "it needs no repair any more")
         new = replace(new, since=change.now)
     oldest = change.now - timedelta(seconds=check.spec.repair_window)
     recent = tuple(moment for moment in new.repaired_at if moment > oldest)
-    new = replace(new, phase=verdict.phase, cause=cause, conditions=conditions, host=host.name)
-    new = replace(replace(new, repaired_at=recent), **fields)
-    if new.phase in (RepairPhase.HEALTHY, RepairPhase.REPAIRED) and not new.repaired_at:
+    new = replace(
+        new, phase=verdict.phase, cause=cause, conditions=conditions, host=host.name, repaired_at=recent
+    )
+    if new.phase in (RepairPhase.HEALTHY, RepairPhase.REPAIRED) and not recent:
         change.delete_object(HostHealth, name)
     else:
         change.put_object(new)

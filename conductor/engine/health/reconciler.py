@@ -5,7 +5,7 @@ import math
 
 from conductor.engine.health import decisions
 from conductor.engine.health.repair import RepairRun
-from conductor.engine.health.tracker import Assessment, CheckTracker
+from conductor.engine.health.tracker import CheckTracker
 from conductor.engine.health.view import ClusterView
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
@@ -15,6 +15,7 @@ from conductor.model.conditions.condition import dated
 from conductor.model.conditions.health import DUE, cause_of
 from conductor.model.health import planner
 from conductor.model.health.checks import HealthCheck
+from conductor.model.health.holds import Assessment
 from conductor.model.health.planner import Verdict
 from conductor.model.health.repairs import HostHealth, RepairPhase, record_name
 from conductor.model.history.actions import Action
@@ -120,14 +121,13 @@ class CheckRun:
         decision = planner.decide(facts)
         with Change(context, check.actor) as change:
             if isinstance(decision, Verdict):
-                # An operation that has not got its lock is dropped.
-                operation = record.operation if record and record.repair else None
-                decisions.record(change, check, host, decision, operation=operation)
+                if record and record.operation and not record.repair:
+                    record = replace(record, operation=None)  # It has not got its lock.
+                decisions.record(change, check, host, decision, record)
                 return False
             if record is None or record.phase in (RepairPhase.HEALTHY, RepairPhase.REPAIRED):
-                record = decisions.record(
-                    change, check, host, Verdict.of(RepairPhase.UNHEALTHY, DUE(facts.due))
-                )
+                verdict = Verdict(RepairPhase.UNHEALTHY, DUE(facts.due))
+                record = decisions.record(change, check, host, verdict, record)
             operation = planner.operation_for(decision, check, record, change.now)
             change.put_object(replace(record, operation=operation))
         run = RepairRun(context, self.tracker, facts)
@@ -138,7 +138,7 @@ class CheckRun:
         """Store the check's summary, and log each time that it begins or ceases to hold off."""
         check = self.tracker.check
         in_repair = any(
-            (record := self.tracker.record(each)) and record.repair for each in self.tracker.suspects
+            record and record.repair for record in map(self.tracker.record, self.tracker.suspects)
         )
         hold = assessment.hold if assessment.unhealthy or in_repair else None
         with Change(self._context, check.actor) as change:

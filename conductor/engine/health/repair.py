@@ -1,7 +1,5 @@
 """The steps of a repair, each of which issues the command that a person would use."""
 
-from typing import Unpack
-
 from conductor.engine.health import decisions
 from conductor.engine.health.tracker import CheckTracker
 from conductor.engine.runtime import dispatch
@@ -50,11 +48,11 @@ class RepairRun(Run):
             self.context.inventory.objects.put(replace(record, operation=operation))
             return
         # A step that fails does not end the repair, since another remedy may follow or the host may recover.
+        verdict = Verdict(RepairPhase.REPAIRING, conditions.REMEDY_ERROR(self._remedy, operation.failure))
+        repair = replace(record.repair, failure=operation.failure)
+        operation = operation.at(operation.position + 1, self.context.now())
         self._conclude(
-            Verdict.of(RepairPhase.REPAIRING, conditions.REMEDY_ERROR(self._remedy, operation.failure)),
-            Action.HEALTH_STEP_FAILED,
-            repair=replace(record.repair, failure=operation.failure),
-            operation=operation.at(operation.position + 1, self.context.now()),
+            verdict, replace(record, repair=repair, operation=operation), Action.HEALTH_STEP_FAILED
         )
 
     async def perform(self, step: Step) -> None:
@@ -66,7 +64,7 @@ class RepairRun(Run):
             case Move.TAINT:
                 # The command reads the power again, and refuses unless it is off.
                 await self._issue_remedy(LockHost(self.host.uuid, if_powered_off=True))
-                self._conclude(Verdict.of(RepairPhase.REPAIRING, conditions.REMEDY_BEGUN(Move.FENCE)))
+                self._conclude(Verdict(RepairPhase.REPAIRING, conditions.REMEDY_BEGUN(Move.FENCE)))
             case Move.UNLOCK:
                 await self._unlock()
 
@@ -84,7 +82,7 @@ class RepairRun(Run):
             elif move in (Move.REBOOT, Move.FENCE):
                 decisions.log(change, self._check, Action.HEALTH_STEP, self.host, move)
             elif move is Move.UNLOCK and not self.host.queued:
-                note = planner.outcome(self._facts).message
+                note = str(planner.outcome(self._facts))
                 decisions.log(change, self._check, Action.HEALTH_REPAIRED, self.host, note)
             return True
 
@@ -113,7 +111,7 @@ class RepairRun(Run):
                 break
             except ConductorError as error:
                 refusal = conditions.LOCK_REFUSED(error=error)
-                self._conclude(Verdict.of(RepairPhase.HELD, conditions.DUE(due), refusal))
+                self._conclude(Verdict(RepairPhase.HELD, conditions.DUE(due), refusal))
                 await self.poll(refusal, at_least=_LOCK_INTERVAL)
         assert self._facts.node
         repair = Repair(
@@ -122,7 +120,9 @@ class RepairRun(Run):
             node_uid=self._facts.node.uid,
             is_last=len(self._record.repaired_at) + 1 >= spec.max_repairs,
         )
-        self._conclude(Verdict.of(RepairPhase.DRAINING, conditions.DUE(due)), repair=repair)
+        self._conclude(
+            Verdict(RepairPhase.DRAINING, conditions.DUE(due)), replace(self._record, repair=repair)
+        )
 
     async def _change_power(self, *, is_fence: bool) -> None:
         repair, node = self._record.repair, self.node
@@ -137,17 +137,16 @@ class RepairRun(Run):
         )
         await self._issue_remedy(command)
         request = self.context.inventory.objects.of(HostPower)[str(self.host.id)].request
-        self._conclude(
-            Verdict.of(RepairPhase.REPAIRING, conditions.REMEDY_BEGUN(self._remedy)),
-            repair=replace(repair, failure=None, power_request=request.id if request else None),
-        )
+        repair = replace(repair, failure=None, power_request=request.id if request else None)
+        verdict = Verdict(RepairPhase.REPAIRING, conditions.REMEDY_BEGUN(self._remedy))
+        self._conclude(verdict, replace(self._record, repair=repair))
 
     async def _issue_remedy(self, command: Command) -> None:
         try:
             await self.issue(command)
         except Unavailable as error:
             why = conditions.REMEDY_ERROR(self._remedy, REQUEST_FAILED(error=error))
-            self._conclude(Verdict.of(RepairPhase.REPAIRING, why))
+            self._conclude(Verdict(RepairPhase.REPAIRING, why))
             raise
 
     async def _unlock(self) -> None:
@@ -156,16 +155,18 @@ class RepairRun(Run):
         except ConductorError as error:
             raise Failure(str(error), kind=FailureKind.BUSY) from None
         counted = () if self._facts.host.queued else (self.context.now(),)
-        repaired_at = (*self._record.repaired_at, *counted)
-        self._conclude(planner.outcome(self._facts), repair=None, operation=None, repaired_at=repaired_at)
+        record = replace(self._record, repair=None, operation=None)
+        self._conclude(
+            planner.outcome(self._facts), replace(record, repaired_at=record.repaired_at + counted)
+        )
 
     def _conclude(
-        self, verdict: Verdict, action: Action | None = None, **fields: Unpack[decisions.RepairFields]
+        self, verdict: Verdict, record: HostHealth | None = None, action: Action | None = None
     ) -> None:
         with Change(self.context, self.actor) as change:
             if action:
-                decisions.log(change, self._check, action, self.host, verdict.message)
-            decisions.record(change, self._check, self.host, verdict, **fields)
+                decisions.log(change, self._check, action, self.host, str(verdict))
+            decisions.record(change, self._check, self.host, verdict, record or self._record)
 
     @property
     def _check(self) -> HealthCheck:

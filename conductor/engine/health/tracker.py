@@ -2,17 +2,17 @@
 
 import functools
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 
 from conductor.engine.health.view import ClusterView
 from conductor.engine.lifecycle.locks import count_capacity
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
-from conductor.model.budgets.availability import BudgetMember, Capacity
 from conductor.model.conditions import health as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.health import holds
 from conductor.model.health.checks import HealthCheck, UnhealthyCondition, locked_by_a_check
+from conductor.model.health.holds import Assessment
 from conductor.model.health.planner import HostFacts
 from conductor.model.health.repairs import HostHealth, record_name
 from conductor.model.hosts.host import Host
@@ -35,7 +35,6 @@ class CheckTracker:
         self._context = context
         self.view = view
         self._name = check.name
-        self._spec, self._selector = check.spec, check.spec.parsed_selector
         self.covered: dict[int, str | None] = {}  # Each host's zone, by id.
         # What was last seen of each host that is unhealthy or has a record.
         self.suspects: dict[int, object] = {}
@@ -72,11 +71,10 @@ class CheckTracker:
             self._started.pop(host_id, None)
         return before != (self.covered.get(host_id, False), self.suspects.get(host_id))
 
-    def assess(self) -> "Assessment":
+    def assess(self) -> Assessment:
         """Look at the check's hosts as a whole."""
         context, check = self._context, self.check
         if check.spec != self._spec:
-            self._spec, self._selector = check.spec, check.spec.parsed_selector
             self._track_all()
         self.next_deadline = math.inf
         hosts = [context.inventory.hosts[each] for each in self.suspects if each in self.covered]
@@ -90,9 +88,10 @@ class CheckTracker:
             failure = holds.cooling_down(check.mass_failure)
         if sick and (settles_in := self.view.settles_in()) > 0:
             self.next_deadline = min(self.next_deadline, settles_in)
-        return Assessment(context, unhealthy, self._standstill(), failure)
+        capacity = functools.cache(lambda: count_capacity(Change(context)))
+        return Assessment(unhealthy, self._standstill(), failure, capacity)
 
-    def facts(self, host: Host, assessment: "Assessment") -> HostFacts:
+    def facts(self, host: Host, assessment: Assessment) -> HostFacts:
         context, check, record = self._context, self.check, self.record(host.id)
         node, repair = context.node_of(host), record.repair if record else None
         symptoms = self._symptoms(node) if repair or host.id in self.covered else ()
@@ -130,13 +129,11 @@ class CheckTracker:
             remedy_seconds=remedy_seconds,
             power_request=power.request if power else None,
             rollout=self._rollout_of(host) if due else None,
-            standstill=assessment.standstill,
-            hold=assessment.hold,
-            no_room=functools.partial(assessment.no_room, host),
-            no_majority=functools.partial(assessment.no_majority, host),
+            fleet=assessment,
         )
 
     def _track_all(self) -> None:
+        self._spec, self._selector = self.check.spec, self.check.spec.parsed_selector
         recorded = self._context.inventory.objects.of(HostHealth).values()
         for host_id in (*self._context.inventory.hosts, *(each.host_id for each in recorded)):
             self.track(host_id)
@@ -173,40 +170,7 @@ class CheckTracker:
         objects = self._context.inventory.objects
         for rollout in objects.of(Rollout).values():
             record = objects.of(RolloutHost).get(rollout_hosts.record_name(rollout.name, host.id))
-            if (
-                record
-                and rollout.state not in ENDED
-                and (record.in_flight or record.step is HostStep.PENDING)
-            ):
+            is_unfinished = record and (record.in_flight or record.step is HostStep.PENDING)
+            if is_unfinished and rollout.state not in ENDED:
                 return rollout.name
         return None
-
-
-class Assessment:
-    """How a check's hosts are as a whole, at one moment."""
-
-    def __init__(
-        self, context: Context, unhealthy: int, standstill: Condition | None, mass_failure: Condition | None
-    ) -> None:
-        self._context = context
-        self.unhealthy = unhealthy
-        self.standstill = standstill
-        self.mass_failure = mass_failure
-        self.hold = standstill or mass_failure
-
-    def no_room(self, host: Host) -> Condition | None:
-        node = self._context.node_of(host)
-        if not (node and node.ready):
-            return None
-        capacity, members = self._capacity
-        return holds.no_room(capacity, members[host.id])
-
-    def no_majority(self, host: Host) -> Condition | None:
-        if not (host.node_control_plane or host.node_etcd):
-            return None
-        capacity, members = self._capacity
-        return holds.no_majority(capacity, members[host.id])
-
-    @functools.cached_property
-    def _capacity(self) -> tuple[Capacity, Mapping[int, BudgetMember]]:
-        return count_capacity(Change(self._context))

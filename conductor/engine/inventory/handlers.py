@@ -6,14 +6,12 @@ from conductor.engine.access.scope_check import within_scope
 from conductor.engine.inventory.staging import FileStaging
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
-from conductor.model.errors import Forbidden, Refused, Unavailable
+from conductor.model.errors import Forbidden, Refused
 from conductor.model.hosts.host import Host, NodeState
 from conductor.model.inventory import files
 from conductor.model.inventory.commands import ApplyInventory, DiffInventory
-from conductor.model.inventory.diffs import HostWithoutNode, InventoryDiff
+from conductor.model.inventory.diffs import InventoryDiff
 from conductor.model.inventory.line_errors import LineErrors
-from conductor.model.kubernetes import syntax
-from conductor.model.near_names import NearNames
 from conductor.model.reasons import Reason
 from conductor.model.records import replace
 from conductor.model.text import counted
@@ -71,34 +69,3 @@ def _summary(diff: InventoryDiff) -> str:
         *((verb, count, kind) for (verb, kind), count in objects.items()),
     )
     return ", ".join(f"{verb} {counted(count, noun)}" for verb, count, noun in counts if count) or "no change"
-
-
-_SEARCHES = 200  # Near names are sought for this many hosts, so that a new fleet does not delay the queue.
-
-
-def hosts_without_node(change: Change, command: ApplyInventory) -> dict[str, HostWithoutNode]:
-    """Return the file's hosts that have never had a Node, by their names in the file.
-
-    If the Nodes cannot be read, return nothing, or raise `Unavailable` if the command requires Nodes.
-    """
-    stored = files.by_name(change.inventory.hosts.values())
-    node_names, never_joined = {}, []
-    for wanted in command.hosts:
-        host = stored.get(wanted.name)
-        default = wanted.node_name or syntax.default_node_name(wanted.name)
-        node_names[wanted.name] = host.node_name if host else default
-        if host is None or host.node_uid is None:
-            never_joined.append(wanted.name)
-    try:
-        nodes = change.nodes() if never_joined else {}
-    except Unavailable:
-        if command.require_nodes:
-            raise
-        return {}
-    missing = [name for name in never_joined if node_names[name] not in nodes]
-    # A Node that the file names already is not the one that a mistyped name stands for.
-    near = NearNames(nodes.keys() - node_names.values() if missing else ())
-    return {
-        name: HostWithoutNode(name, near.of(node_names[name] or name) if number < _SEARCHES else ())
-        for number, name in enumerate(missing)
-    }

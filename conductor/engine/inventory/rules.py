@@ -3,26 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from conductor.engine.rules.staging import stage_rules
 from conductor.engine.runtime.change import Change
 from conductor.model.history.actions import Action
-from conductor.model.hosts.host import Host
-from conductor.model.inventory.commands import ApplyInventory
 from conductor.model.inventory.diffs import Difference, HostDiff, ObjectDiff
 from conductor.model.inventory.files import HostChange
 from conductor.model.kubernetes.entries import Kind
 from conductor.model.records import replace
 from conductor.model.rules.rules import Rule
 from conductor.model.text import listed
-
-
-def stage(change: Change, command: ApplyInventory, diffs: Sequence[ObjectDiff]) -> list[Host]:
-    """Stage the rules that differ, and return the hosts whose Nodes must then be synced."""
-    if not diffs:
-        return []
-    changed = {each.name for each in diffs}
-    put = [each.spec() for each in command.rules or () if each.name in changed]
-    return stage_rules(change, put=put, delete=[each.name for each in diffs if each.new is None])
 
 
 def with_effects(change: Change, diffs: Mapping[str, HostDiff]) -> list[HostDiff]:

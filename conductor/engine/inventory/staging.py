@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from conductor.engine.budgets.handlers import delete_budget, set_budget
 from conductor.engine.hosts.handlers import new_host, set_details
-from conductor.engine.inventory import handlers, rules
+from conductor.engine.inventory import rules
 from conductor.engine.labels.handlers import check_need_lock, remove_entries, set_caution, set_entries
+from conductor.engine.rules.staging import stage_rules
 from conductor.engine.runtime.change import Change
 from conductor.model.budgets.commands import DeleteBudget
-from conductor.model.errors import Invalid, Refused
+from conductor.model.errors import Invalid, Refused, Unavailable
 from conductor.model.history.actions import Action
 from conductor.model.history.events import Event
 from conductor.model.hosts import bmc_addresses
@@ -21,13 +22,17 @@ from conductor.model.inventory.commands import ApplyInventory
 from conductor.model.inventory.diffs import FormerValue, HostWithoutNode, InventoryDiff, ObjectDiff
 from conductor.model.inventory.files import HostChange
 from conductor.model.inventory.line_errors import LineErrors, Located
+from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.entries import EntryKey
 from conductor.model.kubernetes.nodes import Node
+from conductor.model.near_names import NearNames
 from conductor.model.rules.rules import Rule
 from conductor.model.text import counted
 from conductor.store.history import reads
 
 _NOTES_SHOWN = 20
+_SEARCHES = 200  # Near names are sought for this many hosts, so that a new fleet does not delay the queue.
+_KEYS_SEARCHED = 1_000  # Each key costs a query, during which other commands wait.
 
 
 class FileStaging:
@@ -85,11 +90,32 @@ class FileStaging:
 
     def _check_nodes(self) -> list[HostWithoutNode]:
         """Return the hosts that have never had a Node, and refuse them if the command says so."""
-        found = handlers.hosts_without_node(self._change, self._command)
-        if self._command.require_nodes:
-            for wanted in self._command.hosts:
-                if wanted.name in found:
-                    self._errors.add_for(wanted, warnings.no_node(found[wanted.name]))
+        change, command = self._change, self._command
+        stored = files.by_name(change.inventory.hosts.values())
+        node_names, never_joined = {}, []
+        for wanted in command.hosts:
+            host = stored.get(wanted.name)
+            default = wanted.node_name or syntax.default_node_name(wanted.name)
+            node_names[wanted.name] = host.node_name if host else default
+            if host is None or host.node_uid is None:
+                never_joined.append(wanted)
+        try:
+            nodes = change.nodes() if never_joined else {}
+        except Unavailable:
+            if command.require_nodes:
+                raise
+            return []
+        missing = [wanted for wanted in never_joined if node_names[wanted.name] not in nodes]
+        # A Node that the file names already is not the one that a mistyped name stands for.
+        near = NearNames(nodes.keys() - node_names.values() if missing else ())
+        found = {}
+        for number, wanted in enumerate(missing):
+            name = wanted.name
+            found[name] = HostWithoutNode(
+                name, near.of(node_names[name] or name) if number < _SEARCHES else ()
+            )
+            if command.require_nodes:
+                self._errors.add_for(wanted, warnings.no_node(found[name]))
         return list(found.values())
 
     def _check_spellings(self, planned: list[HostChange]) -> list[str]:
@@ -131,8 +157,11 @@ class FileStaging:
     def _stage_rules(self) -> list[ObjectDiff]:
         stored = ((rule.spec, rule.set_by) for rule in self._change.objects(Rule).values())
         diffs = objects.rule_diffs(self._command, stored, self._change.caller)
+        changed = {each.name for each in diffs}
+        put = [each.spec() for each in self._command.rules or () if each.name in changed]
+        deleted = [each.name for each in diffs if each.new is None]
         try:
-            self.revised += rules.stage(self._change, self._command, diffs)
+            self.revised += stage_rules(self._change, put=put, delete=deleted) if diffs else ()
         except (Invalid, Refused) as refusal:
             self._errors.add(None, refusal)
         return diffs
@@ -158,9 +187,6 @@ class FileStaging:
             self._errors.add_for(item, refusal)
 
 
-_KEYS_SEARCHED = 1_000  # Each key costs a query, during which other commands wait.
-
-
 def former_values(change: Change, planned: Sequence[HostChange]) -> dict[str, dict[EntryKey, FormerValue]]:
     """Return the former values of the keys that the plan removes, by each host's name in the file."""
     pruned = Counter(entry_key.name for plan in planned for entry_key in plan.remove)
@@ -181,7 +207,7 @@ def _last_changes_of_owner(change: Change, keys: Counter[str]) -> dict[tuple[obj
         return {}
     names = [name for name, _ in keys.most_common(_KEYS_SEARCHED)]
     events = [event for name in names for event in reads.changes_of_owner(change.connection, name)]
-    # These events are newer than all that are in the database.
+    # Unsaved events are newer than all that are in the database.
     events += (
         e for e in change.inventory.events if e.old_unmanaged or e.action in (Action.ADOPT, Action.RELEASE)
     )

@@ -28,9 +28,9 @@ class NodeAdopter:
         self._context = context
         self._rules = context.inventory.objects.of(Rule)
         self._current = CurrentRules(context)
-        # This holds the labels that each Node without a host was last evaluated from.
+        # The labels that each Node without a host was last evaluated from.
         self._evaluated_from: dict[str, Mapping[str, str]] = {}
-        # This queue comes after the hosts'. So a stamp that this database never wrote is noticed before an
+        # The queue comes after the hosts'. So a stamp that this database never wrote is noticed before an
         # adoption raises the inventory's revision.
         queue = context.add_queue(WorkQueue[str]("adoption of Node"))
         queue.subscribe(self.reconcile)

@@ -1,6 +1,6 @@
 """Setting, deleting, confirming, pausing and resuming rules."""
 
-from conductor.engine.rules.staging import stage_rules
+from conductor.engine.rules.staging import follow_rules, stage_rules
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.errors import Refused
@@ -25,14 +25,14 @@ def set_rule(change: Change, command: SetRule) -> str:
 
 @handler
 def delete_rule(change: Change, command: DeleteRule) -> str:
-    change.await_sync(stage_rules(change, delete=[command.rule]))
+    change.await_sync(stage_rules(change, delete=[_find(change, command.rule).name]))
     return f"delete rule {command.rule}"
 
 
 @handler
 def confirm_rule(change: Change, command: ConfirmRule) -> str:
     name = command.rule
-    if _find(change, name).pause:
+    if (rule := _find(change, name)).pause:
         raise Refused(
             f"rule {name} is paused; run 'conductorctl rule resume {name}' first", Reason.WRONG_STATE
         )
@@ -40,7 +40,9 @@ def confirm_rule(change: Change, command: ConfirmRule) -> str:
     if not held:
         change.notes.append("its entries are held on no host")
     else:
-        hosts = stage_rules(change, confirm=[name])
+        change.put_object(replace(rule, stripped={}, gained={}))
+        change.log(Action.CONFIRM_RULE, note=name)
+        hosts = follow_rules(change, (), decided=[name], released=[name])
         # A host that has only just stopped matching is not held yet, but loses the entries too.
         change.await_sync(host for host in hosts if host.id in held or host.id in change.hosts)
     return f"confirm rule {name}, for {counted(len(held), 'host')}"
@@ -59,9 +61,11 @@ def pause_rule(change: Change, command: PauseRule) -> str:
 @handler
 def resume_rule(change: Change, command: ResumeRule) -> str:
     name = command.rule
-    if not _find(change, name).pause:
+    if not (rule := _find(change, name)).pause:
         return f"rule {name} is not paused"
-    change.await_sync(stage_rules(change, resume=[name]))
+    change.put_object(replace(rule, pause=None))
+    change.log(Action.RULE_RESUME, note=name)
+    change.await_sync(follow_rules(change, [rule.spec], decided=[name]))
     changed = {event.host_id for event in change.events if event.kind or event.action == Action.ADOPT}
     if changed:
         change.ask(f"rule {name} changes {counted(len(changed), 'host')} at once")

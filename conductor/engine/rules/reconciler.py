@@ -12,9 +12,10 @@ from conductor.model.errors import Invalid
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.records import replace
-from conductor.model.rules import holds
 from conductor.model.rules.planner import RulePlan, Shift
 from conductor.model.rules.rules import RULES, Rule
+
+_MOST_BEFORE_HOLD = 10
 
 
 class RuleReconciler:
@@ -28,9 +29,9 @@ class RuleReconciler:
         self._context = context
         self._rules = context.inventory.objects.of(Rule)
         self._current = CurrentRules(context)
-        # This holds what each host was last evaluated from. A heartbeat changes none of it.
+        # What each host was last evaluated from. A heartbeat changes none of it.
         self._evaluated_from: dict[int, object] = {}
-        self._held_hosts: dict[str, set[int]] = defaultdict(set)  # The key is a rule's name.
+        self._held_hosts: dict[str, set[int]] = defaultdict(set)  # By the rule's name.
         for host in context.inventory.hosts.values():
             self._note_holds(host)
         context.inventory.host_changed.subscribe(self.reconcile)
@@ -92,11 +93,10 @@ class RuleReconciler:
         if (fixed := self._context.conf.rules.hold_after_hosts) is not None:
             return bool(others >= fixed)
         hosts = self._context.inventory.hosts.values()
-        if shift.is_gain:
-            return others >= holds.allowance(len(hosts))
-        return others > 0 and others >= holds.allowance(
-            others + sum(shift.rule in each.rules.matching for each in hosts)
-        )
+        if not others:
+            return False
+        size = len(hosts) if shift.is_gain else others + sum(shift.rule in h.rules.matching for h in hosts)
+        return others >= min(size // 5, _MOST_BEFORE_HOLD)
 
     def _lately_shifted(self, shift: Shift) -> dict[int, datetime]:
         """Return the hosts that have lately shifted in the same way, and whose labels have not come back."""

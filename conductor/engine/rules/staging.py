@@ -16,8 +16,7 @@ from conductor.model.labels import trust
 from conductor.model.labels.trust import expected_labels, expected_value
 from conductor.model.reasons import Reason
 from conductor.model.records import replace
-from conductor.model.rules import rules
-from conductor.model.rules.planner import RulePlan, RuleSet, Shift
+from conductor.model.rules.planner import Evaluation, RulePlan, RuleSet, Shift
 from conductor.model.rules.rules import Rule, RuleSpec
 from conductor.model.text import counted, listed
 
@@ -25,41 +24,46 @@ _CONFLICTS_SHOWN = 5
 
 
 def stage_rules(
-    change: Change,
-    *,
-    put: Collection[RuleSpec] = (),
-    delete: Collection[str] = (),
-    confirm: Collection[str] = (),
-    resume: Collection[str] = (),
+    change: Change, *, put: Collection[RuleSpec] = (), delete: Collection[str] = ()
 ) -> list[Host]:
-    """Stage setting, deleting, confirming and resuming rules, with all that this does to hosts.
-
-    It sees the hosts that the change has staged already, and sets the change's notes and caution. Return the
-    hosts that these rules concern and that can be synced now, for `change.await_sync`.
-    """
-    nodes = change.nodes()
+    """Stage setting rules and deleting stored ones, and return what `follow_rules` returns."""
     stored = change.objects(Rule)
-    _stage_objects(change, put, delete, confirm, resume)
-    staged = change.objects(Rule)
-    rule_set = RuleSet(staged.values())
-    paused = [spec.name for spec in put if staged[spec.name].pause]
-    change.notes += [f"rule {name} stays paused until 'conductorctl rule resume {name}'" for name in paused]
-    acting = [*(spec for spec in put if spec.name not in paused), *(staged[name].spec for name in resume)]
-    _adopt_matching_nodes(change, acting)
+    for name in delete:
+        change.delete_object(Rule, name)
+        change.log(Action.DELETE_RULE, old=stored[name].spec.describe(), note=name)
+    acting, reselected = [], []
+    for spec in put:
+        _put(change, old := stored.get(spec.name), spec)
+        if old and old.pause:
+            change.notes.append(f"rule {old.name} stays paused until 'conductorctl rule resume {old.name}'")
+            continue
+        acting.append(spec)
+        if not old or old.spec.selector != spec.selector:
+            reselected.append(spec.name)
+    if len(change.objects(Rule)) > limits.RULES:
+        raise Refused(
+            f"there can be at most {limits.RULES} rules; delete or merge some", Reason.LIMIT_REACHED
+        )
+    return follow_rules(change, acting, decided=reselected, released=delete)
 
-    # The person sees what these rules now match. Under any other, a Node that has only just lost a label
-    # waits for the reconciler, which counts it towards a hold.
-    reselected = (
-        each.name
-        for each in acting
-        if each.name not in stored or stored[each.name].spec.selector != each.selector
-    )
-    decided = {*reselected, *confirm, *resume}
-    concerned = list(_concerned_hosts(change, acting, {*(spec.name for spec in acting), *delete, *confirm}))
+
+def follow_rules(
+    change: Change, acting: Collection[RuleSpec], *, decided: Collection[str], released: Collection[str] = ()
+) -> list[Host]:
+    """Stage what the staged rules do to the staged hosts. Return those that can be synced now.
+
+    The `acting` rules have been set or resumed. The `released` ones are deleted or confirmed, which ends
+    their holds. The person sees what the `decided` ones now match. Under any other, a Node that has only just
+    lost a label waits for the reconciler, which counts it towards a hold.
+    """
+    nodes, staged = change.nodes(), change.objects(Rule)
+    rule_set = RuleSet(staged)
+    _adopt_matching_nodes(change, acting)
+    concerned = list(_concerned_hosts(change, acting, {*(spec.name for spec in acting), *released}))
     check_entry_count(change, len(concerned), max((len(spec.values()) for spec in acting), default=1))
     hosts = []
     for host in concerned:
-        plan = plan_host(change.context, rule_set, host, lambda shift: shift.rule not in confirm, decided)
+        plan = plan_host(change.context, rule_set, host, lambda shift: shift.rule not in released, decided)
         hosts.append(stage_plan(change, host, plan))
     _record_excluding_labels(change, rule_set)
     change.notes += _warnings([staged[spec.name] for spec in acting], hosts)
@@ -76,9 +80,7 @@ def plan_host(
 ) -> RulePlan:
     """Return what the rules ask of a host. The Node of a host in conflict is not ours, so it is not read."""
     node = None if host.conflict else context.node_of(host)
-    return rule_set.plan(
-        host, node, must_hold=must_hold, decided=decided, need_lock=keys_needing_lock(context, host)
-    )
+    return Evaluation(host, node, must_hold, decided, keys_needing_lock(context, host)).plan(rule_set)
 
 
 def stage_plan(change: Change, host: Host, plan: RulePlan) -> Host:
@@ -113,59 +115,27 @@ def stage_plan(change: Change, host: Host, plan: RulePlan) -> Host:
         host = change.update_and_sync(replace(host, entries={**host.entries, **entries}, rules=plan.rules))
         return check_size(host, node if annotated else None) if plan.assign else host
     if plan.needs_first_patch:
-        return change.restamp(
-            replace(host, rules=plan.rules)
-        )  # The Node of a host without a revision is never patched.
+        # The Node of a host without a revision is never patched.
+        return change.restamp(replace(host, rules=plan.rules))
     return host if plan.rules == host.rules else change.update(replace(host, rules=plan.rules))
 
 
-def _stage_objects(
-    change: Change,
-    put: Collection[RuleSpec],
-    delete: Collection[str],
-    confirm: Collection[str],
-    resume: Collection[str],
-) -> None:
-    stored = change.objects(Rule)
-    for name in (*delete, *confirm):
-        if name not in stored:
-            raise rules.no_such_rule(name)
-    for name in delete:
-        change.delete_object(Rule, name)
-        change.log(Action.DELETE_RULE, old=stored[name].spec.describe(), note=name)
-    for name in resume:
-        change.put_object(replace(stored[name], pause=None))
-        change.log(Action.RULE_RESUME, note=name)
-    for name in confirm:
-        change.put_object(replace(stored[name], stripped={}, gained={}))
-        change.log(Action.CONFIRM_RULE, note=name)
-    scope_keys = tuple(sorted(change.caller.scope.selector_keys)) if change.caller.scope else ()
-    for spec in put:
-        old = stored.get(spec.name)
-        if old is None or old.spec != spec or (scope_keys and old.scope_keys != scope_keys):
-            if spec.needs_trust:
-                trust.check_selector(spec.parsed_selector, f"rule {spec.name}, without --trust-nodes,")
-            new = Rule(
-                name=spec.name, spec=spec, set_by=change.caller.name, set_at=change.now, scope_keys=scope_keys
-            )
-            change.put_object(
-                replace(new, pause=old.pause, stripped=old.stripped, gained=old.gained) if old else new
-            )
-            before = old.spec.describe() if old else None
-            change.log(Action.SET_RULE, old=before, new=spec.describe(), note=spec.name)
-            if old:
-                _show_replacement(change, old.spec, spec)
-    if len(change.objects(Rule)) > limits.RULES:
-        raise Refused(
-            f"there can be at most {limits.RULES} rules; delete or merge some", Reason.LIMIT_REACHED
-        )
-
-
-def _show_replacement(change: Change, old: RuleSpec, new: RuleSpec) -> None:
-    first, wider = len(change.notes), old.widened_by(new)
-    verb = "widens" if "selector" in wider else "arms"
-    change.show_replacement(old, new, f"this {verb} rule {new.name}", wider)
-    change.notes[first:] = [f"rule {new.name}: {note}" for note in change.notes[first:]]
+def _put(change: Change, old: Rule | None, spec: RuleSpec) -> None:
+    name, caller = spec.name, change.caller
+    scope_keys = tuple(sorted(caller.scope.selector_keys)) if caller.scope else ()
+    if old and old.spec == spec and scope_keys in ((), old.scope_keys):
+        return
+    if spec.needs_trust:
+        trust.check_selector(spec.parsed_selector, f"rule {name}, without --trust-nodes,")
+    new = Rule(name=name, spec=spec, set_by=caller.name, set_at=change.now, scope_keys=scope_keys)
+    change.log(Action.SET_RULE, old=old.spec.describe() if old else None, new=spec.describe(), note=name)
+    if old:
+        new = replace(new, pause=old.pause, stripped=old.stripped, gained=old.gained)
+        first, wider = len(change.notes), old.spec.widened_by(spec)
+        verb = "widens" if "selector" in wider else "arms"
+        change.show_replacement(old.spec, spec, f"this {verb} rule {name}", wider)
+        change.notes[first:] = [f"rule {name}: {note}" for note in change.notes[first:]]
+    change.put_object(new)
 
 
 def _adopt_matching_nodes(change: Change, specs: Collection[RuleSpec]) -> None:
@@ -241,11 +211,10 @@ class CurrentRules:
     def __init__(self, context: Context) -> None:
         self._rules = context.inventory.objects.of(Rule)
         self._built_from: object = []
-        self._rule_set = RuleSet(())
+        self._rule_set = RuleSet({})
 
     def get(self) -> RuleSet:
-        if (
-            inputs := [(rule.spec, rule.pause, rule.scope_keys) for rule in self._rules.values()]
-        ) != self._built_from:
-            self._built_from, self._rule_set = inputs, RuleSet(self._rules.values())
+        inputs = [(rule.spec, rule.pause, rule.scope_keys) for rule in self._rules.values()]
+        if inputs != self._built_from:
+            self._built_from, self._rule_set = inputs, RuleSet(self._rules)
         return self._rule_set

@@ -1,7 +1,9 @@
 """The reasons for which a health check does not act: on any host, or on one."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from msgspec import Struct
 
 from conductor.model.budgets.availability import BudgetMember, Capacity
 from conductor.model.conditions import health as conditions
@@ -61,21 +63,41 @@ def someone_elses(host: Host, node: Node, rollout: str | None) -> Condition | No
     return None
 
 
-def no_room(capacity: Capacity, member: BudgetMember) -> Condition | None:
-    """Return a hold if a host that still serves has no room in a budget."""
-    if obstacles := capacity.obstacles(member):
-        template = conditions.NO_MAJORITY if obstacles[0].is_majority else conditions.NO_ROOM
-        return template("", obstacles[0].no_room(member))
-    return None
+class Assessment(Struct, frozen=True):
+    """How a check's hosts are as a whole, at one moment."""
 
+    unhealthy: int
+    standstill: Condition | None  # While it is set, the check sends no command at all.
+    mass_failure: Condition | None
+    # It counts the whole fleet, so it is called only when needed.
+    count_capacity: Callable[[], tuple[Capacity, Mapping[int, BudgetMember]]]
 
-def no_majority(capacity: Capacity, member: BudgetMember) -> Condition | None:
-    """Return a hold if etcd or the control plane might lose its majority with this machine's power.
+    @property
+    def hold(self) -> Condition | None:
+        """Why the check starts no repair and no remedy."""
+        return self.standstill or self.mass_failure
 
-    A dead kubelet leaves its containers running, so even a NotReady host may be part of the majority.
-    """
-    for tally in capacity.tallies:
-        is_needed = len({*tally.out, member.node_name}) > tally.allowed
-        if tally.is_majority and member.node_name in tally.nodes and is_needed:
-            return conditions.NO_MAJORITY_IF_DOWN("", tally.no_room(member))
-    return None
+    def no_room(self, host: Host, node: Node) -> Condition | None:
+        """Return a hold if a host that still serves has no room in a budget."""
+        if not node.ready:
+            return None
+        capacity, members = self.count_capacity()
+        if obstacles := capacity.obstacles(member := members[host.id]):
+            template = conditions.NO_MAJORITY if obstacles[0].is_majority else conditions.NO_ROOM
+            return template("", obstacles[0].no_room(member))
+        return None
+
+    def no_majority(self, host: Host) -> Condition | None:
+        """Return a hold if etcd or the control plane might lose its majority with this machine's power.
+
+        A dead kubelet leaves its containers running, so even a NotReady host may be part of the majority.
+        """
+        if not (host.node_control_plane or host.node_etcd):
+            return None
+        capacity, members = self.count_capacity()
+        member = members[host.id]
+        for tally in capacity.tallies:
+            is_needed = len({*tally.out, member.node_name}) > tally.allowed
+            if tally.is_majority and member.node_name in tally.nodes and is_needed:
+                return conditions.NO_MAJORITY_IF_DOWN("", tally.no_room(member))
+        return None

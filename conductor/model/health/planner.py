@@ -1,6 +1,5 @@
 """Deciding what a health check does next with one host."""
 
-from collections.abc import Callable
 from datetime import datetime
 
 from msgspec import Struct
@@ -21,18 +20,13 @@ from conductor.model.power.records import PowerAction, PowerRequest
 from conductor.model.text import duration
 
 
-class Verdict(Struct, frozen=True):
+class Verdict:
     """What the check has to say about a host for which there is nothing to do now."""
 
-    phase: RepairPhase
-    conditions: tuple[Condition, ...]
+    def __init__(self, phase: RepairPhase, *conditions: Condition) -> None:
+        self.phase, self.conditions = phase, conditions
 
-    @classmethod
-    def of(cls, phase: RepairPhase, *conditions: Condition) -> "Verdict":
-        return cls(phase, conditions)
-
-    @property
-    def message(self) -> str:
+    def __str__(self) -> str:
         return repairs.message_of(self.conditions)
 
 
@@ -49,12 +43,7 @@ class HostFacts(Struct, frozen=True, kw_only=True):
     remedy_seconds: float
     power_request: PowerRequest | None  # The last one, whoever made it.
     rollout: str | None
-
-    standstill: Condition | None  # While it is set, the check sends no command at all.
-    hold: Condition | None  # While it is set, the check starts no repair and no remedy.
-    # Both count the whole fleet, so they are called only when needed.
-    no_room: Callable[[], Condition | None]
-    no_majority: Callable[[], Condition | None]
+    fleet: holds.Assessment
 
 
 def decide(facts: HostFacts) -> Move | Verdict:
@@ -62,20 +51,21 @@ def decide(facts: HostFacts) -> Move | Verdict:
         return _continue_repair(facts, facts.record, facts.record.repair)
     if not (facts.symptoms and facts.node):
         if facts.record and facts.record.phase is RepairPhase.REPAIRED:
-            return Verdict(RepairPhase.REPAIRED, facts.record.conditions)
-        return Verdict.of(RepairPhase.HEALTHY)
+            return Verdict(RepairPhase.REPAIRED, *facts.record.conditions)
+        return Verdict(RepairPhase.HEALTHY)
     if facts.due is None:
         first = facts.symptoms[0]
         symptom = conditions.NOT_YET_DUE(first.type, status=first.status, time=duration(first.seconds))
-        return Verdict.of(RepairPhase.UNHEALTHY, symptom)
-    if hold := holds.someone_elses(facts.host, facts.node, facts.rollout) or facts.hold or facts.no_room():
-        return Verdict.of(RepairPhase.HELD, conditions.DUE(facts.due), hold)
+        return Verdict(RepairPhase.UNHEALTHY, symptom)
+    hold = holds.someone_elses(facts.host, facts.node, facts.rollout) or facts.fleet.hold
+    if hold := hold or facts.fleet.no_room(facts.host, facts.node):
+        return Verdict(RepairPhase.HELD, conditions.DUE(facts.due), hold)
     if facts.check.spec.observe:
         steps = facts.check.spec.repair
-        if steps[-1].remedy is not Remedy.LOCK and (hold := facts.no_majority()):
-            return Verdict.of(RepairPhase.HELD, conditions.DUE(facts.due), hold)
+        if steps[-1].remedy is not Remedy.LOCK and (hold := facts.fleet.no_majority(facts.host)):
+            return Verdict(RepairPhase.HELD, conditions.DUE(facts.due), hold)
         remedies = ", then ".join(step.remedy for step in steps)
-        return Verdict.of(RepairPhase.OBSERVED, conditions.WOULD_REPAIR(facts.due, remedies=remedies))
+        return Verdict(RepairPhase.OBSERVED, conditions.WOULD_REPAIR(facts.due, remedies=remedies))
     return Move.LOCK
 
 
@@ -96,12 +86,12 @@ def operation_for(move: Move, check: HealthCheck, record: HostHealth, now: datet
 def outcome(facts: HostFacts) -> Verdict:
     """Return the verdict on a host that the check unlocks."""
     if facts.host.queued:
-        return Verdict.of(RepairPhase.HELD, conditions.ROOM_LOST())
+        return Verdict(RepairPhase.HELD, conditions.ROOM_LOST())
     assert facts.record and facts.record.repair
     repair, last = facts.record.repair, facts.record.last_remedy
     if last and not repair.failure:
-        return Verdict.of(RepairPhase.REPAIRED, conditions.REPAIRED(repair.condition, remedy=last.remedy))
-    return Verdict.of(RepairPhase.REPAIRED, conditions.RECOVERED(repair.condition))
+        return Verdict(RepairPhase.REPAIRED, conditions.REPAIRED(repair.condition, remedy=last.remedy))
+    return Verdict(RepairPhase.REPAIRED, conditions.RECOVERED(repair.condition))
 
 
 def why_handed_over(check: HealthCheck, host: Host, record: HostHealth) -> str | None:
@@ -130,11 +120,11 @@ def _continue_repair(facts: HostFacts, record: HostHealth, repair: Repair) -> Mo
 
     if ours and ours.action is PowerAction.OFF and ours.phase is power.Phase.DONE:
         # A fence that has cut the power is finished even in a pause, since the pods wait for its taint.
-        if facts.standstill and cause_of([facts.standstill]) is RepairCause.STALE_VIEW:
-            return Verdict.of(RepairPhase.HELD, conditions.TAINT_DUE(), facts.standstill)
+        if (hold := facts.fleet.standstill) and cause_of([hold]) is RepairCause.STALE_VIEW:
+            return Verdict(RepairPhase.HELD, conditions.TAINT_DUE(), hold)
         return Move.TAINT
     if ours and last and ours.running and not is_overdue:
-        return Verdict.of(RepairPhase.REPAIRING, conditions.REMEDY_POWERING(last.remedy, phase=ours.phase))
+        return Verdict(RepairPhase.REPAIRING, conditions.REMEDY_POWERING(last.remedy, phase=ours.phase))
     # A Node reads Ready for a while after its machine has gone down.
     if facts.healthy_seconds is not None and not (request and request.running):
         return _recover(facts, repair, facts.healthy_seconds)
@@ -144,38 +134,37 @@ def _continue_repair(facts: HostFacts, record: HostHealth, repair: Repair) -> Mo
         failure = ours.operation.failure
     is_ready = facts.node is not None and facts.node.ready
     if is_ready and facts.host.state is State.BLOCKED:
-        return Verdict.of(
-            RepairPhase.NEEDS_OPERATOR, conditions.DRAIN_BLOCKED("", *facts.host.conditions[:1])
-        )
+        return Verdict(RepairPhase.NEEDS_OPERATOR, conditions.DRAIN_BLOCKED("", *facts.host.conditions[:1]))
     if last and not (failure or is_overdue):
-        return Verdict.of(
+        return Verdict(
             RepairPhase.REPAIRING, conditions.REMEDY_WORKING(last.remedy, time=duration(last.seconds))
         )
     if is_ready and facts.host.state in DRAINING_STATES:
-        return Verdict.of(RepairPhase.DRAINING, conditions.STILL_READY())
+        return Verdict(RepairPhase.DRAINING, conditions.STILL_READY())
     if (step := record.next_remedy) is None:
         assert last
-        return Verdict.of(RepairPhase.NEEDS_OPERATOR, _why_giving_up(last, failure))
-    if hold := _why_hands_off(facts) or _why_not_ours(facts, repair) or facts.hold or facts.no_majority():
-        return Verdict.of(RepairPhase.HELD, conditions.REMEDY_DUE(step.remedy), hold)
+        return Verdict(RepairPhase.NEEDS_OPERATOR, _why_giving_up(last, failure))
+    hold = _why_hands_off(facts) or _why_not_ours(facts, repair) or facts.fleet.hold
+    if hold := hold or facts.fleet.no_majority(facts.host):
+        return Verdict(RepairPhase.HELD, conditions.REMEDY_DUE(step.remedy), hold)
     return Move(step.remedy)
 
 
 def _after_fencing(facts: HostFacts) -> Verdict:
     node = facts.node
     if node and facts.host.value(OUT_OF_SERVICE) is None and node.value(OUT_OF_SERVICE) is None:
-        return Verdict.of(RepairPhase.NEEDS_OPERATOR, conditions.CAME_BACK())
-    return Verdict.of(RepairPhase.FENCED, conditions.FENCED())
+        return Verdict(RepairPhase.NEEDS_OPERATOR, conditions.CAME_BACK())
+    return Verdict(RepairPhase.FENCED, conditions.FENCED())
 
 
 def _recover(facts: HostFacts, repair: Repair, healthy_seconds: float) -> Move | Verdict:
     spec = facts.check.spec
     if repair.is_last:
-        return Verdict.of(RepairPhase.NEEDS_OPERATOR, conditions.TOO_OFTEN(time=duration(spec.repair_window)))
+        return Verdict(RepairPhase.NEEDS_OPERATOR, conditions.TOO_OFTEN(time=duration(spec.repair_window)))
     if healthy_seconds < spec.healthy_for:
-        return Verdict.of(RepairPhase.RECOVERING, conditions.RECOVERING(time=duration(spec.healthy_for)))
-    if hold := _why_hands_off(facts) or facts.standstill:
-        return Verdict.of(RepairPhase.HELD, conditions.UNLOCK_DUE(), hold)
+        return Verdict(RepairPhase.RECOVERING, conditions.RECOVERING(time=duration(spec.healthy_for)))
+    if hold := _why_hands_off(facts) or facts.fleet.standstill:
+        return Verdict(RepairPhase.HELD, conditions.UNLOCK_DUE(), hold)
     return Move.UNLOCK
 
 

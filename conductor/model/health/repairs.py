@@ -37,16 +37,16 @@ class RepairStep(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class RepairPhase(StrEnum):
-    """How far a check has got with a host."""
+    """How far a check has got with a host. The most urgent come first."""
 
-    UNHEALTHY = "unhealthy"  # It has one of the conditions, but has not had it for long enough.
+    NEEDS_OPERATOR = "needs operator"
+    FENCED = "fenced"
+    REPAIRING = "repairing"
+    DRAINING = "draining"
+    RECOVERING = "recovering"  # It is healthy, and is unlocked if it stays so.
     HELD = "held"  # A repair, or its next step, is due, and the check has decided not to act.
     OBSERVED = "observed"  # A repair is due, and the check only observes.
-    DRAINING = "draining"
-    REPAIRING = "repairing"
-    RECOVERING = "recovering"  # It is healthy, and is unlocked if it stays so.
-    FENCED = "fenced"
-    NEEDS_OPERATOR = "needs operator"
+    UNHEALTHY = "unhealthy"  # It has one of the conditions, but has not had it for long enough.
     REPAIRED = "repaired"
     HEALTHY = "healthy"  # It needs no repair now, and the record is kept to count its earlier ones.
 

@@ -15,18 +15,7 @@ from conductor.model.meta import Pause
 from conductor.model.methods import Page, Query
 
 MASS_FAILURES = (RepairCause.TOO_MANY_UNHEALTHY, RepairCause.ZONE_DOWN)
-_MOST_URGENT_FIRST = (
-    RepairPhase.NEEDS_OPERATOR,
-    RepairPhase.FENCED,
-    RepairPhase.REPAIRING,
-    RepairPhase.DRAINING,
-    RepairPhase.RECOVERING,
-    RepairPhase.HELD,
-    RepairPhase.OBSERVED,
-    RepairPhase.UNHEALTHY,
-    RepairPhase.REPAIRED,
-    RepairPhase.HEALTHY,
-)
+_MOST_URGENT_FIRST = tuple(RepairPhase)
 
 
 class Hold(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """What forgetting a host drops. The history records it, so that an undo can bring it back."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
@@ -60,34 +60,28 @@ class Dropped(Struct, frozen=True, kw_only=True):
             yield "bound instance"
 
 
-def from_history(events: Iterable[Event]) -> list[Dropped]:
+def from_history(events: Collection[Event]) -> list[Dropped]:
     """Return the hosts that a command's events forget."""
-    names: dict[int | None, str] = {}
-    entries: dict[int | None, dict[EntryKey, str]] = defaultdict(dict)
-    fields: dict[int | None, dict[str, str]] = defaultdict(dict)
-    given: dict[int | None, dict[EntryKey, tuple[str, str]]] = defaultdict(dict)
-    former: dict[int | None, dict[EntryKey, str]] = defaultdict(dict)
+    drops = defaultdict(list)
     for event in events:
-        if event.action == Trigger.FORGET and event.host:
-            names[event.host_id] = event.host
-        elif event.action == Action.DROP and event.key and event.old is not None:
-            if not event.kind:
-                fields[event.host_id][event.key] = event.old
-            elif event.rule:
-                given[event.host_id][EntryKey.parse(event.kind, event.key)] = event.rule, event.old
-            else:
-                values = former if event.old_unmanaged else entries
-                values[event.host_id][EntryKey.parse(event.kind, event.key)] = event.old
-    return [_dropped(name, entries[at], fields[at], given[at], former[at]) for at, name in names.items()]
+        if event.action == Action.DROP:
+            drops[event.host_id].append(event)
+    names = {event.host_id: event.host for event in events if event.action == Trigger.FORGET and event.host}
+    return [_dropped(name, drops[host_id]) for host_id, name in names.items()]
 
 
-def _dropped(
-    name: str,
-    entries: dict[EntryKey, str],
-    fields: dict[str, str],
-    given: dict[EntryKey, tuple[str, str]],
-    former: dict[EntryKey, str],
-) -> Dropped:
+def _dropped(name: str, drops: list[Event]) -> Dropped:
+    fields, entries, given, former = {}, {}, {}, {}
+    for event in drops:
+        assert event.key and event.old is not None
+        if not event.kind:
+            fields[event.key] = event.old
+        elif event.rule:
+            given[EntryKey.parse(event.kind, event.key)] = event.rule, event.old
+        elif event.old_unmanaged:
+            former[EntryKey.parse(event.kind, event.key)] = event.old
+        else:
+            entries[EntryKey.parse(event.kind, event.key)] = event.old
     usual = None if _HOSTNAME in fields or _NODE_NAME in fields or is_uuid(name) else name
     return Dropped(
         name=name,

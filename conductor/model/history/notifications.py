@@ -15,12 +15,6 @@ PUBLISHER = "kube-conductor"
 
 _MESSAGE_IDS = uuid.UUID("6f1d8a0e-5c0b-4a57-9d53-0b7c3f2e9a41")
 _NAMES: dict[str, str] = {member: member.name.lower() for member in (*Action, *Trigger)}
-_CLOUD_TYPES: dict[str, str] = {
-    Action.CLOUD_READY: "cloud.ready",
-    Action.CLOUD_BLOCKED: "cloud.blocked",
-    Action.CLOUD_DELETED: "cloud.deleted",
-    Action.CLOUD_SWEPT: "cloud.swept",
-}
 _STARTS = {Trigger.LOCK, Trigger.UNLOCK, Trigger.REINSTALL, Trigger.DELETE, Trigger.FORGET}
 # Each key is a trigger and the state that it leaves. The value is the operation that this ends.
 _ENDS: dict[tuple[str, str | None], Trigger] = {
@@ -41,8 +35,8 @@ def event_type(event: Event) -> str:
     name = _NAMES.get(event.action, "unknown")
     if event.kind:
         return f"{event.kind}.{name}"
-    if event.action in _CLOUD_TYPES:
-        return _CLOUD_TYPES[event.action]
+    if name.startswith("cloud_"):
+        return name.replace("cloud_", "cloud.")
     if name.startswith("rollout_"):
         return name.replace("rollout_host_", "rollout.host.").replace("rollout_", "rollout.")
     if name.startswith("health_"):

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
-from msgspec.structs import asdict
 
 from conductor.model import limits
 from conductor.model.budgets.budgets import HostBudget
@@ -29,9 +28,7 @@ class WantedHost(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, 
 
     name: str  # This is a hostname, a Node name or a uuid.
     node_name: str | None = None
-    bmc: str | None = (
-        None  # This is its Redfish BMC's address. An empty one removes it, and pruning does not.
-    )
+    bmc: str | None = None  # Its Redfish BMC's address. An empty one removes it, and pruning does not.
     labels: dict[str, str] | None = None
     taints: dict[str, str] | None = None  # Each key has the form key:effect.
     annotations: dict[str, str] | None = None
@@ -50,9 +47,7 @@ class WantedRule(RuleSpec, frozen=True, kw_only=True):
     file: File | None = None
 
     def spec(self) -> RuleSpec:
-        return RuleSpec(
-            **{name: value for name, value in asdict(self).items() if name not in ("line", "file")}
-        )
+        return RuleSpec(**{name: getattr(self, name) for name in RuleSpec.__struct_fields__})
 
 
 class WantedBudget(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from conductor.model import limits
 from conductor.model.errors import Refused
 from conductor.model.hosts.host import is_uuid
-from conductor.model.inventory import files, spellings, spreadsheets, warnings
+from conductor.model.inventory import files, spellings, spreadsheets
 from conductor.model.inventory.commands import ApplyInventory
 from conductor.model.inventory.diffs import Difference, HostDiff, HostWithoutNode, ObjectDiff
 from conductor.model.inventory.line_errors import LineErrors
@@ -138,5 +138,5 @@ def validate(command: ApplyInventory) -> list[str]:
     except Refused as circle:
         errors.add(None, circle)
     errors.check()
-    traces = warnings.spreadsheet_traces(command, [files.host_diff(each) for each in changes])
+    traces = spreadsheet_traces(command, [files.host_diff(each) for each in changes])
     return [*spellings.check_file(command, changes, set(), errors), *traces]

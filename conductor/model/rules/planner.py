@@ -1,19 +1,17 @@
 """Deciding which entries the rules give one host. Commands and the reconciler share this plan."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.host_rules import HostRules, RuleConflict
-from conductor.model.kubernetes.entries import STARTUP_TAINT, EntryKey
+from conductor.model.kubernetes.entries import STARTUP_TAINT, EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.selectors import Requirement, Selector
 from conductor.model.records import replace
-from conductor.model.rules import holds, rules
 from conductor.model.rules.keys import Claim, Keys
-from conductor.model.rules.rules import Rule, RuleSpec
+from conductor.model.rules.rules import Rule, in_order
 
 
 class Shift(NamedTuple):
@@ -30,7 +28,7 @@ class RulePlan(Struct, frozen=True):
     remove: dict[EntryKey, str | None]  # With each key goes the value that it had before the rules, if any.
     rules: HostRules
     shifts: list[Shift]  # The shifts that go ahead, and count towards a hold.
-    # If true, the host has never had a patch, and needs one to lift the start-up taint.
+    # Whether the host has never had a patch, and needs one to lift the start-up taint.
     needs_first_patch: bool = False
 
     def without_assignments(self, why: str) -> "RulePlan":
@@ -41,44 +39,32 @@ class RulePlan(Struct, frozen=True):
         return replace(self, assign={}, rules=record, needs_first_patch=False)
 
 
-class _Prepared(NamedTuple):
-    name: str
-    spec: RuleSpec
-    is_paused: bool
-    leads_to_taints: bool
-    selector: Selector
-    selected_keys: tuple[str, ...]
-    values: dict[EntryKey, str]
-    keys_needing_trust: frozenset[str]
-    # The requirements that an absent label meets, if matching the rule leads to a taint.
-    negative: tuple[Requirement, ...]
+class _Prepared:
+    """A rule, with all that need not be worked out again for each host."""
+
+    def __init__(self, rule: Rule, *, leads_to_taints: bool) -> None:
+        self.name, self.spec, self.is_paused = rule.name, rule.spec, rule.pause is not None
+        self.leads_to_taints = leads_to_taints
+        self.selector = rule.spec.parsed_selector
+        self.selected_keys = tuple(sorted(self.selector.keys))
+        self.values = rule.spec.values()
+        self.keys_needing_trust = rule.keys_needing_trust
+        # The requirements that an absent label meets, if matching the rule leads to a taint.
+        self.negative = [each for each in self.selector.requirements if leads_to_taints and each.is_negative]
 
 
 class RuleSet:
     """All rules, prepared for evaluation. Raises `Refused` if they feed on each other in a circle."""
 
-    def __init__(self, stored: Collection[Rule]) -> None:
-        by_name = {rule.name: rule for rule in stored}
-        self._rules: list[_Prepared] = []
+    def __init__(self, stored: Mapping[str, Rule]) -> None:
+        self.rules: list[_Prepared] = []
         lead_to_taints: set[str] = set()  # The keys of the labels on which a taint may depend.
-        for spec in reversed(rules.in_order(rule.spec for rule in stored)):
-            rule, selector = by_name[spec.name], spec.parsed_selector
+        for spec in reversed(in_order(rule.spec for rule in stored.values())):
             taints = bool(spec.taints) or not lead_to_taints.isdisjoint(spec.labels)
-            lead_to_taints |= selector.keys if taints else set()
-            prepared = _Prepared(
-                name=spec.name,
-                spec=spec,
-                is_paused=rule.pause is not None,
-                leads_to_taints=taints,
-                selector=selector,
-                selected_keys=tuple(sorted(selector.keys)),
-                values=spec.values(),
-                keys_needing_trust=rule.keys_needing_trust,
-                negative=tuple(each for each in selector.requirements if taints and each.is_negative),
-            )
-            self._rules.insert(0, prepared)
-        self._adopting = [rule for rule in self._rules if rule.spec.adopt and not rule.is_paused]
-        self._negative = [each for rule in self._rules for each in rule.negative]
+            lead_to_taints |= spec.parsed_selector.keys if taints else set()
+            self.rules.insert(0, _Prepared(stored[spec.name], leads_to_taints=taints))
+        self._adopting = [rule for rule in self.rules if rule.spec.adopt and not rule.is_paused]
+        self._negative = [each for rule in self.rules for each in rule.negative]
 
     def adopter(self, node: Node) -> str | None:
         """Return the name of a rule that adopts this Node, or None."""
@@ -86,31 +72,16 @@ class RuleSet:
 
     def excluding(self, labels: dict[str, str]) -> tuple[str, ...]:
         """Return what `HostRules.excluding` is for a host with these labels."""
-        return tuple(sorted(holds.excluding_keys(self._negative, labels)))
-
-    def plan(
-        self,
-        host: Host,
-        node: Node | None,
-        *,
-        must_hold: Callable[[Shift], bool],
-        decided: Collection[str] = (),
-        need_lock: Collection[str] = (),
-    ) -> RulePlan:
-        """Return what the rules ask of a host.
-
-        `must_hold` says whether a shift waits. A person has seen what the rules in `decided` do now, so no
-        new hold starts for them. The labels in `need_lock` may not change now. Without a Node nothing starts
-        or stops matching, but the host still follows a rule that was changed, deleted or confirmed.
-        """
-        evaluation = _Evaluation(host, node, must_hold, decided, need_lock)
-        for rule in self._rules:
-            evaluation.add(rule)
-        return evaluation.plan(self.excluding(evaluation.keys.labels) if node else host.rules.excluding)
+        return tuple(sorted({each.key for each in self._negative if not each.matches(labels)}))
 
 
-class _Evaluation:
-    """The evaluation of the rules, in order, for one host."""
+class Evaluation:
+    """The evaluation of the rules, in order, for one host.
+
+    `must_hold` says whether a shift waits. A person has seen what the rules in `decided` do now, so no new
+    hold starts for them. The labels in `need_lock` may not change now. Without a Node nothing starts or stops
+    matching, but the host still follows a rule that was changed, deleted or confirmed.
+    """
 
     def __init__(
         self,
@@ -123,7 +94,7 @@ class _Evaluation:
         self.keys = Keys(host, node, need_lock)
         self._host, self._node, self._before = host, node, host.rules
         self._must_hold, self._decided = must_hold, decided
-        self._suspicion = holds.Suspicion(host, node, self.keys.labels)
+        self._followed: set[str] = set()  # The labels that rules change only because of what others did.
         self._owners = {entry_key: entry.rule for entry_key, entry in host.entries.items() if entry.rule}
         self._matching: list[str] = []
         self._held: list[str] = []
@@ -134,29 +105,11 @@ class _Evaluation:
         for entry_key in self._owners:
             self.keys.decide(entry_key)
 
-    def add(self, rule: _Prepared) -> None:
-        name, before = rule.name, self._before
-        applied = name in before.matching
-        if rule.is_paused:
-            self._held += [name] if name in before.held else []
-            if applied:
-                self._carry_trust_over(rule, is_trusted=name in before.trusted)
-                self._apply(rule, self._given(rule))
-            elif rule.leads_to_taints and rule.selector.matches(self.keys.labels):
-                self._awaited.append(name)
-            return
-        # A held rule is one that applies although it does not match, or the other way round.
-        matches = rule.selector.matches(self.keys.labels) if self._node else applied != (name in before.held)
-        if matches != applied and self._is_held(rule, is_gain=matches):
-            if not applied or self._apply_as_before(rule):
-                self._held.append(name)
-        elif matches and self._node:
-            self._apply_if_trusted(rule)
-        elif matches and self._apply_as_before(rule):
-            self._lifting += [name] if rule.spec.lift_startup_taint and name not in self._untrusted else []
-
-    def plan(self, excluding: tuple[str, ...]) -> RulePlan:
+    def plan(self, rule_set: RuleSet) -> RulePlan:
         host, node, keys = self._host, self._node, self.keys
+        for rule in rule_set.rules:
+            self._add(rule)
+        excluding = rule_set.excluding(keys.labels) if node else host.rules.excluding
         conflicts = keys.conflicts()
         # A host that no rule concerns keeps an empty record, whichever Node it has.
         is_concerned = self._matching or self._held or excluding or conflicts
@@ -183,23 +136,62 @@ class _Evaluation:
         needs_first_patch = record.lifts_startup_taint and is_tainted and not host.revision
         return RulePlan(assign, remove, record, self._shifts, needs_first_patch)
 
+    def _add(self, rule: _Prepared) -> None:
+        name, before = rule.name, self._before
+        applied = name in before.matching
+        if rule.is_paused:
+            self._held += [name] if name in before.held else []
+            if applied:
+                self._carry_trust_over(rule, is_trusted=name in before.trusted)
+                self._apply(rule, self._given(rule))
+            elif rule.leads_to_taints and rule.selector.matches(self.keys.labels):
+                self._awaited.append(name)
+            return
+        # A held rule is one that applies although it does not match, or the other way round.
+        matches = rule.selector.matches(self.keys.labels) if self._node else applied != (name in before.held)
+        if matches != applied and self._is_held(rule, is_gain=matches):
+            if not applied or self._apply_as_before(rule):
+                self._held.append(name)
+        elif matches and self._node:
+            self._apply_if_trusted(rule)
+        elif matches and self._apply_as_before(rule):
+            self._lifting += [name] if rule.spec.lift_startup_taint and name not in self._untrusted else []
+
     def _is_held(self, rule: _Prepared, *, is_gain: bool) -> bool:
         """Return whether the host's starting or ceasing to match must wait. Note a shift that does not."""
-        name, suspicion, is_decided = rule.name, self._suspicion, rule.name in self._decided
-        if is_gain:
-            is_suspect = suspicion.of_gain(name, rule.negative, is_decided=is_decided)
-        else:
-            is_suspect = name in self._owners.values() and suspicion.of_loss(
-                name, rule.selector, is_decided=is_decided
-            )
-        if not is_suspect:
+        if not self._is_suspect(rule, is_gain=is_gain):
             return False
-        if self._must_hold(shift := Shift(name, is_gain)):
+        if self._must_hold(shift := Shift(rule.name, is_gain)):
             return True
-        if not is_decided:
+        if rule.name not in self._decided:
             self._shifts.append(shift)
-            suspicion.follow(rule.spec.labels)
+            self._followed.update(rule.spec.labels)
         return False
+
+    def _is_suspect(self, rule: _Prepared, *, is_gain: bool) -> bool:
+        """Return whether a shift may come from a labeller's fault.
+
+        A label that appears is never suspect, so labels that come back always undo what their loss has
+        caused. Nor is a change to a label that we manage, or anything about a Node that has just registered.
+        """
+        labels, before = self.keys.labels, self._before
+        if not (is_gain or rule.name in self._owners.values()):
+            return False
+        if self._node is None:
+            return rule.name in before.held
+        if is_gain:
+            absent = {each.key for each in rule.negative if each.key not in labels}
+            lacks_label = bool(absent)
+            is_by_others = any(map(self._is_others, absent.intersection(before.excluding)))
+        else:
+            failing = [each for each in rule.selector.requirements if not each.matches(labels)]
+            lacks_label = not all(each.is_negative for each in failing)
+            is_by_others = all(self._is_others(each.key) for each in failing)
+        is_due = rule.name in before.held or (is_by_others and rule.name not in self._decided)
+        return lacks_label and is_due and not before.is_of_another_node(self._node.uid)
+
+    def _is_others(self, key: str) -> bool:
+        return key in self._followed or EntryKey(Kind.LABEL, key) not in self._host.entries
 
     def _apply_if_trusted(self, rule: _Prepared) -> None:
         name, before = rule.name, self._before

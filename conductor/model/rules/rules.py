@@ -201,4 +201,4 @@ class UnconfiguredNode(StoredObject, frozen=True, kw_only=True):
 
     kind = "unconfigured Node"
 
-    since: datetime  # This is when the conductor first saw the taint.
+    since: datetime  # When the conductor first saw the taint.

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
 from conductor.model.meta import Pause
 from conductor.model.methods import Page, Query
@@ -22,7 +21,7 @@ class RuleStatus(Struct, frozen=True, kw_only=True):
     hosts: int = 0
     held: int = 0
     conflicts: int = 0
-    # These two name at most HOSTS_SHOWN hosts each.
+    # At most HOSTS_SHOWN of each.
     held_hosts: tuple[str, ...] = ()
     conflict_details: tuple[str, ...] = ()
 
@@ -41,8 +40,7 @@ class RuleView(RuleStatus, frozen=True, kw_only=True):
     set_at: datetime
 
     def spec(self) -> RuleSpec:
-        fields = asdict(self)
-        return RuleSpec(**{name: fields[name] for name in RuleSpec.__struct_fields__})
+        return RuleSpec(**{name: getattr(self, name) for name in RuleSpec.__struct_fields__})
 
 
 class ListRules(Query, frozen=True):
