@@ -4,8 +4,8 @@ import functools
 import math
 from collections.abc import Hashable
 
+from conductor.engine.budgets.capacity import count_capacity
 from conductor.engine.health.view import ClusterView
-from conductor.engine.lifecycle.locks import count_capacity
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.model.conditions import health as conditions

@@ -4,6 +4,7 @@ import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from conductor.engine.budgets.capacity import budgets_of
 from conductor.engine.budgets.handlers import delete_budget, set_budget
 from conductor.engine.hosts.handlers import new_host, set_details
 from conductor.engine.inventory import rules
@@ -168,7 +169,7 @@ class FileStaging:
 
     def _stage_budgets(self) -> list[ObjectDiff]:
         change = self._change
-        diffs = objects.budget_diffs(self._command, change.meta.budgets)
+        diffs = objects.budget_diffs(self._command, budgets_of(change))
         for deleted in (each.name for each in diffs if each.new is None):
             delete_budget(change, DeleteBudget(deleted))
         changed = {each.name for each in diffs}

@@ -29,7 +29,6 @@ def next_incarnation(
         ),
         cluster_uid=old.cluster_uid,
         audits_started=old.audits_started,
-        budgets=old.budgets,
     )
 
 
