@@ -3,11 +3,11 @@
 from conductor.engine.cloud import records
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
-from conductor.model import meta
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.hosts.states import STABLE
 from conductor.model.labels import sync
+from conductor.model.meta import PauseRecord
 from conductor.model.records import replace
 from conductor.model.status.commands import Pause, Resume
 from conductor.model.text import counted, listed
@@ -19,7 +19,7 @@ _SHOWN = 50
 def pause(change: Change, command: Pause) -> str:
     if change.meta.pause:
         return f"already paused, by {change.meta.pause.by}"
-    change.meta = replace(change.meta, pause=meta.Pause(change.caller.name, change.now, command.reason))
+    change.meta = replace(change.meta, pause=PauseRecord(change.caller.name, change.now, command.reason))
     change.log(Action.PAUSE, note=command.reason)
     return "pause: commands are recorded, and nothing outside is changed"
 

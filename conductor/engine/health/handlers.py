@@ -15,7 +15,7 @@ from conductor.model.health.commands import (
 )
 from conductor.model.health.repairs import HostHealth, Remedy
 from conductor.model.history.actions import Action
-from conductor.model.meta import Pause
+from conductor.model.meta import PauseRecord
 from conductor.model.power import drivers
 from conductor.model.reasons import Reason
 from conductor.model.records import replace
@@ -52,7 +52,7 @@ def pause_check(change: Change, command: PauseHealthCheck) -> str:
     check = _find(change, command.check)
     if check.pause:
         return f"health check {check.name} is already paused, by {check.pause.by}"
-    change.put_object(replace(check, pause=Pause(change.caller.name, change.now, command.reason)))
+    change.put_object(replace(check, pause=PauseRecord(change.caller.name, change.now, command.reason)))
     change.log(Action.HEALTH_CHECK_PAUSE, note=": ".join(filter(None, (check.name, command.reason))))
     change.notes += _locks_left(change, check, "until it is resumed")
     return f"pause health check {check.name}"

@@ -74,7 +74,7 @@ def _last_command(change: Change) -> str:
     """Return the id of the caller's last applied command, whether or not it can be undone."""
     actor = change.caller.name
     assert change.connection
-    for event in reversed(change.inventory.events):  # These are newer than all that is in the database.
+    for event in reversed(change.inventory.events):  # They are newer than all that is in the database.
         if event.actor == actor and event.command_id:
             return event.command_id
     if command_id := reads.last_command(change.connection, actor):

@@ -5,7 +5,7 @@ from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.errors import Refused
 from conductor.model.history.actions import Action
-from conductor.model.meta import Pause
+from conductor.model.meta import PauseRecord
 from conductor.model.reasons import Reason
 from conductor.model.records import replace
 from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
@@ -53,7 +53,7 @@ def pause_rule(change: Change, command: PauseRule) -> str:
     rule = _find(change, command.rule)
     if rule.pause:
         return f"rule {rule.name} is already paused, by {rule.pause.by}"
-    change.put_object(replace(rule, pause=Pause(change.caller.name, change.now, command.reason)))
+    change.put_object(replace(rule, pause=PauseRecord(change.caller.name, change.now, command.reason)))
     change.log(Action.RULE_PAUSE, note=": ".join(filter(None, (rule.name, command.reason))))
     return f"pause rule {rule.name}"
 

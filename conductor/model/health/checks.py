@@ -15,7 +15,7 @@ from conductor.model.hosts.host import Host
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.nodes import Node, NodeCondition
 from conductor.model.kubernetes.selectors import Selector
-from conductor.model.meta import Pause
+from conductor.model.meta import PauseRecord
 from conductor.model.objects import StoredObject
 from conductor.model.reasons import Reason
 from conductor.model.text import duration, quoted
@@ -105,7 +105,7 @@ class HealthCheck(StoredObject, frozen=True, kw_only=True):
     kind = "health check"
 
     spec: CheckSpec
-    pause: Pause | None = None
+    pause: PauseRecord | None = None
 
     # The reconciler sets these.
     hosts: int = 0

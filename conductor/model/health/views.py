@@ -11,7 +11,7 @@ from conductor.model.conditions.condition import Condition
 from conductor.model.conditions.health import RepairCause, cause_of
 from conductor.model.health.checks import CheckSpec, HealthCheck, check_name
 from conductor.model.health.repairs import HostHealth, Remedy, RepairPhase, message_of
-from conductor.model.meta import Pause
+from conductor.model.meta import PauseRecord
 from conductor.model.methods import Page, Query
 
 MASS_FAILURES = (RepairCause.TOO_MANY_UNHEALTHY, RepairCause.ZONE_DOWN)
@@ -60,7 +60,7 @@ class DecisionView(Struct, frozen=True, kw_only=True):
 class HealthCheckView(CheckSpec, frozen=True, kw_only=True):
     name: str
     state: str  # One of active, observing, held or paused.
-    pause: Pause | None
+    pause: PauseRecord | None
     hold: Hold | None  # Why the check repairs none of its unhealthy hosts now.
     hosts: int
     unhealthy: int

@@ -35,8 +35,8 @@ class Event(Struct, frozen=True, kw_only=True, gc=False):
     old: str | None = None
     new: str | None = None
     note: str = ""
-    command_id: str | None = None  # This is None for what the conductor did by itself, such as a repair.
-    old_unmanaged: bool = False  # If true, the old value was someone else's.
+    command_id: str | None = None  # None for what the conductor did by itself, such as a repair.
+    old_unmanaged: bool = False  # Whether the old value was someone else's.
     rule: str | None = None  # The event is this rule's work.
 
     def describe(self) -> str:

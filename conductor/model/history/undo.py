@@ -23,8 +23,8 @@ class Undo(Command, frozen=True, kw_only=True):
     quick = True
 
     command_id: str | None = None
-    last: bool = False  # If true, the command is the caller's own last one, even if it cannot be undone.
-    skip_changed: bool = False  # If true, what has changed again since is left as it is, and not refused.
+    last: bool = False  # Take the caller's own last command, even if it cannot be undone.
+    skip_changed: bool = False  # Leave what has changed again since as it is, and do not refuse.
 
     def __post_init__(self) -> None:
         if (self.command_id is not None) == self.last:

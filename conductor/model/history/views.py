@@ -15,7 +15,7 @@ from conductor.model.text import counted, listed
 class CommandSummary(Struct, frozen=True, kw_only=True):
     """The events of one command. An event that no command caused, such as a repair, is a row of its own."""
 
-    id: int  # This is the id of the command's first event.
+    id: int  # The id of the command's first event.
     command_id: str | None
     at: datetime
     actor: str

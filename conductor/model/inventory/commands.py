@@ -26,7 +26,7 @@ class WantedHost(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, 
     removes every entry of that kind.
     """
 
-    name: str  # This is a hostname, a Node name or a uuid.
+    name: str  # A hostname, a Node name or a uuid.
     node_name: str | None = None
     bmc: str | None = None  # Its Redfish BMC's address. An empty one removes it, and pruning does not.
     labels: dict[str, str] | None = None
@@ -89,8 +89,8 @@ class ApplyInventory(Command, frozen=True, kw_only=True):
     hosts: tuple[WantedHost, ...]
     prune: bool = False
     label_keys: tuple[str, ...] | None = None
-    label_keys_by_file: dict[str, tuple[str, ...]] = {}  # This has the columns of a directory's CSV files.
-    require_nodes: bool = False  # If true, a host that has never had a Node is refused.
+    label_keys_by_file: dict[str, tuple[str, ...]] = {}  # The columns of a directory's CSV files.
+    require_nodes: bool = False  # Refuse a host that has never had a Node.
     rules: tuple[WantedRule, ...] | None = None
     budgets: tuple[WantedBudget, ...] | None = None
 
@@ -123,7 +123,7 @@ class DiffInventory(ApplyInventory, frozen=True, kw_only=True):
     since = "1.1"
     quick = False
 
-    complete: bool = False  # If true, the hosts that the file lacks are listed too.
+    complete: bool = False  # Also list the hosts that the file lacks.
 
 
 def _check_named(noun: str, names: list[str], limit: int) -> None:

@@ -17,9 +17,9 @@ class Difference(Struct, frozen=True, gc=False, omit_defaults=True):
     key: str
     old: str | None
     new: str | None
-    unmanaged: bool = False  # If true, the old value is someone else's, and would be overwritten.
+    unmanaged: bool = False  # Whether the old value is someone else's, and would be overwritten.
     former: FormerValue | None = None  # Only a removal has this.
-    rule: str | None = None  # This rule makes the change, and not the host's own item in the file.
+    rule: str | None = None  # The rule that makes the change, if it is not the host's own item in the file.
     overrides: str | None = None  # The old value is this rule's, and the host's own entry would win over it.
 
 
@@ -54,11 +54,11 @@ class HostWithoutNode(Struct, frozen=True):
 class InventoryDiff(Struct, frozen=True):
     hosts: tuple[HostDiff, ...]  # Only the hosts that differ are listed.
     objects: tuple[ObjectDiff, ...] = ()
-    not_in_file: tuple[str, ...] = ()  # These hosts are listed only if `complete` was asked for.
+    not_in_file: tuple[str, ...] = ()  # Listed only if `complete` was asked for.
     without_node: tuple[HostWithoutNode, ...] = ()
-    refusals: tuple[str, ...] = ()  # These say why applying the file would be refused.
+    refusals: tuple[str, ...] = ()  # Why applying the file would be refused.
     notes: tuple[str, ...] = ()
-    caution: str | None = None  # This is the question that applying the file would ask.
+    caution: str | None = None  # The question that applying the file would ask.
 
     @property
     def differs(self) -> bool:

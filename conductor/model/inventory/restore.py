@@ -6,7 +6,7 @@ from conductor.model.hosts import states, steps
 from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.hosts.states import State, Trigger
 from conductor.model.lifecycle import join
-from conductor.model.meta import InventoryMeta, Pause
+from conductor.model.meta import InventoryMeta, PauseRecord
 from conductor.model.records import replace
 
 
@@ -24,7 +24,7 @@ def next_incarnation(
         earlier_incarnations={**old.earlier_incarnations, old.incarnation: old.revision},
         revision=old.revision + 1,
         last_host_id=old.last_host_id,
-        pause=Pause(
+        pause=PauseRecord(
             actor, now, f"restored from a backup of {backed_up:%Y-%m-%dT%H:%M:%SZ}", after_restore=True
         ),
         cluster_uid=old.cluster_uid,

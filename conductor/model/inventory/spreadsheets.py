@@ -20,7 +20,7 @@ _DATE = re.compile(
     re.VERBOSE,
 )
 _DATE_PART = re.compile(r"[0-9]+|[a-z]+")
-# These are the spellings of a spreadsheet in English, German, French, Spanish, Italian and Dutch.
+# The spellings of a spreadsheet in English, German, French, Spanish, Italian and Dutch.
 _FLAGS = {
     **dict.fromkeys(("TRUE", "WAHR", "VRAI", "VERDADERO", "VERO", "WAAR"), True),
     **dict.fromkeys(("FALSE", "FALSCH", "FAUX", "FALSO", "ONWAAR"), False),

@@ -21,7 +21,7 @@ from conductor.model.kubernetes.entries import STARTUP_TAINT, EntryKey, Kind, ch
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels import trust
 from conductor.model.labels.trust import UntrustedMatch
-from conductor.model.meta import Pause
+from conductor.model.meta import PauseRecord
 from conductor.model.objects import StoredObject
 from conductor.model.reasons import Reason
 from conductor.model.records import replace
@@ -119,7 +119,7 @@ class Rule(StoredObject, frozen=True, kw_only=True):
     spec: RuleSpec
     set_by: str
     set_at: datetime
-    pause: Pause | None = None  # A paused rule gives, takes and adopts nothing. What it has given stays.
+    pause: PauseRecord | None = None  # A paused rule gives, takes and adopts nothing. Its entries stay.
     scope_keys: tuple[str, ...] = ()  # The labels on which the token of the editor who set the rule selects.
     # The hosts, by id, that lately lost or gained the rule's entries because others changed their labels.
     stripped: Mapping[int, datetime] = {}

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from conductor.model.meta import Pause
+from conductor.model.meta import PauseRecord
 from conductor.model.methods import Page, Query
 from conductor.model.rules import rules
 from conductor.model.rules.rules import RuleSpec
@@ -17,7 +17,7 @@ class RuleStatus(Struct, frozen=True, kw_only=True):
     """How many hosts a rule applies to, and where it needs a person."""
 
     name: str
-    pause: Pause | None = None
+    pause: PauseRecord | None = None
     hosts: int = 0
     held: int = 0
     conflicts: int = 0

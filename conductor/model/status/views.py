@@ -13,7 +13,7 @@ from conductor.model.health.views import HealthCheckView
 from conductor.model.hosts.host import NodeState, Sync
 from conductor.model.hosts.states import State
 from conductor.model.labels.trust import UntrustedMatch
-from conductor.model.meta import Pause
+from conductor.model.meta import PauseRecord
 from conductor.model.methods import Query
 from conductor.model.objects import StoredObject
 from conductor.model.rollouts.views import RolloutView
@@ -47,7 +47,7 @@ class Status(Struct, frozen=True, kw_only=True):
     inventory: str
     revision: int
     conductor: str | None  # The name of the active conductor.
-    pause: Pause | None
+    pause: PauseRecord | None
     cluster_uid: str | None
     cluster_error: str | None
     broker: Broker = Broker.UNUSED
