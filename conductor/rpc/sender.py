@@ -11,7 +11,7 @@ from oslo_context.context import RequestContext
 
 from conductor.model import decoding, replies
 from conductor.model.commands.receipts import Receipt
-from conductor.model.commands.registry import DISRUPTIVE
+from conductor.model.commands.registry import COMMANDS, DISRUPTIVE, QUERIES
 from conductor.model.errors import Invalid, OutcomeUnknown, Unavailable
 from conductor.model.methods import Command, Query
 from conductor.rpc import protocol
@@ -45,8 +45,9 @@ class Sender:
         self._casts = RpcChannel(transport, protocol.CASTS, version_cap)
         self._timeout = timeout
 
-    def command(self, kind: type[Command], parameters: Mapping[str, Any]) -> Receipt | None:
+    def command(self, name: Any, parameters: Mapping[str, Any]) -> Receipt | None:
         """Send a command. `parameters` are those of the client's method: its context, fields and options."""
+        kind = COMMANDS.get(name, name)
         context, options, fields = parameters["context"], parameters["options"], _fields(kind, parameters)
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"{kind.name()}() got an unexpected keyword argument {min(unknown)!r}")
@@ -73,8 +74,9 @@ class Sender:
             raise OutcomeUnknown(advice, error.command_id) from None
         return replies.from_builtins(reply, Receipt)
 
-    def query(self, kind: type[Query], reply: type[T], parameters: Mapping[str, Any]) -> T:
+    def query(self, method: Any, reply: type[T], parameters: Mapping[str, Any]) -> T:
         """Send a query. `parameters` are those of the client's method: its context and fields."""
+        kind = QUERIES.get(method, method)
         fields = {name: value for name, value in _fields(kind, parameters).items() if value is not None}
         query = decoding.from_fields(fields, kind)
         fields = {
