@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from conductor.engine.budgets.capacity import budgets_of
 from conductor.engine.budgets.handlers import delete_budget, set_budget
 from conductor.engine.hosts.handlers import new_host, set_details
-from conductor.engine.inventory import rules
 from conductor.engine.labels.handlers import check_need_lock, remove_entries, set_caution, set_entries
 from conductor.engine.rules.staging import stage_rules
 from conductor.engine.runtime.change import Change
@@ -61,10 +60,17 @@ class FileStaging:
             change.notes[_NOTES_SHOWN:] = [f"and so for {counted(hidden, 'more host')}"]
         rule_diffs = self._stage_rules()
         object_diffs = (*rule_diffs, *self._stage_budgets())
-        hosts = rules.with_effects(change, own_diffs) if rule_diffs else list(own_diffs.values())
+        hosts = list(own_diffs.values())
+        if rule_diffs:
+            added = {host.name for host in change.hosts.values() if host.id not in change.inventory.hosts}
+            hosts = files.with_rule_effects(own_diffs, change.events, added)
         if hosts and (cause := change.context.cache_unsynced):
             change.notes.append(f"the file was not compared with the Nodes, because {cause}")
 
+        changed = {each.name for each in rule_diffs}
+        staying = [
+            rule.spec for rule in change.objects(Rule).values() if not (rule.name in changed or rule.pause)
+        ]
         lost_values = list(warnings.lost_values(hosts))
         notes = (
             *warnings.without_nodes(without_node),
@@ -72,7 +78,7 @@ class FileStaging:
             *lost_values,
             *other_cases,
             *warnings.spreadsheet_traces(command, hosts),
-            *rules.followers(change, planned, rule_diffs),
+            *warnings.followers(planned, staying),
             *change.notes,
         )
         set_caution(change)

@@ -7,6 +7,10 @@ def _concern(reason: str, message: str, advice: str = "") -> Template:
     return Template(reason, message, advice, needs_person=True)
 
 
+def _next_step(reason: str, advice: str) -> Template:
+    return Template(reason, "", advice)
+
+
 _CHECK = "run 'conductor-manage check'"
 _START = "start conductor-service, or read its log"
 
@@ -57,57 +61,41 @@ NODE_NOT_READY = _concern(
 )
 NEVER_JOINED = Template("NeverJoined", "{subject}", "'conductorctl host forget' drops a mistyped host")
 
-# Why a host or a Node is out of service
-OUT_CORDONED = Template(
-    "OutCordoned", "cordoned", "once whoever cordoned it has finished, run 'kubectl uncordon {subject}'"
+# What a person can do about a host or a Node that is out of service
+OUT_CORDONED = _next_step(
+    "OutCordoned", "once whoever cordoned it has finished, run 'kubectl uncordon {subject}'"
 )
-OUT_LOCKED = Template(
-    "OutLocked", "locked", "when the work is done, run 'conductorctl host unlock {subject}'"
+OUT_LOCKED = _next_step("OutLocked", "when the work is done, run 'conductorctl host unlock {subject}'")
+OUT_FOR_ROLLOUT = _next_step(
+    "OutForRollout", "leave it to the rollout: 'conductorctl rollout show {subject}'"
 )
-OUT_FOR_ROLLOUT = Template(
-    "OutForRollout", "locked by a rollout", "leave it to the rollout: 'conductorctl rollout show {subject}'"
+OUT_FOR_REPAIR = _next_step(
+    "OutForRepair", "leave it to the health check: 'conductorctl health show {subject}'"
 )
-OUT_FOR_REPAIR = Template(
-    "OutForRepair",
-    "locked for a repair",
-    "leave it to the health check: 'conductorctl health show {subject}'",
-)
-OUT_NOT_READY = Template(
-    "OutNotReady", "NotReady", "look at its kubelet: 'kubectl describe node {subject}' shows its conditions"
+OUT_NOT_READY = _next_step(
+    "OutNotReady", "look at its kubelet: 'kubectl describe node {subject}' shows its conditions"
 )
 
 # What a person can do with a rollout
-CAN_RETRY = Template(
-    "RolloutCanRetry",
-    "hosts have failed",
-    "once the cause is fixed, try the failed hosts again with 'conductorctl rollout retry {subject}'",
+_RESUME = "'conductorctl rollout resume {subject}'"
+_RETRY = "'conductorctl rollout retry {subject}'"
+CAN_RETRY = _next_step(
+    "RolloutCanRetry", f"once the cause is fixed, try the failed hosts again with {_RETRY}"
 )
-CAN_SKIP = Template(
-    "RolloutCanSkip",
-    "{host} has failed",
-    "to leave a host out, run 'conductorctl rollout skip {subject} {host}'",
+CAN_SKIP = _next_step(
+    "RolloutCanSkip", "to leave a host out, run 'conductorctl rollout skip {subject} {host}'"
 )
-CAN_RUN = Template(
-    "RolloutCanRun",
-    "a task is offered",
-    "if no runner is at work, start one with 'conductorctl rollout run {subject}'",
+CAN_RUN = _next_step(
+    "RolloutCanRun", "if no runner is at work, start one with 'conductorctl rollout run {subject}'"
 )
-CAN_PAUSE = Template(
-    "RolloutCanPause",
-    "it is running",
-    "to start no more hosts for now, run 'conductorctl rollout pause {subject}'",
+CAN_PAUSE = _next_step(
+    "RolloutCanPause", "to start no more hosts for now, run 'conductorctl rollout pause {subject}'"
 )
-CAN_RESUME = Template(
-    "RolloutCanResume", "it is halted", "to go on, run 'conductorctl rollout resume {subject}'"
-)
-CAN_ABORT = Template(
-    "RolloutCanAbort", "it is halted", "to give up, run 'conductorctl rollout abort {subject}'"
-)
+CAN_RESUME = _next_step("RolloutCanResume", f"to go on, run {_RESUME}")
+CAN_ABORT = _next_step("RolloutCanAbort", "to give up, run 'conductorctl rollout abort {subject}'")
 
 # The same, for someone who has been attached to it. `flags` are those that its runner needs.
 _ATTACH = "'conductorctl rollout run {subject}{flags}'"
-_RESUME = "'conductorctl rollout resume {subject}'"
-_RETRY = "'conductorctl rollout retry {subject}'"
 LEFT_LOCKED = Template("RolloutLeftLocked", "a failed host stays locked until 'conductorctl host unlock'")
 LEFT_FAILED = Template("RolloutLeftFailed", "a failed host stays locked", f"{_RETRY} does it again")
 LEFT_STOPPED = Template(

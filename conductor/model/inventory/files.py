@@ -1,12 +1,15 @@
 """Comparing an inventory file with the hosts, and exporting one. `diff` and `apply` share this plan."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec import Struct
 
 from conductor.model.access import Scope
 from conductor.model.errors import Refused
+from conductor.model.history.actions import Action
+from conductor.model.history.events import Event
 from conductor.model.hosts import bmc_addresses, states
 from conductor.model.hosts.host import UNIQUE_FIELDS, Host, is_uuid
 from conductor.model.hosts.states import BEING_REMOVED
@@ -18,6 +21,7 @@ from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.entries import OUT_OF_SERVICE, EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.reasons import Reason
+from conductor.model.records import replace
 
 # The cache lets all hosts share one copy of each key.
 _entry_key = functools.lru_cache(maxsize=4_096)(EntryKey.parse)
@@ -101,6 +105,32 @@ def host_diff(
         return Difference(kind, name, theirs, new, unmanaged=True)
 
     return HostDiff(change.wanted.name, host is None, tuple(map(difference, sorted(values))), change.bmc)
+
+
+def with_rule_effects(
+    diffs: Mapping[str, HostDiff], events: Iterable[Event], new_hosts: set[str]
+) -> list[HostDiff]:
+    """Return the hosts' diffs, which are given by each host's own name, with all that rules have staged."""
+    effects: dict[str, list[Difference]] = defaultdict(list)
+    for event in events:
+        if event.action == Action.RELEASE and event.old == event.new:
+            continue  # The Node had that value before the rule, and keeps it.
+        if event.rule and event.host and event.kind and event.key and event.action != Action.OVERRIDE:
+            overwrites = event.old_unmanaged and event.old != event.new
+            old = None if event.old_unmanaged and not overwrites else event.old
+            effects[event.host].append(
+                Difference(event.kind, event.key, old, event.new, unmanaged=overwrites, rule=event.rule)
+            )
+    merged = dict(diffs)
+    for name in sorted(effects.keys() | new_hosts - diffs.keys()):
+        own = diffs.get(name) or HostDiff(name, name in new_hosts, ())
+        # A pruned key does not lose its value if a rule gives it one.
+        given = {(each.kind, each.key) for each in effects[name]}
+        entries = (
+            replace(each, former=None) if (each.kind, each.key) in given else each for each in own.entries
+        )
+        merged[name] = replace(own, entries=(*entries, *effects[name]))
+    return list(merged.values())
 
 
 def by_name(hosts: Iterable[Host]) -> dict[str, Host]:

@@ -1,23 +1,13 @@
 """Collecting the errors in a file or a directory, so that one attempt reports them all."""
 
-from typing import Protocol
-
 from conductor.model.errors import ConductorError, Invalid, Problem
+from conductor.model.inventory.commands import WantedBudget, WantedHost, WantedRule
 from conductor.model.text import one_line
 
 Place = int | str  # A line, or a path such as hosts[0].name for JSON, whose decoder gives no lines.
+Located = WantedHost | WantedRule | WantedBudget  # Each knows where it was written.
 
 _SHOWN = 1_000
-
-
-class Located(Protocol):
-    """A host, a rule or a budget that knows where it was written."""
-
-    @property
-    def file(self) -> str | None: ...
-
-    @property
-    def line(self) -> int | None: ...
 
 
 def place(file: str | None, line: int | None) -> str:

@@ -95,8 +95,7 @@ class Import:
             self.skipped += 1
             return self._imported[row.uuid]
         AddHost(hostname=row.hostname, details=row.details)  # Building the command validates the fields.
-        lower = (row.hostname or "").lower()
-        node_name = lower if syntax.is_subdomain(lower) else None
+        node_name = syntax.default_node_name(row.hostname)
         names = (row.uuid, row.hostname, node_name, row.details.get("mgmt_mac"))
         known = [self._ids[name] for name in names if name and name in self._ids]
         if known and known[0] in self._claimed:
@@ -165,10 +164,8 @@ class Import:
         self._record(Action.ASSIGN, host, kind=Kind.LABEL, key=label.key, new=label.value)
 
     def _record(self, action: Action, host: Host, **fields: Any) -> None:
-        when: dict[str, Any] = {"at": self._now, "revision": self.meta.revision, "actor": self._actor}
-        self.events.append(
-            Event(action=action, host_id=host.id, host=host.name, note="from sysinv", **when, **fields)
-        )
+        event = Event(at=self._now, revision=self.meta.revision, actor=self._actor, action=action, **fields)
+        self.events.append(replace(event, host_id=host.id, host=host.name, note="from sysinv"))
 
 
 def differences(row: SysinvHost, host: Host | None, node: Node) -> Iterator[str]:

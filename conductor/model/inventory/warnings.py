@@ -12,7 +12,7 @@ from conductor.model.inventory.diffs import Difference, HostDiff, HostWithoutNod
 from conductor.model.inventory.line_errors import LineErrors
 from conductor.model.kubernetes.entries import Kind
 from conductor.model.records import replace
-from conductor.model.rules.rules import in_order
+from conductor.model.rules.rules import RuleSpec, in_order
 from conductor.model.text import counted, listed, quoted
 
 _KEYS_SHOWN = 5
@@ -54,6 +54,20 @@ def lost_values(diffs: Iterable[HostDiff]) -> Iterator[str]:
             f"{key} {had} before it was ours ({where}), and pruning leaves it with none; to have that value, "
             f"run {ways} instead, or after undoing the prune"
         )
+
+
+def followers(planned: Sequence[files.HostChange], specs: Sequence[RuleSpec]) -> Iterator[str]:
+    """Yield a note if the hosts' changes concern these rules, which act only after the file is applied."""
+    if not specs:
+        return
+    removed = {entry_key for plan in planned for entry_key in plan.remove}
+    assigned = {entry_key for plan in planned for entry_key in plan.assign}
+    labels = {entry_key.key for entry_key in removed | assigned if entry_key.kind is Kind.LABEL}
+    concerned = (
+        spec for spec in specs if labels & spec.parsed_selector.keys or removed & spec.values().keys()
+    )
+    if names := [f"rule {spec.name}" for spec in concerned]:
+        yield f"this changes keys that matter to {listed(names)}, so more entries may come or go afterwards"
 
 
 def deletions(rules: Iterable[ObjectDiff]) -> Iterator[str]:

@@ -210,10 +210,8 @@ class Evaluation:
     def _apply_as_before(self, rule: _Prepared) -> bool:
         """Apply a rule that is held, or whose Node is missing. Return False if it has lost its trust."""
         untrusted = () if rule.spec.trust_nodes else self.keys.untrusted(rule.selected_keys)
-        was_trusted, may_give = (
-            rule.name in self._before.trusted,
-            rule.keys_needing_trust.isdisjoint(untrusted),
-        )
+        was_trusted = rule.name in self._before.trusted
+        may_give = rule.keys_needing_trust.isdisjoint(untrusted)
         if was_trusted and not may_give:
             return False
         self._carry_trust_over(rule, is_trusted=was_trusted and not untrusted)
