@@ -160,8 +160,8 @@ class GeneratedMethods:
         context: Context,
         check: str,
         *,
-        selector: str | None = None,
         when: Sequence[Mapping[str, Any]],
+        selector: str | None = None,
         repair: Sequence[Mapping[str, Any]] = ({"remedy": "lock", "timeout": None},),
         max_unhealthy: str | int = "20%",
         healthy_for: float = 120,
@@ -470,41 +470,41 @@ class GeneratedMethods:
         context: Context,
         host: str,
         *,
+        delete_emptydir_data: bool = False,
+        delete_bare_pods: bool = False,
         force: bool = False,
         powered_off: bool = False,
         unsafe: bool = False,
         reason: str = "",
         queue: bool = False,
-        delete_emptydir_data: bool = False,
-        delete_bare_pods: bool = False,
         if_powered_off: bool = False,
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Cordon a host's Node and drain it."""
         return self._sender.command(LockHost, locals())
 
-    def unlock_host(self, context: Context, host: str, **options: Unpack[Options]) -> Receipt | None:
-        """Bring a host back into service. This also cancels a drain."""
-        return self._sender.command(UnlockHost, locals())
-
     def lock_hosts(
         self,
         context: Context,
         hosts: Sequence[str] = (),
         *,
-        selector: str | None = None,
+        delete_emptydir_data: bool = False,
+        delete_bare_pods: bool = False,
         force: bool = False,
         powered_off: bool = False,
         unsafe: bool = False,
         reason: str = "",
         queue: bool = False,
-        delete_emptydir_data: bool = False,
-        delete_bare_pods: bool = False,
         if_powered_off: bool = False,
+        selector: str | None = None,
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Lock several hosts. Without `queue`, none is locked unless the budgets have room for all."""
         return self._sender.command(LockHosts, locals())
+
+    def unlock_host(self, context: Context, host: str, **options: Unpack[Options]) -> Receipt | None:
+        """Bring a host back into service. This also cancels a drain."""
+        return self._sender.command(UnlockHost, locals())
 
     def unlock_hosts(
         self,
@@ -535,12 +535,12 @@ class GeneratedMethods:
         host: str,
         *,
         drain: bool = False,
-        force: bool = False,
         unsafe: bool = False,
         keep_instance: bool = False,
         will_remove_etcd_member: bool = False,
         delete_emptydir_data: bool = False,
         delete_bare_pods: bool = False,
+        force: bool = False,
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Delete a locked host, its instance and its Node. With `drain`, lock it first."""
@@ -607,8 +607,11 @@ class GeneratedMethods:
         rollout: str,
         *,
         hosts: Sequence[str] = (),
-        selector: str | None = None,
         all: bool = False,
+        delete_emptydir_data: bool = False,
+        delete_bare_pods: bool = False,
+        force: bool = False,
+        selector: str | None = None,
         labels: Mapping[str, str] = {},
         reinstall: bool = False,
         exec: bool = False,
@@ -626,10 +629,7 @@ class GeneratedMethods:
         host_timeout: float = 3600.0,
         max_failures: int = 1,
         reason: str = "",
-        force: bool = False,
         unsafe: bool = False,
-        delete_emptydir_data: bool = False,
-        delete_bare_pods: bool = False,
         will_remove_etcd_member: bool = False,
         **options: Unpack[Options],
     ) -> Receipt | None:

@@ -49,7 +49,10 @@ def replace_host(change: Change, command: ReplaceHost) -> str:
         near = did_you_mean(new.name, change.nodes().keys() - {old.node_name}) if is_added else ""
         change.notes.append(f"{new.name} has no Node yet, and gets its entries when one registers{near}")
     change.await_sync(filter(change.last_seen_node, (old, new)))
-    change.notes.append(f"{old.name} stays in the inventory; 'host delete' or 'host forget' removes it")
+    change.notes.append(
+        f"{old.name} stays in the inventory; "
+        "'conductorctl host delete' or 'conductorctl host forget' removes it"
+    )
     return f"replace host {old.name} with {new.name}"
 
 

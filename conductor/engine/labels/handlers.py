@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
+from conductor.engine.hosts.selection import select_hosts
 from conductor.engine.labels import owners
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
@@ -16,11 +17,10 @@ from conductor.model.hosts.states import BEING_REMOVED, CORDONED, DRAINING_STATE
 from conductor.model.inventory import spellings
 from conductor.model.kubernetes.entries import Entry, EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels.commands import Assign, EntryCommand, Release, Remove, Rename
 from conductor.model.reasons import Reason
 from conductor.model.records import replace
-from conductor.model.text import counted, listed, quoted
+from conductor.model.text import counted, listed
 
 MANY_HOSTS = 10  # A disruptive change to more hosts than this asks for confirmation.
 
@@ -224,33 +224,11 @@ def _await_sync(change: Change, hosts: list[Host]) -> None:
 
 
 def _select_hosts(change: Change, command: EntryCommand, keys: int) -> list[Host]:
+    hosts = select_hosts(change, command.selection)
     if command.host is not None:
-        host = change.host(command.host)
-        if host.state in BEING_REMOVED:
-            raise states.refusal(host.name, host.state, "change")
-        return [host]
-    hosts = [host for host in change.inventory.hosts.values() if host.state not in BEING_REMOVED]
-    if command.selector is not None:
-        selector = Selector.parse(command.selector)
-        matching = {name for name, node in change.nodes().items() if selector.matches(node.labels)}
-        hosts = [host for host in hosts if host.node_name in matching]
-        if not hosts:
-            hint = (
-                f"; it matches {counted(len(matching), 'Node')} that 'conductorctl host adopt' can add"
-                if matching
-                else ""
-            )
-            raise NotFound(
-                f"the selector {quoted(command.selector)} matches no host{hint}", Reason.NOTHING_SELECTED
-            )
-        if unadopted := [name for name in matching if not change.inventory.lookup("node_name", name)]:
-            number = counted(len(unadopted), "Node")
-            change.notes.append(f"the selector also matches {number} not adopted: {listed(unadopted)}")
-    if not hosts:
-        raise NotFound(
-            "there are no hosts yet; 'conductorctl host adopt --all' makes one of each Node",
-            Reason.HOST_NOT_FOUND,
-        )
+        if hosts[0].state in BEING_REMOVED:
+            raise states.refusal(hosts[0].name, hosts[0].state, "change")
+        return hosts
     check_entry_count(change, len(hosts), keys)
     return hosts
 

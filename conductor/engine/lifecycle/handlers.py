@@ -32,7 +32,8 @@ def reinstall(change: Change, command: ReinstallHost) -> str:
     _check_etcd(change, host, "reinstall", command)
     if not host.control_plane:
         change.notes.append(
-            f"install the machine, then run on it what 'host join-config {host.name}' prints, and unlock it"
+            f"install the machine, then run on it what 'conductorctl host join-config {host.name}' prints, "
+            "and unlock it"
         )
     change.caution = f"this deletes the Node of {host.name}, which must then join again"
     change.goal = HostsInState((host.id,), State.LOCKED)

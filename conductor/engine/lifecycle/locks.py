@@ -1,9 +1,10 @@
 """Locking and unlocking hosts. The reconcilers cordon, drain and uncordon from what is stored here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
 from conductor.engine.cloud import binding
+from conductor.engine.hosts.selection import select_hosts
 from conductor.engine.labels.handlers import MANY_HOSTS, remove_entries, set_entries
 from conductor.engine.lifecycle.guards import awaiting_join, no_node_name_error, require_no_conflict
 from conductor.engine.power.readings import require_off
@@ -13,28 +14,27 @@ from conductor.model.budgets import availability
 from conductor.model.budgets.availability import BudgetMember, BudgetMembers, Capacity
 from conductor.model.commands.receipts import HostsInState
 from conductor.model.conditions.budgets import ALREADY_QUEUED, DELETE_HAS_NO_ROOM, LOCK_HAS_NO_ROOM
-from conductor.model.errors import NotFound, Refused
+from conductor.model.errors import Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts import states
 from conductor.model.hosts.host import Host
-from conductor.model.hosts.locks import Drain, DrainRecord, Lock
-from conductor.model.hosts.states import BEING_REMOVED, CORDONED, State, Trigger
+from conductor.model.hosts.locks import Drain, DrainOptions, DrainRecord, Lock
+from conductor.model.hosts.states import CORDONED, State, Trigger
 from conductor.model.kubernetes.entries import OUT_OF_SERVICE
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels import sync
 from conductor.model.lifecycle import drain, join
-from conductor.model.lifecycle.commands import DeleteHost, LockHost, LockHosts, UnlockHost, UnlockHosts
+from conductor.model.lifecycle.commands import LockCommand, UnlockHost, UnlockHosts
 from conductor.model.reasons import Reason
 from conductor.model.records import replace
-from conductor.model.text import counted, listed, quoted, timestamp
+from conductor.model.text import counted, listed, timestamp
 
 _FLAGS = ("force", "powered_off", "delete_emptydir_data", "delete_bare_pods")
 
 
 @handler
-def lock(change: Change, command: LockHost | LockHosts) -> str:
-    hosts = _select_hosts(change, command, "lock", lambda host: host.state not in BEING_REMOVED)
+def lock(change: Change, command: LockCommand) -> str:
+    hosts = [require_no_conflict(host, "lock") for host in select_hosts(change, command.selection)]
     options = replace(
         drain_options(change, command), powered_off=command.powered_off or command.if_powered_off
     )
@@ -54,22 +54,17 @@ def lock(change: Change, command: LockHost | LockHosts) -> str:
 
 @handler
 def unlock(change: Change, command: UnlockHost | UnlockHosts) -> str:
-    hosts = _select_hosts(
-        change, command, "unlock", lambda host: host.queued or host.state in CORDONED - BEING_REMOVED
-    )
+    hosts = select_hosts(change, command.selection)
+    if not command.selection.names:
+        hosts = [host for host in hosts if host.queued or host.state in CORDONED]
     for host in hosts:
-        _unlock(change, host)
+        _unlock(change, require_no_conflict(host, "unlock"))
     change.goal = HostsInState(tuple(host.id for host in hosts), State.UNLOCKED)
     return f"unlock {listed([host.name for host in hosts]) or 'no host: none that matches is locked'}"
 
 
-def drain_options(change: Change, command: LockHost | LockHosts | DeleteHost) -> Drain:
-    return replace(
-        Drain.starting(change.now, change.conf.lifecycle.drain_deadline),
-        force=command.force,
-        delete_emptydir_data=command.delete_emptydir_data,
-        delete_bare_pods=command.delete_bare_pods,
-    )
+def drain_options(change: Change, options: DrainOptions) -> Drain:
+    return replace(Drain.starting(change.now, change.conf.lifecycle.drain_deadline), **options.drain_flags())
 
 
 def begin_drain(change: Change, host: Host, note: str) -> Host:
@@ -256,50 +251,3 @@ def _preview(change: Change, host: Host, node: Node) -> list[str]:
     namespaces = sorted({pod.namespace for pod in (*plan.evict, *plan.deferred)})
     budgets = [budget for name in namespaces for budget in change.read(drain.ListDisruptionBudgets(name))]
     return drain.preview(plan, budgets, host.drain.force)
-
-
-def _select_hosts(
-    change: Change,
-    command: LockHost | LockHosts | UnlockHost | UnlockHosts,
-    verb: str,
-    applies: Callable[[Host], bool],
-) -> list[Host]:
-    """Return the hosts that a command names, or those that its selector matches and that it applies to."""
-    if isinstance(command, LockHost | UnlockHost):
-        hosts = [change.host(command.host)]
-    elif command.selector is None:
-        hosts = list({host.id: host for host in map(change.host, command.hosts)}.values())
-    else:
-        hosts = [host for host in matching_hosts(change, command.selector) if applies(host)]
-    return [require_no_conflict(host, verb) for host in hosts]
-
-
-def matching_hosts(change: Change, text: str) -> list[Host]:
-    """Return the hosts whose Nodes match a selector, sorted by name.
-
-    A host with no Node is matched against the labels that the inventory knows it to have.
-    """
-    selector, nodes = Selector.parse(text), change.nodes()
-
-    def matches(host: Host) -> bool:
-        node = change.context.node_of(host)
-        return selector.matches(node.labels) if node else selector.matches_known(host.known_labels)
-
-    hosts = sorted(filter(matches, change.inventory.hosts.values()), key=lambda host: host.name)
-    unadopted = [
-        name
-        for name, node in nodes.items()
-        if selector.matches(node.labels) and not change.inventory.lookup("node_name", name)
-    ]
-    if not hosts:
-        hint = (
-            f"; it matches {counted(len(unadopted), 'Node')} that 'conductorctl host adopt' can add"
-            if unadopted
-            else ""
-        )
-        raise NotFound(f"the selector {quoted(text)} matches no host{hint}", Reason.NOTHING_SELECTED)
-    if unadopted:
-        change.notes.append(
-            f"the selector also matches {counted(len(unadopted), 'Node')} not adopted: {listed(unadopted)}"
-        )
-    return hosts

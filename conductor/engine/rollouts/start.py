@@ -4,8 +4,9 @@ from collections import Counter
 
 import msgspec
 
+from conductor.engine.hosts.selection import select_hosts
 from conductor.engine.labels.handlers import MANY_HOSTS
-from conductor.engine.lifecycle.locks import count_capacity, matching_hosts
+from conductor.engine.lifecycle.locks import count_capacity
 from conductor.engine.rollouts import jobs
 from conductor.engine.rollouts.control import delete_records
 from conductor.engine.rollouts.run import log
@@ -16,7 +17,6 @@ from conductor.model import limits
 from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
-from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.power import drivers
 from conductor.model.reasons import Reason
 from conductor.model.records import replace
@@ -36,13 +36,17 @@ def start_rollout(change: Change, command: StartRollout) -> str:
     name = command.rollout
     if name in change.objects(Rollout):
         raise Refused(
-            f"there is a rollout {name} already; choose another name, or see 'rollout show {name}'",
+            f"there is a rollout {name} already; choose another name, "
+            f"or see 'conductorctl rollout show {name}'",
             Reason.ALREADY_EXISTS,
         )
     spec = msgspec.convert(command, RolloutSpec, from_attributes=True)
     if not spec.actions:
         raise Invalid(f"a rollout needs an action: {', '.join(ACTIONS)}")
-    hosts = _select_hosts(change, command)
+    change.nodes()  # The order depends on the Nodes' labels, so they must be known.
+    hosts = select_hosts(change, command.selection)
+    if len(hosts) > limits.ROLLOUT_HOSTS:
+        raise Invalid(f"a rollout takes at most {limits.ROLLOUT_HOSTS:,} hosts, not {len(hosts):,}")
     change.expect(len(hosts))
     _check_actions(change, spec, hosts)
     _make_room(change, len(hosts))
@@ -70,21 +74,6 @@ def start_rollout(change: Change, command: StartRollout) -> str:
     return f"start rollout {name}: {what}"
 
 
-def _select_hosts(change: Change, command: StartRollout) -> list[Host]:
-    change.nodes()  # The order depends on the Nodes' labels, so they must be known.
-    if command.selector is not None:
-        hosts = matching_hosts(change, command.selector)
-    elif command.hosts:
-        hosts = list({host.id: host for host in map(change.host, command.hosts)}.values())
-    elif not (hosts := sorted(change.inventory.hosts.values(), key=lambda host: host.name)):
-        raise NotFound(
-            "there are no hosts yet; 'host adopt --all' makes one of each Node", Reason.HOST_NOT_FOUND
-        )
-    if len(hosts) > limits.ROLLOUT_HOSTS:
-        raise Invalid(f"a rollout takes at most {limits.ROLLOUT_HOSTS:,} hosts, not {len(hosts):,}")
-    return hosts
-
-
 def _check_actions(change: Change, spec: RolloutSpec, hosts: list[Host]) -> None:
     """Refuse a rollout whose action is sure to fail, before any host is drained."""
     if spec.reinstall and not (spec.will_remove_etcd_member or spec.unsafe):
@@ -102,7 +91,7 @@ def _check_actions(change: Change, spec: RolloutSpec, hosts: list[Host]) -> None
     if spec.reboot and (without := [host.name for host in hosts if drivers.target_of(host) is None]):
         raise Refused(
             f"cannot reboot {listed(without)}: each host needs a Redfish BMC or an instance; "
-            "give it one with 'host update', or leave it out",
+            "give it one with 'conductorctl host update', or leave it out",
             Reason.NO_POWER_CONTROL,
         )
 
@@ -131,7 +120,7 @@ def _in_order(change: Change, rollout: Rollout, hosts: list[Host]) -> list[Rollo
 
     def group_of(host: Host) -> str | None:
         node = change.context.node_of(host)
-        return by and (node.labels.get(by) if node else host.value(EntryKey(Kind.LABEL, by)))
+        return by and (node.labels if node else host.known_labels).get(by)
 
     groups = {host.id: group_of(host) for host in hosts}
     if by and (lacking := [host.name for host in hosts if groups[host.id] is None]):

@@ -178,10 +178,8 @@ class Starter(Run):
         command = LockHosts(
             hosts=tuple(hosts[record.host_id].uuid for record in records),
             reason=rollout.lock_reason,
-            force=spec.force,
             unsafe=spec.unsafe,
-            delete_emptydir_data=spec.delete_emptydir_data,
-            delete_bare_pods=spec.delete_bare_pods,
+            **spec.drain_flags(),
         )
 
         def are_unchanged(_: Change) -> bool:

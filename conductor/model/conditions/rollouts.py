@@ -64,14 +64,14 @@ NEVER_ROOM = Template("NeverRoom", "no budget could let it go: {causes}")
 # What a host in flight waits for. The subject of a runner's task is the rollout.
 CHECK_OFFERED = Template(
     "CheckOffered",
-    "a runner must check it, as 'rollout run {subject} --check COMMAND' does",
+    "a runner must check it, as 'conductorctl rollout run {subject} --check COMMAND' does",
     "if no runner is attached, run 'conductorctl rollout run {subject} --check COMMAND'",
 )
 CHECK_RUNNING = Template("CheckRunning", "the runner of {by} is checking")
 CHECK_FAILED = Template("CheckFailed", "its check failed: {message}")
 EXEC_OFFERED = Template(
     "ExecOffered",
-    "a runner must claim it, as 'rollout run {subject} --exec COMMAND' does",
+    "a runner must claim it, as 'conductorctl rollout run {subject} --exec COMMAND' does",
     "if no runner is attached, run 'conductorctl rollout run {subject} --exec COMMAND'",
 )
 EXEC_RUNNING = Template("ExecRunning", "the runner of {by} has not reported yet")

@@ -5,6 +5,7 @@ from conductor.model.budgets import budgets
 from conductor.model.errors import Invalid
 from conductor.model.health.checks import ConditionStatus, UnhealthyCondition, check_name
 from conductor.model.health.repairs import Remedy, RepairStep
+from conductor.model.hosts.locks import DataLossOptions
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.methods import Command
@@ -14,7 +15,7 @@ _MONTH = 30 * 86_400
 
 
 class HealthCheckCommand(Command, frozen=True):
-    """A command that acts on one health check."""
+    """A command that acts on a health check that exists."""
 
     positional = ("check",)
     since = "1.1"
@@ -25,13 +26,16 @@ class HealthCheckCommand(Command, frozen=True):
         check_name(self.check)
 
 
-class SetHealthCheck(HealthCheckCommand, frozen=True, kw_only=True):
+class SetHealthCheck(Command, DataLossOptions, frozen=True):
     """Add a health check, or replace the one of that name."""
 
     routes = ("POST /health-checks",)
+    positional = ("check",)
+    since = "1.1"
 
-    selector: str | None = None
+    check: str
     when: tuple[UnhealthyCondition, ...]  # Any one of these calls for a repair.
+    selector: str | None = None
     repair: tuple[RepairStep, ...] = (RepairStep(Remedy.LOCK),)
     max_unhealthy: str | int = "20%"  # With more unhealthy hosts than this, the check repairs none.
     healthy_for: float = 120  # A repaired host is unlocked once it has been healthy for this many seconds.
@@ -39,12 +43,9 @@ class SetHealthCheck(HealthCheckCommand, frozen=True, kw_only=True):
     max_repairs: int = 3
     repair_window: float = 86_400
     observe: bool = False  # Only record what the check would have done.
-    # The same as in `LockHost`.
-    delete_emptydir_data: bool = False
-    delete_bare_pods: bool = False
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        check_name(self.check)
         if self.selector is not None:
             if not self.selector.strip():
                 raise Invalid("the selector is empty; leave it out for a check that covers every host")

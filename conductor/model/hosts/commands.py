@@ -7,9 +7,9 @@ from conductor.model import limits
 from conductor.model.errors import Invalid
 from conductor.model.hosts import bmc_addresses
 from conductor.model.hosts.instances import InstanceId
+from conductor.model.hosts.selection import HostSelection, check_hostnames
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.entries import EntryKey, Kind, check_entry_key
-from conductor.model.kubernetes.selectors import Selector
 from conductor.model.methods import Command, HostCommand
 from conductor.model.text import quoted
 
@@ -38,8 +38,7 @@ class UpdateHost(HostCommand, frozen=True, kw_only=True):
     hostname: str | None = None
     node_name: str | None = None
     details: dict[str, str | None] = {}
-    # This is the id or providerID to bind the host to. An empty string unbinds it.
-    instance: str | None = None
+    instance: str | None = None  # The id or providerID to bind the host to. An empty string unbinds it.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -62,17 +61,11 @@ class AdoptHosts(Command, frozen=True, kw_only=True):
     taints: tuple[str, ...] = ()
     annotations: tuple[str, ...] = ()
     take_over: bool = False
-    instances: bool = False  # If true, each host is bound to the instance in its Node's providerID.
+    instances: bool = False  # Bind each host to the instance in its Node's providerID.
 
     def __post_init__(self) -> None:
-        if bool(self.names) + (self.selector is not None) + self.all != 1:
-            raise Invalid("give exactly one of some names, a selector or all")
-        _check_length("names", self.names, limits.HOSTS_PER_COMMAND)
+        HostSelection(self.names, self.selector, self.all).check("some names")
         _check_length("keys", self.entry_keys(), limits.ENTRIES_PER_HOST)
-        for name in self.names:
-            syntax.check_hostname(name)
-        if self.selector is not None:
-            Selector.parse(self.selector)
         for entry_key in self.entry_keys():
             check_entry_key(entry_key)
 
@@ -94,9 +87,7 @@ class ForgetHosts(Command, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not self.hosts and not self.missing:
             raise Invalid("give the hosts to forget, or ask for the missing ones")
-        _check_length("hosts", self.hosts, limits.HOSTS_PER_COMMAND)
-        for host in self.hosts:
-            syntax.check_hostname(host)
+        check_hostnames(self.hosts)
 
 
 def _check_length(what: str, items: Sized, limit: int) -> None:

@@ -22,14 +22,28 @@ class Lock(Struct, frozen=True, kw_only=True):
     needs_room: bool = False
 
 
-class Drain(Struct, frozen=True):
-    """The options of a drain that is queued or under way."""
+class DataLossOptions(Struct, frozen=True, kw_only=True):
+    """What a drain may destroy. A health check has only these options, since it never forces a drain."""
 
-    deadline: datetime
-    force: bool = False
-    powered_off: bool = False
     delete_emptydir_data: bool = False
     delete_bare_pods: bool = False
+
+    def drain_flags(self) -> dict[str, Any]:
+        """Return the drain options that are set, as keyword arguments for another record that has them."""
+        return {name: True for name in DrainOptions.__struct_fields__ if getattr(self, name, False)}
+
+
+class DrainOptions(DataLossOptions, frozen=True, kw_only=True):
+    """What a drain may do. Records inherit the fields, which so stay flat in requests and in the database."""
+
+    force: bool = False  # Delete pods that cannot be evicted, and do not wait for a dead kubelet.
+
+
+class Drain(DrainOptions, frozen=True):
+    """A drain that is queued or under way."""
+
+    deadline: datetime
+    powered_off: bool = False
     # If the machine was read to be off while its Node still said Ready, this is the boot id that it had.
     stale_boot_id: str | None = None
 

@@ -5,14 +5,13 @@ from typing import ClassVar
 
 from conductor.model import limits
 from conductor.model.errors import Invalid
-from conductor.model.kubernetes import syntax
+from conductor.model.hosts.selection import HostSelection
 from conductor.model.kubernetes.entries import EntryKey, Kind, check_entry, check_entry_key
-from conductor.model.kubernetes.selectors import Selector
 from conductor.model.methods import Command
 
 
 class EntryCommand(Command, frozen=True, kw_only=True):
-    """A command for one host, the hosts whose Nodes match a selector, or all hosts.
+    """A command for one host, the hosts that match a selector, or all hosts.
 
     It is atomic: if it is refused for one host, no host changes.
     """
@@ -25,12 +24,11 @@ class EntryCommand(Command, frozen=True, kw_only=True):
     all: bool = False
 
     def __post_init__(self) -> None:
-        if (self.host is not None) + (self.selector is not None) + self.all != 1:
-            raise Invalid("give exactly one of a host, a selector or all")
-        if self.host is not None:
-            syntax.check_hostname(self.host)
-        if self.selector is not None:
-            Selector.parse(self.selector)
+        self.selection.check("a host")
+
+    @property
+    def selection(self) -> HostSelection:
+        return HostSelection(() if self.host is None else (self.host,), self.selector, self.all)
 
     def _check_count(self, names: Collection[str]) -> None:
         if not 1 <= len(names) <= limits.ENTRIES_PER_HOST:

@@ -4,33 +4,61 @@ from typing import ClassVar
 
 from conductor.model import limits
 from conductor.model.errors import Invalid
+from conductor.model.hosts.locks import DrainOptions
+from conductor.model.hosts.selection import HostSelection
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.entries import EntryKey, Kind, check_entry
-from conductor.model.kubernetes.selectors import Selector
 from conductor.model.methods import Command, HostCommand
 
 
-class LockHost(HostCommand, frozen=True, kw_only=True):
-    """Cordon a host's Node and drain it."""
+class LockCommand(Command, DrainOptions, frozen=True, kw_only=True):
+    """The base of the commands that lock hosts."""
 
-    routes = ("POST /hosts/{host}/lock",)
-    fields_since: ClassVar = dict.fromkeys(
-        ("reason", "queue", "delete_emptydir_data", "delete_bare_pods", "if_powered_off"), "1.1"
-    )
-
-    force: bool = False  # Delete pods that cannot be evicted, and do not wait for a dead kubelet.
     powered_off: bool = False  # Set the out-of-service taint until the unlock.
     unsafe: bool = False  # Skip the checks on how much of the cluster may be out of service.
     reason: str = ""
     queue: bool = False
-    delete_emptydir_data: bool = False
-    delete_bare_pods: bool = False
     # Like `powered_off`, but the BMC or cloud must confirm it. That counts for more than a Ready Node.
     if_powered_off: bool = False
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        self.selection.check()
         syntax.check_text("the reason", self.reason)
+
+    @property
+    def selection(self) -> HostSelection:
+        raise NotImplementedError
+
+
+class LockHost(LockCommand, frozen=True):
+    """Cordon a host's Node and drain it."""
+
+    routes = ("POST /hosts/{host}/lock",)
+    positional = ("host",)
+    fields_since: ClassVar = dict.fromkeys(
+        ("reason", "queue", "delete_emptydir_data", "delete_bare_pods", "if_powered_off"), "1.1"
+    )
+
+    host: str
+
+    @property
+    def selection(self) -> HostSelection:
+        return HostSelection((self.host,))
+
+
+class LockHosts(LockCommand, frozen=True, kw_only=True):
+    """Lock several hosts. Without `queue`, none is locked unless the budgets have room for all."""
+
+    routes = ("POST /fleet/lock",)
+    positional = ("hosts",)
+    since = "1.1"
+
+    hosts: tuple[str, ...] = ()
+    selector: str | None = None
+
+    @property
+    def selection(self) -> HostSelection:
+        return HostSelection(self.hosts, self.selector)
 
 
 class UnlockHost(HostCommand, frozen=True):
@@ -38,53 +66,27 @@ class UnlockHost(HostCommand, frozen=True):
 
     routes = ("POST /hosts/{host}/unlock",)
 
+    @property
+    def selection(self) -> HostSelection:
+        return HostSelection((self.host,))
 
-class SeveralHosts(Command, frozen=True, kw_only=True):
-    """A command for the hosts that are named, or for those whose Nodes match a selector."""
 
+class UnlockHosts(Command, frozen=True, kw_only=True):
+    """Unlock several hosts. A selector matches only those that are locked or queued."""
+
+    routes = ("POST /fleet/unlock",)
+    positional = ("hosts",)
     since = "1.1"
 
     hosts: tuple[str, ...] = ()
     selector: str | None = None
 
     def __post_init__(self) -> None:
-        if bool(self.hosts) == (self.selector is not None):
-            raise Invalid("give either some hosts or a selector")
-        if len(self.hosts) > limits.HOSTS_PER_COMMAND:
-            raise Invalid(f"give at most {limits.HOSTS_PER_COMMAND:,} hosts, not {len(self.hosts):,}")
-        for host in self.hosts:
-            syntax.check_hostname(host)
-        if self.selector is not None:
-            if not self.selector.strip():
-                raise Invalid("the selector is empty")
-            Selector.parse(self.selector)
+        self.selection.check()
 
-
-class LockHosts(SeveralHosts, frozen=True, kw_only=True):
-    """Lock several hosts. Without `queue`, none is locked unless the budgets have room for all."""
-
-    routes = ("POST /fleet/lock",)
-    positional = ("hosts",)
-
-    force: bool = False
-    powered_off: bool = False
-    unsafe: bool = False
-    reason: str = ""
-    queue: bool = False
-    delete_emptydir_data: bool = False
-    delete_bare_pods: bool = False
-    if_powered_off: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        syntax.check_text("the reason", self.reason)
-
-
-class UnlockHosts(SeveralHosts, frozen=True, kw_only=True):
-    """Unlock several hosts. A selector matches only those that are locked or queued."""
-
-    routes = ("POST /fleet/unlock",)
-    positional = ("hosts",)
+    @property
+    def selection(self) -> HostSelection:
+        return HostSelection(self.hosts, self.selector)
 
 
 class ReinstallHost(HostCommand, frozen=True, kw_only=True):
@@ -97,21 +99,23 @@ class ReinstallHost(HostCommand, frozen=True, kw_only=True):
     will_remove_etcd_member: bool = False
 
 
-class DeleteHost(HostCommand, frozen=True, kw_only=True):
+class DeleteHost(Command, DrainOptions, frozen=True):
     """Delete a locked host, its instance and its Node. With `drain`, lock it first."""
 
     routes = ("DELETE /hosts/{host}",)
+    positional = ("host",)
     fields_since: ClassVar = dict.fromkeys(
         ("will_remove_etcd_member", "delete_emptydir_data", "delete_bare_pods"), "1.1"
     )
 
+    host: str
     drain: bool = False
-    force: bool = False  # The same as in `LockHost`.
     unsafe: bool = False
     keep_instance: bool = False
     will_remove_etcd_member: bool = False
-    delete_emptydir_data: bool = False
-    delete_bare_pods: bool = False
+
+    def __post_init__(self) -> None:
+        syntax.check_hostname(self.host)
 
 
 class PrepareJoin(HostCommand, frozen=True, kw_only=True):

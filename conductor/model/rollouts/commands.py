@@ -5,12 +5,12 @@ from typing import ClassVar
 from conductor.model import limits
 from conductor.model.budgets import budgets
 from conductor.model.errors import Invalid
+from conductor.model.hosts.selection import HostSelection, check_hostnames
 from conductor.model.kubernetes import syntax
-from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels.commands import AssignLabels
 from conductor.model.methods import Command
 from conductor.model.rollouts.hosts import Result, Task
-from conductor.model.rollouts.rollout import DEFAULT_HOST_TIMEOUT
+from conductor.model.rollouts.rollout import RolloutSpec
 from conductor.model.rollouts.window import Window
 from conductor.model.text import quoted
 
@@ -19,7 +19,7 @@ _REASON_LENGTH = 180  # Leaves room for the rollout's name in the reason of its 
 
 
 class RolloutCommand(Command, frozen=True):
-    """A command that acts on one rollout."""
+    """A command that acts on a rollout that exists."""
 
     positional: ClassVar[tuple[str, ...]] = ("rollout",)
     since = "1.1"
@@ -30,59 +30,30 @@ class RolloutCommand(Command, frozen=True):
         check_name(self.rollout)
 
 
-class StartRollout(RolloutCommand, frozen=True, kw_only=True):
+class StartRollout(Command, RolloutSpec, frozen=True):
     """Lock, change and unlock many hosts in turn. A dry run gives the order and an estimate."""
 
     routes = ("POST /rollouts",)
+    positional = ("rollout",)
+    since = "1.1"
 
+    rollout: str
     hosts: tuple[str, ...] = ()
-    selector: str | None = None
     all: bool = False
 
-    # The actions. Each drained host gets those that are given, in this order.
-    labels: dict[str, str] = {}
-    reinstall: bool = False
-    exec: bool = False  # A runner claims each drained host, changes it, and reports.
-    job: str | None = None  # Run a Job on each Node, from the PodTemplate of this name.
-    reboot: bool = False  # Power the host off and on, through its BMC or cloud.
-
-    by: str | None = None  # Finish the hosts with one value of this label before starting the next.
-    max_unavailable: str | int | None = None  # Of the rollout's own hosts. The budgets apply too.
-    canary: int = 0  # How many hosts must be done before any other starts.
-    steer: bool = True  # Taint the pending hosts PreferNoSchedule, so that pods move to finished ones.
-    # Lock a host even if a PodDisruptionBudget with no unhealthy pod allows none of them to be evicted.
-    cordon_blocked: bool = False
-    window: str | None = None  # Start hosts only in a period such as "Mon-Fri 22:00-04:00 Europe/Berlin".
-
-    check: bool = False  # A runner must pass a check before each host is locked.
-    expect_reboot: bool = False  # A host is not healthy until it has a new boot id.
-    soak: float = 0  # A host must stay healthy for this many seconds after its unlock.
-    host_timeout: float = DEFAULT_HOST_TIMEOUT  # A host has this many seconds from its lock to its unlock.
-    max_failures: int = 1
-
-    # The same as in `LockHost` and `ReinstallHost`.
-    reason: str = ""
-    force: bool = False
-    unsafe: bool = False
-    delete_emptydir_data: bool = False
-    delete_bare_pods: bool = False
-    will_remove_etcd_member: bool = False
-
     def __post_init__(self) -> None:
-        super().__post_init__()
-        if bool(self.hosts) + (self.selector is not None) + self.all != 1:
-            raise Invalid("give exactly one of some hosts, a selector or all")
-        _check_hosts(self.hosts)
-        if self.selector is not None:
-            if not self.selector.strip():
-                raise Invalid("the selector is empty")
-            Selector.parse(self.selector)
+        check_name(self.rollout)
+        self.selection.check()
         if self.labels:
             AssignLabels(all=True, labels=self.labels)
         if self.job is not None and not syntax.is_subdomain(self.job):
             raise Invalid(f"{quoted(self.job)} cannot be the name of a PodTemplate")
         self._check_pace()
         _check_reason(self.reason)
+
+    @property
+    def selection(self) -> HostSelection:
+        return HostSelection(self.hosts, self.selector, self.all)
 
     def _check_pace(self) -> None:
         if self.by is not None:
@@ -128,7 +99,7 @@ class RetryRolloutHosts(RolloutCommand, frozen=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_hosts(self.hosts)
+        check_hostnames(self.hosts)
 
 
 class SkipRolloutHosts(RolloutCommand, frozen=True):
@@ -143,7 +114,7 @@ class SkipRolloutHosts(RolloutCommand, frozen=True):
         super().__post_init__()
         if not self.hosts:
             raise Invalid("give the hosts to skip")
-        _check_hosts(self.hosts)
+        check_hostnames(self.hosts)
 
 
 class AbortRollout(RolloutCommand, frozen=True):
@@ -215,13 +186,6 @@ def check_name(name: str) -> None:
         raise Invalid(
             f"{quoted(name)} cannot name a rollout: it must be 1 to 63 lower-case letters, digits, '-' or '.'"
         )
-
-
-def _check_hosts(hosts: tuple[str, ...]) -> None:
-    if len(hosts) > limits.HOSTS_PER_COMMAND:
-        raise Invalid(f"give at most {limits.HOSTS_PER_COMMAND:,} hosts, not {len(hosts):,}")
-    for host in hosts:
-        syntax.check_hostname(host)
 
 
 def _check_reason(reason: str) -> None:

@@ -44,13 +44,7 @@ class PodBudgets:
 
     def demand_of(self, pods: Sequence[Pod], spec: RolloutSpec, now: datetime) -> Demand:
         """Return what a drain of these pods with the rollout's flags would need."""
-        options = Drain(
-            now,
-            force=spec.force,
-            delete_emptydir_data=spec.delete_emptydir_data,
-            delete_bare_pods=spec.delete_bare_pods,
-        )
-        plan = drain.plan(pods, options, True, now)
+        plan = drain.plan(pods, Drain(now, **spec.drain_flags()), True, now)
         evictions, blockers = Counter[str](), list(plan.blockers)
         for pod in (*plan.evict, *plan.deferred):
             covering = drain.budgets_of(pod, self._by_namespace.get(pod.namespace, ())) if pod.running else []

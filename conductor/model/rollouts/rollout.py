@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from msgspec import Struct
-
 from conductor.model.access import Scope
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.errors import NotFound
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.locks import DrainOptions
 from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.objects import StoredObject
@@ -37,35 +36,35 @@ class RolloutState(StrEnum):
 ENDED = frozenset({RolloutState.ABORTED, RolloutState.FINISHED})
 
 
-class RolloutSpec(Struct, frozen=True, kw_only=True):
-    """What a rollout does and how. `StartRollout` has the same fields, and explains them."""
+class RolloutSpec(DrainOptions, frozen=True, kw_only=True):
+    """What a rollout does and how."""
 
     selector: str | None = None
 
-    labels: Mapping[str, str] = {}
+    # The actions. Each drained host gets those that are given, in this order.
+    labels: dict[str, str] = {}
     reinstall: bool = False
-    exec: bool = False
-    job: str | None = None
-    reboot: bool = False
+    exec: bool = False  # A runner claims each drained host, changes it, and reports.
+    job: str | None = None  # Run a Job on each Node, from the PodTemplate of this name.
+    reboot: bool = False  # Power the host off and on, through its BMC or cloud.
 
-    by: str | None = None
-    max_unavailable: str | int | None = None
-    canary: int = 0
-    steer: bool = True
+    by: str | None = None  # Finish the hosts with one value of this label before starting the next.
+    max_unavailable: str | int | None = None  # Of the rollout's own hosts. The budgets apply too.
+    canary: int = 0  # How many hosts must be done before any other starts.
+    steer: bool = True  # Taint the pending hosts PreferNoSchedule, so that pods move to finished ones.
+    # Lock a host even if a PodDisruptionBudget with no unhealthy pod allows none of them to be evicted.
     cordon_blocked: bool = False
-    window: str | None = None
+    window: str | None = None  # Start hosts only in a period such as "Mon-Fri 22:00-04:00 Europe/Berlin".
 
-    check: bool = False
-    expect_reboot: bool = False
-    soak: float = 0
-    host_timeout: float = DEFAULT_HOST_TIMEOUT
+    check: bool = False  # A runner must pass a check before each host is locked.
+    expect_reboot: bool = False  # A host is not healthy until it has a new boot id.
+    soak: float = 0  # A host must stay healthy for this many seconds after its unlock.
+    host_timeout: float = DEFAULT_HOST_TIMEOUT  # A host has this many seconds from its lock to its unlock.
     max_failures: int = 1
 
+    # The same as in `LockHost` and `ReinstallHost`.
     reason: str = ""
-    force: bool = False
     unsafe: bool = False
-    delete_emptydir_data: bool = False
-    delete_bare_pods: bool = False
     will_remove_etcd_member: bool = False
 
     @property
@@ -158,5 +157,6 @@ class Rollout(StoredObject, frozen=True, kw_only=True):
 
 def no_such_rollout(name: str) -> NotFound:
     return NotFound(
-        f"there is no rollout {quoted(name)}; 'rollout list' shows them", Reason.ROLLOUT_NOT_FOUND
+        f"there is no rollout {quoted(name)}; 'conductorctl rollout list' shows them",
+        Reason.ROLLOUT_NOT_FOUND,
     )

@@ -37,7 +37,7 @@ def host(*lines, state=State.DRAINING, force=False):
     )
     operation = replace(Operation.of(NOW, "drain"), conditions=named)
     return HostView.of(
-        Host(**names, created_at=NOW, state=state, operation=operation, drain=Drain(NOW, force))
+        Host(**names, created_at=NOW, state=state, operation=operation, drain=Drain(NOW, force=force))
     )
 
 
