@@ -18,11 +18,11 @@ from conductor.model.conditions.lifecycle import TOKEN_NOT_REVOKED, TOKENS_FORBI
 from conductor.model.kubernetes.entries import OUR_DOMAIN
 from conductor.model.lifecycle.join import (
     TOKEN_ALPHABET,
+    BootstrapToken,
     CreateToken,
     DeleteToken,
     ExtendToken,
     GetToken,
-    Token,
 )
 from conductor.model.requests import Failure
 
@@ -64,7 +64,7 @@ def cluster_info(transport: Transport) -> dict[str, str]:
     return (found and found.data) or {}
 
 
-def get(transport: Transport, request: GetToken) -> Token | None:
+def get(transport: Transport, request: GetToken) -> BootstrapToken | None:
     try:
         metadata = wire.decode(read(transport, request.id), wire.Object).metadata
     except Failure as failure:
@@ -77,12 +77,14 @@ def get(transport: Transport, request: GetToken) -> Token | None:
             return None
         if not access.is_outside_policy(failure):
             raise
-        return Token(request.id, uid="", version=0)
+        return BootstrapToken(request.id, uid="", version=0)
     labels = metadata.labels or {}
-    return Token(request.id, metadata.uid, metadata.version, labels.get(OWNER), labels.get(INVENTORY))
+    return BootstrapToken(
+        request.id, metadata.uid, metadata.version, labels.get(OWNER), labels.get(INVENTORY)
+    )
 
 
-def of_inventory(transport: Transport, inventory: str, known_ids: Iterable[str]) -> Iterator[Token]:
+def of_inventory(transport: Transport, inventory: str, known_ids: Iterable[str]) -> Iterator[BootstrapToken]:
     """Yield an inventory's tokens. Their signatures also show those that a restored backup does not know."""
     ids = set(known_ids)
     if access.may_touch_secrets(transport, "delete"):

@@ -13,7 +13,7 @@ from conductor.model.kubernetes.nodes import Node, NodeCondition, NodeVersion
 from conductor.model.kubernetes.selectors import Requirement, Selector
 from conductor.model.labels.sync import VersionPage
 from conductor.model.lifecycle.drain import Pod, PodDisruptionBudget
-from conductor.model.lifecycle.join import Token
+from conductor.model.lifecycle.join import BootstrapToken
 from conductor.model.machines import FINALIZER, Machine, MachineView
 from conductor.model.requests import Failure, FailureKind
 
@@ -250,7 +250,7 @@ class ModelCluster:
 
     def _on_GetToken(self, request):
         secret = self.tokens.get(request.id)
-        return secret and Token(secret.name, secret.uid, secret.version, secret.owner)
+        return secret and BootstrapToken(secret.name, secret.uid, secret.version, secret.owner)
 
     def _on_CreateToken(self, request):
         self.add_token(request.id, request.owner, request.expires_at)

@@ -10,17 +10,6 @@ from conductor.model.lifecycle import join
 from conductor.model.reasons import Reason
 
 
-def require_no_conflict(host: Host, verb: str) -> Host:
-    """Return the host, or refuse the command if the host is in conflict."""
-    if host.conflict:
-        raise Refused(
-            f"cannot {verb} {host.name}: it is in conflict, because {host.conflict}; "
-            f"'conductorctl host adopt {host.name} --take-over' ends that",
-            Reason.HOST_IN_CONFLICT,
-        )
-    return host
-
-
 def no_node_name_error(host: Host, verb: str) -> Refused:
     return Refused(
         f"cannot {verb} {host.name}: it has no Node name; give it one with 'conductorctl host update'",

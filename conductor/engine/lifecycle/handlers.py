@@ -1,8 +1,10 @@
 """Reinstalling a host, deleting it, and making its join token."""
 
+from conductor.engine.budgets.capacity import count_capacity
 from conductor.engine.cloud import binding
+from conductor.engine.hosts.guards import require_no_conflict
 from conductor.engine.lifecycle import locks
-from conductor.engine.lifecycle.guards import awaiting_join, no_node_name_error, require_no_conflict
+from conductor.engine.lifecycle.guards import awaiting_join, no_node_name_error
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.commands.receipts import HostsInState, TokenReady
@@ -123,7 +125,7 @@ def _check_etcd(change: Change, host: Host, verb: str, command: ReinstallHost | 
     """Refuse to remove an etcd member's Node unless the operator says that they will remove the member."""
     if host.node_uid is None or not (host.node_etcd or host.control_plane):
         return
-    if not host.node_etcd and locks.count_capacity(change)[0].has_etcd_labels:
+    if not host.node_etcd and count_capacity(change)[0].has_etcd_labels:
         return  # The cluster labels its etcd members, and the host runs only an API server.
     role = "an etcd host" if host.node_etcd else "a control-plane host"
     if not (command.will_remove_etcd_member or command.unsafe):

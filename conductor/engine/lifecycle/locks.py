@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from functools import cached_property
 
+from conductor.engine.budgets.capacity import count_capacity
 from conductor.engine.cloud import binding
+from conductor.engine.hosts.guards import require_no_conflict
 from conductor.engine.hosts.selection import select_hosts
 from conductor.engine.labels.handlers import MANY_HOSTS, remove_entries, set_entries
-from conductor.engine.lifecycle.guards import awaiting_join, no_node_name_error, require_no_conflict
+from conductor.engine.lifecycle.guards import awaiting_join, no_node_name_error
 from conductor.engine.power.readings import require_off
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
-from conductor.model.budgets import availability
-from conductor.model.budgets.availability import BudgetMember, BudgetMembers, Capacity
+from conductor.model.budgets.availability import BudgetMember, Capacity
 from conductor.model.commands.receipts import HostsInState
 from conductor.model.conditions.budgets import ALREADY_QUEUED, DELETE_HAS_NO_ROOM, LOCK_HAS_NO_ROOM
 from conductor.model.errors import Refused
@@ -74,35 +75,6 @@ def begin_drain(change: Change, host: Host, note: str) -> Host:
     return change.update(
         replace(change.move(join.revoked(host), Trigger.LOCK, note), drain=options, awaits_kubelet=False)
     )
-
-
-def count_capacity(change: Change) -> tuple[Capacity, Mapping[int, BudgetMember]]:
-    """Return the budgets' room as of this command, and how each host counts against them, by host id.
-
-    The queue is served first, so that a new lock cannot take the room which a queued one is about to get.
-    """
-    context, meta = change.context, change.meta
-    is_current = context.members_are_current and meta.budgets == change.inventory.meta.budgets
-    counted_members = context.members if is_current else _all_members(change)
-    capacity = counted_members.capacity(change.conf.lifecycle.max_unavailable, meta.budgets)
-    hosts, members = change.inventory.hosts.values(), counted_members.of_hosts
-    queue = [
-        (host.lock.position, host.id) for host in hosts if host.lock and host.queued and not host.conflict
-    ]
-    for _, host_id in sorted(queue):
-        if host_id in members:
-            capacity.serve(members[host_id])
-    return capacity, members
-
-
-def _all_members(change: Change) -> BudgetMembers:
-    context, meta, members = change.context, change.meta, BudgetMembers()
-    for host in change.inventory.hosts.values():
-        members.put(host.id, availability.member_of(host, context.node_of(host), meta, context.roles))
-    for name, node in context.nodes.items.items():
-        if not change.inventory.lookup("node_name", name):
-            members.put(name, availability.member_of(None, node, meta, context.roles))
-    return members
 
 
 class Locker:

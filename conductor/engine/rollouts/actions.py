@@ -12,7 +12,7 @@ from conductor.model.labels.commands import AssignLabels
 from conductor.model.lifecycle.commands import PrepareJoin, ReinstallHost
 from conductor.model.lifecycle.join import why_not_joined
 from conductor.model.power.commands import RebootHost
-from conductor.model.power.records import Phase, PowerAction
+from conductor.model.power.records import PowerAction
 from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind
 from conductor.model.rollouts.hosts import Result, Task
@@ -65,7 +65,7 @@ async def reboot(run: RolloutRun) -> None:
         cause = conditions.REBOOT_TARGET_GONE()
     elif request.action is not PowerAction.REBOOT:
         cause = conditions.REBOOT_REPLACED(by=request.by, verb=request.action.verb)
-    elif request.phase is Phase.FAILED:
+    elif request.operation.failure:
         cause = conditions.REBOOT_FAILED("", *request.conditions)
     else:
         return

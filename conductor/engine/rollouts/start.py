@@ -4,9 +4,9 @@ from collections import Counter
 
 import msgspec
 
+from conductor.engine.budgets.capacity import count_capacity
 from conductor.engine.hosts.selection import select_hosts
 from conductor.engine.labels.handlers import MANY_HOSTS
-from conductor.engine.lifecycle.locks import count_capacity
 from conductor.engine.rollouts import jobs
 from conductor.engine.rollouts.control import delete_records
 from conductor.engine.rollouts.run import log

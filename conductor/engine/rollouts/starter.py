@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
-from conductor.engine.lifecycle.locks import count_capacity
+from conductor.engine.budgets.capacity import count_capacity
 from conductor.engine.rollouts.run import next_attempt, put_record
 from conductor.engine.runtime import dispatch
 from conductor.engine.runtime.change import Change

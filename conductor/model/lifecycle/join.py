@@ -16,7 +16,7 @@ from conductor.model.requests import Request
 TOKEN_ALPHABET = string.ascii_lowercase + string.digits
 
 
-class Token(Struct, frozen=True):
+class BootstrapToken(Struct, frozen=True):
     """The metadata of a bootstrap token's Secret. It leaves out the token's secret part."""
 
     id: str
@@ -26,7 +26,7 @@ class Token(Struct, frozen=True):
     inventory: str | None = None
 
 
-class GetToken(Request[Token | None], frozen=True):
+class GetToken(Request[BootstrapToken | None], frozen=True):
     id: str
 
 
@@ -45,7 +45,7 @@ class CreateToken(Request[None], frozen=True):
 
 
 class _TokenWrite(Request[None], frozen=True):
-    token: Token
+    token: BootstrapToken
 
     @property
     def writes(self) -> str:
