@@ -1,5 +1,6 @@
 """Kubernetes label selectors: `a=b`, `a!=b`, `a in (x,y)`, `a notin (x)`, `a`, `!a`, `a>1`, `a<9`."""
 
+import functools
 import re
 from collections.abc import Mapping
 
@@ -82,6 +83,12 @@ class Selector(Struct, frozen=True):
     def keys(self) -> frozenset[str]:
         """The keys of the labels that the selector reads."""
         return frozenset(requirement.key for requirement in self.requirements)
+
+
+@functools.lru_cache(maxsize=1_024)
+def parse_filter(selector: str | None) -> Selector:
+    """Return a stored selector, where having none means every host."""
+    return Selector(()) if selector is None else Selector.parse(selector)
 
 
 def check_filter(selector: str | None) -> None:
