@@ -11,7 +11,7 @@ import typing
 import msgspec
 
 import conductor.cli.ctl
-from conductor.cli.command import Command
+from conductor.cli.command import Subcommand
 from conductor.model.commands.receipts import Receipt
 from conductor.model.commands.registry import COMMANDS, QUERIES
 
@@ -110,7 +110,7 @@ def cli_index(path: str) -> str:
     package, found = conductor.cli.ctl, {}
     for _, name, _ in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         for kind in vars(importlib.import_module(name)).values():
-            is_command = isinstance(kind, type) and issubclass(kind, Command) and "name" in vars(kind)
+            is_command = isinstance(kind, type) and issubclass(kind, Subcommand) and "name" in vars(kind)
             if is_command and kind.__module__ == name:
                 found[kind.name] = f"{name.removeprefix(f'{package.__name__}.')}:{kind.__name__}"
     summary = "The class of each of conductorctl's commands, so that it imports only the one that it runs."

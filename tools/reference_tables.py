@@ -68,9 +68,10 @@ def cli_commands() -> str:
     for name in program.commands:
         command = program.load(name)
         own = ArgumentRecorder()
-        command.add_arguments(own)
+        for argument in command.takes:
+            argument.add_to(own)
         flags = ", ".join(f"`{flag}`" for flag in own.flags if flag not in common)
-        words = own.words if own.usage is None else ["HOST", command.item + "..." * command.repeats]
+        words = ["HOST", command.item + "..." * command.repeats] if hasattr(command, "item") else own.words
         usage = " ".join([name, *words])
         rows.append((f"`{usage}`", command.__doc__.partition("\n")[0], flags))
     return _table(("Command", "What it does", "Options"), rows)
@@ -80,7 +81,7 @@ class ArgumentRecorder:
     """Stands in for a parser, and notes the arguments that a command adds to it."""
 
     def __init__(self) -> None:
-        self.words, self.flags, self.usage = [], [], None
+        self.words, self.flags = [], []
 
     def add_argument(self, *names, metavar="", nargs=None, **_) -> None:
         if names[-1].startswith("-"):

@@ -5,10 +5,10 @@ import sys
 
 from cliff.complete import CompleteBash, CompleteDictionary
 
-from conductor.cli.command import Command
+from conductor.cli.command import Subcommand
 
 
-class Complete(Command):
+class Complete(Subcommand):
     """Print the script that completes commands and options in bash."""
 
     examples = ("> ~/.local/share/bash-completion/completions/PROGRAM",)

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Mapping
 from typing import ClassVar
 
-from conductor.cli.command import BadUsage, Command, Exit, Parser
+from conductor.cli.command import Arguments, BadUsage, Exit, Parser, Subcommand
 from conductor.cli.terminal import remark, say, say_json
 from conductor.model.errors import ConductorError, Invalid, Problem
 from conductor.model.text import one_line, quoted
@@ -23,8 +23,9 @@ class Program:
     """A command-line program with subcommands. A subclass's docstring is its help."""
 
     NAME: ClassVar[str]
-    # This maps each command's name to "module:Class", relative to the subclass's package.
+    # Each command's name, and its "module:Class", relative to the subclass's package.
     commands: ClassVar[Mapping[str, str]]
+    takes: ClassVar[Arguments] = ()  # The options that every command takes, before or after its name.
 
     options: argparse.Namespace
 
@@ -35,15 +36,13 @@ class Program:
         parser.add_argument("-h", "--help", action="store_true", help="show this, or a command's examples")
         parser.add_argument("--version", action="store_true", help="show the version")
         parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
-        self.add_arguments(parser)
+        for option in self.takes:
+            option.add_to(parser)
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        """Add the options that every command takes, before or after its name."""
-
-    def load(self, name: str) -> Command:
+    def load(self, name: str) -> Subcommand:
         module, _, kind = self.commands.get(name, ".completion:Complete").partition(":")
         package = type(self).__module__.rpartition(".")[0]
-        command: Command = getattr(importlib.import_module(f".{module}", package), kind)(self)
+        command: Subcommand = getattr(importlib.import_module(f".{module}", package), kind)(self)
         return command
 
     def run(self, argv: list[str]) -> int:

@@ -2,37 +2,57 @@
 
 import argparse
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, ClassVar
 
 import msgspec
-from cliff.formatters.base import Formatter
 from cliff.formatters.commaseparated import CSVLister
 from cliff.formatters.json_format import JSONFormatter
 from cliff.formatters.table import TableFormatter
 from cliff.formatters.value import ValueFormatter
 from cliff.formatters.yaml_format import YAMLFormatter
 
-from conductor.cli.command import BadUsage, Command
+from conductor.cli.command import BadUsage, Flag, Repeated, Subcommand
 from conductor.cli.terminal import remark
 from conductor.model.text import printable, quoted
 
 # cliff's "shell" format is left out, because it does not escape $(...) in a value.
-_RECORD_FORMATTERS: dict[str, Any] = {
+_FORMATTERS: dict[str, Any] = {
     "table": TableFormatter(),
     "value": ValueFormatter(),
     "json": JSONFormatter(),
     "yaml": YAMLFormatter(),
 }
-_LIST_FORMATTERS: dict[str, Any] = {**_RECORD_FORMATTERS, "csv": CSVLister()}
 STRUCTURED = ("json", "yaml")
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
-class Lister(Command):
+class _Table(Subcommand):
+    formatters: ClassVar[dict[str, Any]]
+
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser, formats = super().get_parser(prog_name), list(self.formatters)
+        parser.add_argument(
+            "-f", "--format", dest="formatter", choices=formats, default="table", help="default: table"
+        )
+        parser.add_argument(
+            "-c", "--column", action="append", default=[], help="show only this; may be repeated"
+        )
+        for formatter in self.formatters.values():
+            formatter.add_argument_group(parser)
+        return parser
+
+
+class Lister(_Table):
     """A command that lists records: a few columns by default, and every field as JSON or YAML."""
 
+    formatters = {**_FORMATTERS, "csv": CSVLister()}
+    also_takes = (
+        Flag("--long", "show every column"),
+        Repeated("--sort-column", "COLUMN", "order the rows by this column; may be repeated"),
+        Flag("--sort-descending", "put the highest first"),
+    )
     fields: Sequence[str]
     brief: ClassVar[Sequence[str]]
 
@@ -47,15 +67,6 @@ class Lister(Command):
         """Return the columns to show if --column is not given."""
         return self.fields if args.long or args.formatter in STRUCTURED else self.brief
 
-    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
-        parser = super().get_parser(prog_name)
-        parser.add_argument("--long", action="store_true", help="show every column")
-        meaning = "order the rows by this column; may be repeated"
-        parser.add_argument("--sort-column", action="append", default=[], metavar="COLUMN", help=meaning)
-        parser.add_argument("--sort-descending", action="store_true", help="put the highest first")
-        _add_formats(parser, _LIST_FORMATTERS)
-        return parser
-
     def take_action(self, args: argparse.Namespace) -> None:
         _check_columns([*args.column, *args.sort_column], self.all_columns(args))
         columns = list(dict.fromkeys(args.column or self.default_columns(args)))
@@ -64,37 +75,25 @@ class Lister(Command):
             rows.sort(key=lambda row: _sort_key(row[name]), reverse=args.sort_descending)
         cells = [[cell(row[name], args.formatter) for name in columns] for row in rows]
         if cells or args.formatter != "table":
-            _LIST_FORMATTERS[args.formatter].emit_list(columns, cells, sys.stdout, args)
+            self.formatters[args.formatter].emit_list(columns, cells, sys.stdout, args)
         else:
             remark("nothing to list")
 
 
-class ShowOne(Command):
+class ShowOne(_Table):
     """A command that shows the fields of one record."""
+
+    formatters = _FORMATTERS
 
     def record(self, args: argparse.Namespace) -> object:
         raise NotImplementedError
-
-    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
-        parser = super().get_parser(prog_name)
-        _add_formats(parser, _RECORD_FORMATTERS)
-        return parser
 
     def take_action(self, args: argparse.Namespace) -> None:
         fields = _plain(self.record(args))
         _check_columns(args.column, list(fields))
         columns = list(dict.fromkeys(args.column or fields))
         cells = [cell(fields[name], args.formatter) for name in columns]
-        _RECORD_FORMATTERS[args.formatter].emit_one(columns, cells, sys.stdout, args)
-
-
-def _add_formats(parser: argparse.ArgumentParser, formatters: Mapping[str, Formatter]) -> None:
-    parser.add_argument(
-        "-f", "--format", dest="formatter", choices=list(formatters), default="table", help="default: table"
-    )
-    parser.add_argument("-c", "--column", action="append", default=[], help="show only this; may be repeated")
-    for formatter in formatters.values():
-        formatter.add_argument_group(parser)
+        self.formatters[args.formatter].emit_one(columns, cells, sys.stdout, args)
 
 
 def cell(value: Any, form: str) -> Any:

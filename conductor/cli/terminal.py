@@ -26,6 +26,14 @@ def say_json(record: object) -> None:
     print(json.dumps(msgspec.to_builtins(record, str_keys=True), indent=2), flush=True)
 
 
+def say_as(form: str, record: object, lines: Iterable[str]) -> None:
+    """Print a result as --format asks: the record as JSON, or the lines that describe it."""
+    if form == "json":
+        say_json(record)
+    else:
+        say(*lines)
+
+
 def columns(heading: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Iterator[str]:
     """Return the lines of a table that has no borders."""
     table = [heading, *(tuple(map(printable, row)) for row in rows)]

@@ -13,13 +13,9 @@ from conductor.model.hosts.views import HostView
 
 def write(hosts: Iterable[HostView], group_by: Sequence[str]) -> str:
     """Return the inventory, with a group for each value of each label in `group_by`."""
-    variables, groups = {}, _Groups()
-    for host in sorted(hosts, key=lambda host: host.name):
-        variables[host.name] = _variables(host)
-        labels = labels_of(host)
-        for key in filter(labels.__contains__, group_by):
-            groups.add(key, labels[key], host.name)
-    document = {"all": {"hosts": variables, "children": dict(sorted(groups.by_name.items()))}}
+    hosts = sorted(hosts, key=lambda host: host.name)
+    variables = {host.name: _variables(host) for host in hosts}
+    document = {"all": {"hosts": variables, "children": _groups(hosts, group_by)}}
     return yaml.dump(document, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False)
 
 
@@ -50,19 +46,19 @@ def _ip_address(text: str) -> str | None:
         return None
 
 
-class _Groups:
-    """Groups named KEY_VALUE, as Ansible's own `keyed_groups` names them."""
-
-    def __init__(self) -> None:
-        self.by_name: dict[str, dict[str, Any]] = {}
-        self._sources = dict.fromkeys(("all", "ungrouped"), "Ansible's own group")
-
-    def add(self, key: str, value: str, host: str) -> None:
-        name = re.sub(r"\W|^(?=\d)", "_", f"{key}_{value}" if value else key)
-        source = f"the label {key}={value}"
-        if (other := self._sources.setdefault(name, source)) != source:
-            raise Refused(
-                f"{source} and {other} would both be the group {name}, since a group's name has only "
-                "letters, digits and _; change a value, or group by another label"
-            )
-        self.by_name.setdefault(name, {"hosts": {}})["hosts"][host] = None
+def _groups(hosts: Iterable[HostView], keys: Sequence[str]) -> dict[str, Any]:
+    """Return groups named KEY_VALUE, as Ansible's own `keyed_groups` names them."""
+    groups: dict[str, Any] = {}
+    sources = dict.fromkeys(("all", "ungrouped"), "Ansible's own group")
+    for host in hosts:
+        labels = labels_of(host)
+        for key in filter(labels.__contains__, keys):
+            name = re.sub(r"\W|^(?=\d)", "_", f"{key}_{labels[key]}" if labels[key] else key)
+            source = f"the label {key}={labels[key]}"
+            if (other := sources.setdefault(name, source)) != source:
+                raise Refused(
+                    f"{source} and {other} would both be the group {name}, since a group's name has only "
+                    "letters, digits and _; change a value, or group by another label"
+                )
+            groups.setdefault(name, {"hosts": {}})["hosts"][host.name] = None
+    return dict(sorted(groups.items()))

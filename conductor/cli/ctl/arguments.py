@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-from conductor.cli.command import BadUsage
+from conductor.cli.command import DRY_RUN, YES, Argument, BadUsage, Flag, Group, OneOf
 from conductor.model.errors import Invalid
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.entries import split_taint
@@ -13,43 +13,28 @@ from conductor.model.text import quoted
 
 TAINT = "KEY[=VALUE]:EFFECT"
 
+_HOST_HELP = "a hostname, Node name or uuid"
 _DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)([smh]?)")
 _AGE = re.compile(r"([0-9]{1,5})([smhd])")
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3_600}
 
 
-def add_change_flags(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("as for every change")
-    group.add_argument("--dry-run", action="store_true", help="show what would happen, and change nothing")
-    group.add_argument("-y", "--yes", action="store_true", help="do not ask for confirmation")
-    group.add_argument(
-        "--timeout",
-        type=duration,
-        metavar="TIME",
-        help="wait this long for it to finish, even if it has stalled: 90, 90s, 5m or 1h",
-    )
-    group.add_argument("--no-wait", action="store_true", help="return as soon as it is in the inventory")
+def selector(help: str) -> Argument:
+    return Argument("--selector", help=help, short="-l")
 
 
-def add_host(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
-    meaning = "a hostname, Node name or uuid"
-    parser.add_argument("host", metavar="HOST", nargs="?" if optional else None, help=meaning)
+def selector_or_all(instead_of: str) -> OneOf:
+    prefix = f"in place of {instead_of}"
+    return OneOf(selector(f"{prefix}: match the Nodes' labels"), Flag("--all", f"{prefix}: every one"))
 
 
-def add_selector_flags(parser: argparse.ArgumentParser, instead_of: str) -> None:
-    """Add --selector and --all, which exclude each other."""
-    group = parser.add_mutually_exclusive_group()
-    group.add_argument("-l", "--selector", help=f"in place of {instead_of}: match the Nodes' labels")
-    group.add_argument("--all", action="store_true", help=f"in place of {instead_of}: every one")
+def hosts(nargs: str) -> Argument:
+    return Argument("hosts", "HOST", _HOST_HELP, nargs=nargs)
 
 
-def add_selector_filter(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-l", "--selector", help="only hosts whose Nodes' labels match, managed or not")
-
-
-def add_limit(parser: argparse.ArgumentParser, default: int) -> None:
+def limit(default: int) -> Argument:
     meaning = f"show the newest N (default: {default}); 0 shows all"
-    parser.add_argument("--limit", type=count, default=default, metavar="N", help=meaning)
+    return Argument("--limit", "N", meaning, type=count, default=default)
 
 
 def host_path(host: str, action: str = "") -> str:
@@ -104,7 +89,7 @@ def pair(word: str) -> tuple[str, str]:
     return key, value
 
 
-def taint(word: str) -> tuple[str, str]:
+def _taint(word: str) -> tuple[str, str]:
     name, value = split_taint(word)
     key, _, effect = name.rpartition(":")
     if not key or not effect or "=" in effect:
@@ -119,3 +104,29 @@ def unique_pairs(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
         if values.setdefault(key, value) != value:
             raise BadUsage(f"{quoted(key)} is given twice, as {quoted(values[key])} and {quoted(value)}")
     return values
+
+
+def pairs(words: Iterable[str]) -> dict[str, str]:
+    return unique_pairs(map(pair, words))
+
+
+def taints(words: Iterable[str]) -> dict[str, str]:
+    return unique_pairs(map(_taint, words))
+
+
+HOST = Argument("host", "HOST", _HOST_HELP)
+OPTIONAL_HOST = Argument("host", "HOST", _HOST_HELP, nargs="?")
+SELECTOR_FILTER = selector("only hosts whose Nodes' labels match, managed or not")
+PAUSE_REASON = Argument("--reason", help="what 'status' tells your colleagues", default="")
+CHANGE_FLAGS = Group(
+    "as for every change",
+    DRY_RUN,
+    YES,
+    Argument(
+        "--timeout",
+        "TIME",
+        "wait this long for it to finish, even if it has stalled: 90, 90s, 5m or 1h",
+        type=duration,
+    ),
+    Flag("--no-wait", "return as soon as it is in the inventory"),
+)

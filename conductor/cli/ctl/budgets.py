@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from conductor.cli import terminal
-from conductor.cli.command import add_format
+from conductor.cli.command import FORMAT, Argument
+from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
-from conductor.cli.ctl.client import ApiCommand, Request
+from conductor.cli.ctl.client import ApiCommand
 from conductor.cli.tables import Lister
 from conductor.model.budgets import budgets
 from conductor.model.budgets.budgets import Availability, BudgetUsage, HostBudget, Outage, QueuedLock
@@ -31,19 +32,18 @@ class Set(ChangeCommand):
         "racks --per rack --max-unavailable 1",
         "zones --selector pool=web --per topology.kubernetes.io/zone --max-unavailable 20%",
     )
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME", help="the budget to add or replace")
-        parser.add_argument("-l", "--selector", help="the Nodes that it covers (default: all)")
-        meaning = "how many of them may be out, as a number or a percentage; 0 allows no lock"
-        parser.add_argument("--max-unavailable", required=True, metavar="N|P%", help=meaning)
-        parser.add_argument("--per", metavar="LABEL", help="give each value of this label its own limit")
-
-    def request(self, args: argparse.Namespace) -> Request:
-        command = SetBudget(
-            budget=args.name, max_unavailable=args.max_unavailable, selector=args.selector, per=args.per
-        )
-        return Request.of(command)
+    takes = (
+        Argument("budget", "NAME", "the budget to add or replace"),
+        arguments.selector("the Nodes that it covers (default: all)"),
+        Argument(
+            "--max-unavailable",
+            "N|P%",
+            "how many of them may be out, as a number or a percentage; 0 allows no lock",
+            required=True,
+        ),
+        Argument("--per", "LABEL", "give each value of this label its own limit"),
+    )
+    command = SetBudget
 
 
 class Delete(ChangeCommand):
@@ -51,12 +51,8 @@ class Delete(ChangeCommand):
 
     name = "budget delete"
     examples = ("gpu",)
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME", help="the budget")
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(DeleteBudget(args.name))
+    takes = (Argument("budget", "NAME", "the budget"),)
+    command = DeleteBudget
 
 
 class List(Lister, ApiCommand):
@@ -75,10 +71,7 @@ class Show(ApiCommand):
 
     name = "budget show"
     examples = ("", "racks", "-f json")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME", nargs="?", help="show only this budget")
-        add_format(parser)
+    takes = (Argument("name", "NAME", "show only this budget", nargs="?"), FORMAT)
 
     def take_action(self, args: argparse.Namespace) -> None:
         report = self.client.get("/availability", Availability)
@@ -87,20 +80,15 @@ class Show(ApiCommand):
         if args.format == "json":
             terminal.say_json(report)
             return
-        terminal.say(
-            *terminal.columns(("BUDGET", "LIMIT", "HOSTS", "MAY GO", "OUT"), map(_usage, report.budgets)), ""
-        )
+        budget_heading = ("BUDGET", "LIMIT", "HOSTS", "MAY GO", "OUT")
+        terminal.say(*terminal.columns(budget_heading, map(_usage, report.budgets)), "")
         if report.out:
             terminal.say(*terminal.columns(("OUT", "WHY", "SINCE", "BY", "REASON"), map(_outage, report.out)))
         else:
             terminal.say("Nothing is out of service.")
         if report.queue:
-            terminal.say(
-                "",
-                *terminal.columns(
-                    ("QUEUED", "SINCE", "BY", "REASON", "WAITS BECAUSE"), map(_queued, report.queue)
-                ),
-            )
+            queue_heading = ("QUEUED", "SINCE", "BY", "REASON", "WAITS BECAUSE")
+            terminal.say("", *terminal.columns(queue_heading, map(_queued, report.queue)))
         if report.stale:
             terminal.remark(f"warning: this may be out of date: {report.stale}")
 

@@ -1,34 +1,38 @@
 """The steps of every command that changes something: dry run, confirm, submit, and wait."""
 
 import argparse
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from conductor.cli import terminal
-from conductor.cli.command import Exit, add_format
+from conductor.cli.command import FORMAT, Exit
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.client import ApiCommand, Request
 from conductor.cli.ctl.following import ProgressWatcher
 from conductor.model.commands.receipts import Outcome, Receipt
+from conductor.model.methods import Command
 
-_CHANGES_SHOWN = 20  # This limit does not apply to --dry-run, which shows all that the API sends.
+_CHANGES_SHOWN = 20  # A dry run shows all that the API sends.
 
 
 class ChangeCommand(ApiCommand):
-    """The base class of the commands that change something. A subclass implements `request`."""
+    """The base class of the commands that change something."""
 
+    also_takes = (arguments.CHANGE_FLAGS, FORMAT)
+    command: ClassVar[type[Command]]  # What it sends. Each argument fills the field of the same name.
+    may_ask: ClassVar[bool] = True  # False saves a dry run, where the conductor never asks for confirmation.
     max_wait: ClassVar[float] = 60  # The command stops waiting after this many seconds without progress.
     success_message: ClassVar[str] = "done"
 
+    def fields(self, args: argparse.Namespace) -> dict[str, Any]:
+        """Check the command line, and return the fields that are not simply an argument's value."""
+        return {}
+
     def request(self, args: argparse.Namespace) -> Request:
-        """Return the API request for this command line."""
-        raise NotImplementedError
+        return request_for(self.command, args, **self.fields(args))
 
     def may_need_confirmation(self, args: argparse.Namespace) -> bool:
-        """Return whether to make a dry run first, to learn if the user must confirm.
-
-        Return False to save a round trip, if the conductor never asks for confirmation of this command.
-        """
-        return True
+        """Return whether to make a dry run first, to learn if the user must confirm."""
+        return self.may_ask
 
     def pin_to_preview(self, request: Request, preview: Outcome) -> Request | None:
         """Return the request, limited to what the dry run showed, or None if there is nothing to do."""
@@ -37,12 +41,6 @@ class ChangeCommand(ApiCommand):
     def describe_result(self, outcome: Outcome) -> list[str]:
         """Return the lines to print when the command has finished, before the success message."""
         return []
-
-    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
-        parser = super().get_parser(prog_name)
-        arguments.add_change_flags(parser)
-        add_format(parser)
-        return parser
 
     def take_action(self, args: argparse.Namespace) -> Exit:
         request = self.request(args)
@@ -54,10 +52,7 @@ class ChangeCommand(ApiCommand):
             assert dry_run_receipt.outcome
             _confirm(dry_run_receipt.outcome)
             if (confirmed := self.pin_to_preview(request, dry_run_receipt.outcome)) is None:
-                if args.format == "json":
-                    terminal.say_json(dry_run_receipt)
-                else:
-                    terminal.say(*describe(dry_run_receipt.outcome))
+                terminal.say_as(args.format, dry_run_receipt, describe(dry_run_receipt.outcome))
                 return Exit.DONE
             request = confirmed
         return self.carry_out(request, args)
@@ -74,6 +69,13 @@ class ChangeCommand(ApiCommand):
             terminal.say_json(receipt)
         result = self.describe_result(receipt.outcome) if receipt.outcome else []
         return _report_result(receipt, args, result, self.success_message)
+
+
+def request_for(kind: type[Command], args: argparse.Namespace, **fields: Any) -> Request:
+    """Fill a command from the arguments and `fields`. An option that was not given leaves the default."""
+    values = {name: getattr(args, name, None) for name in kind.__struct_fields__} | fields
+    given = {name: tuple(each) if isinstance(each, list) else each for name, each in values.items()}
+    return Request.of(kind(**{name: value for name, value in given.items() if value is not None}))
 
 
 def _confirm(preview: Outcome) -> None:

@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Struct
 
 from conductor.cli import terminal
-from conductor.cli.command import Command
+from conductor.cli.command import Subcommand
 from conductor.cli.ctl import endpoint
 from conductor.cli.ctl.endpoint import Endpoint
 from conductor.model import limits, methods, replies
@@ -93,7 +93,7 @@ class Client:
             try:
                 return self.send(request, Receipt, key)
             except (Busy, Unavailable, OutcomeUnknown):
-                continue  # This failure does not tell whether the first attempt was applied.
+                continue  # It stays unknown whether the first attempt was applied.
         if isinstance(first_error, OutcomeUnknown) or query.get("dry_run"):
             raise first_error
         raise OutcomeUnknown(f"{first_error}; the command may have run, so look at 'conductorctl history'")
@@ -167,7 +167,7 @@ class Client:
             raise Invalid(f"the CA file {self._api.ca_file} cannot be used: {error.strerror}") from None
 
 
-class ApiCommand(Command):
+class ApiCommand(Subcommand):
     """A command that talks to the API."""
 
     @functools.cached_property

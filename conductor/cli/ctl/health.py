@@ -8,10 +8,10 @@ from typing import Any
 from msgspec.structs import asdict
 
 from conductor.cli import terminal
-from conductor.cli.command import add_format
+from conductor.cli.command import FORMAT, Argument, Flag, Repeated
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
-from conductor.cli.ctl.client import ApiCommand, Request
+from conductor.cli.ctl.client import ApiCommand
 from conductor.cli.tables import STRUCTURED, Lister
 from conductor.model.health.checks import ConditionStatus, UnhealthyCondition, check_name
 from conductor.model.health.commands import (
@@ -25,23 +25,30 @@ from conductor.model.health.views import HealthCheckView
 from conductor.model.methods import Page
 from conductor.model.text import ago, counted, duration, quoted, timestamp
 
-_OPTIONS = ("selector", "repair", "max_unhealthy", "healthy_for", "max_repairs", "repair_window")
-_SWITCHES = {
-    "observe": "only record what the check would have done",
-    "delete_emptydir_data": "let its drains evict pods that have an emptyDir, whose data is lost",
-    "delete_bare_pods": "let its drains evict pods that no controller will replace",
-}
+_CHECK = Argument("check", "NAME", "the health check")
 
 
-class _CheckCommand(ChangeCommand):
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME", help="the health check")
+def _condition(text: str) -> UnhealthyCondition:
+    kind, _, rest = text.partition("=")
+    status, _, time = rest.partition(":")
+    if not (kind and time and status.capitalize() in list(ConditionStatus)):
+        raise argparse.ArgumentTypeError(
+            f"{quoted(text)} is not like Ready=Unknown:5m: a condition, True, False or Unknown, and a time"
+        )
+    return UnhealthyCondition(kind, ConditionStatus(status.capitalize()), arguments.duration(time))
 
-    def may_need_confirmation(self, args: argparse.Namespace) -> bool:
-        return False
+
+def _steps(text: str) -> tuple[RepairStep, ...]:
+    steps = []
+    for word in text.split(","):
+        remedy, colon, time = word.strip().partition(":")
+        if remedy not in list(Remedy):
+            raise argparse.ArgumentTypeError(f"{quoted(remedy)} is not a step; use lock, reboot or fence")
+        steps.append(RepairStep(Remedy(remedy), arguments.duration(time) if colon else None))
+    return tuple(steps)
 
 
-class Set(_CheckCommand):
+class Set(ChangeCommand):
     """Add or replace a health check, which locks and repairs the hosts that fail.
 
     'lock' only drains. 'reboot' cycles the power. 'fence' cuts the power, reads that it is off,
@@ -54,76 +61,79 @@ class Set(_CheckCommand):
         "workers --selector pool=web --when Ready=Unknown:5m --repair reboot,fence --observe",
         "kernels --when KernelDeadlock=True:1m --repair reboot:15m --max-unhealthy 2",
     )
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        super().add_arguments(parser)
-        parser.add_argument("-l", "--selector", help="the hosts that it covers, by Node label (default: all)")
-        parser.add_argument(
+    takes = (
+        _CHECK,
+        arguments.selector("the hosts that it covers, by Node label (default: all)"),
+        Repeated(
             "--when",
-            required=True,
-            action="append",
+            "TYPE=STATUS:TIME",
+            "repair a host whose Node has had this condition for this long; may be repeated",
             type=_condition,
-            metavar="TYPE=STATUS:TIME",
-            help="repair a host whose Node has had this condition for this long; may be repeated",
-        )
-        meaning = "lock, reboot or fence, tried in turn; each may have a :TIME to work in (default: lock)"
-        parser.add_argument("--repair", type=_steps, metavar="STEP,...", help=meaning)
-        meaning = "repair nothing while more hosts than this are unhealthy (default: 20%%)"
-        parser.add_argument("--max-unhealthy", metavar="N|P%", help=meaning)
-        meaning = "unlock a repaired host once it has been healthy for this long (default: 2m)"
-        parser.add_argument("--healthy-for", type=arguments.duration, metavar="TIME", help=meaning)
-        meaning = "leave a host locked after its Nth repair within --repair-window (default: 3)"
-        parser.add_argument("--max-repairs", type=arguments.count, metavar="N", help=meaning)
-        meaning = "how long a repair counts towards --max-repairs (default: 24h)"
-        parser.add_argument("--repair-window", type=arguments.duration, metavar="TIME", help=meaning)
-        for name, meaning in _SWITCHES.items():
-            parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=meaning)
+            required=True,
+        ),
+        Argument(
+            "--repair",
+            "STEP,...",
+            "lock, reboot or fence, tried in turn; each may have a :TIME to work in (default: lock)",
+            type=_steps,
+        ),
+        Argument(
+            "--max-unhealthy",
+            "N|P%",
+            "repair nothing while more hosts than this are unhealthy (default: 20%%)",
+        ),
+        Argument(
+            "--healthy-for",
+            "TIME",
+            "unlock a repaired host once it has been healthy for this long (default: 2m)",
+            type=arguments.duration,
+        ),
+        Argument(
+            "--max-repairs",
+            "N",
+            "leave a host locked after its Nth repair within --repair-window (default: 3)",
+            type=arguments.count,
+        ),
+        Argument(
+            "--repair-window",
+            "TIME",
+            "how long a repair counts towards --max-repairs (default: 24h)",
+            type=arguments.duration,
+        ),
+        Flag("--observe", "only record what the check would have done"),
+        Flag("--delete-emptydir-data", "let its drains evict pods that have an emptyDir, whose data is lost"),
+        Flag("--delete-bare-pods", "let its drains evict pods that no controller will replace"),
+    )
+    command = SetHealthCheck
 
-    def request(self, args: argparse.Namespace) -> Request:
-        given = {
-            name: value for name in (*_OPTIONS, *_SWITCHES) if (value := getattr(args, name)) is not None
-        }
-        return Request.of(SetHealthCheck(args.name, when=tuple(args.when), **given))
 
-    def may_need_confirmation(self, args: argparse.Namespace) -> bool:
-        return True
-
-
-class Pause(_CheckCommand):
+class Pause(ChangeCommand):
     """Stop a health check from starting repairs or their next steps, and from unlocking hosts."""
 
     name = "health pause"
     examples = ("workers --reason 'switch upgrade'",)
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        super().add_arguments(parser)
-        parser.add_argument("--reason", default="", help="what 'status' tells your colleagues")
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(PauseHealthCheck(args.name, args.reason))
+    takes = (_CHECK, arguments.PAUSE_REASON)
+    command = PauseHealthCheck
+    may_ask = False
 
 
-class Resume(_CheckCommand):
+class Resume(ChangeCommand):
     """Let a paused health check act again."""
 
     name = "health resume"
     examples = ("workers",)
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(ResumeHealthCheck(args.name))
-
-    def may_need_confirmation(self, args: argparse.Namespace) -> bool:
-        return True
+    takes = (_CHECK,)
+    command = ResumeHealthCheck
 
 
-class Delete(_CheckCommand):
+class Delete(ChangeCommand):
     """Delete a health check. The hosts that it has locked stay locked."""
 
     name = "health delete"
     examples = ("workers",)
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(DeleteHealthCheck(args.name))
+    takes = (_CHECK,)
+    command = DeleteHealthCheck
+    may_ask = False
 
 
 class List(Lister, ApiCommand):
@@ -145,25 +155,12 @@ class Show(ApiCommand):
 
     name = "health show"
     examples = ("workers", "workers -f json")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME", help="the health check")
-        add_format(parser)
+    takes = (_CHECK, FORMAT)
 
     def take_action(self, args: argparse.Namespace) -> None:
-        check_name(args.name)
-        check = self.client.get(f"/health-checks/{args.name}", HealthCheckView)
-        if args.format == "json":
-            terminal.say_json(check)
-            return
-        terminal.say(*(f"{title:11}{text}" for title, text in _settings(check)))
-        for decision in check.decisions:
-            since = ago(datetime.now(UTC) - decision.since)
-            repairs = f"; {counted(decision.repairs, 'recent repair')}" if decision.repairs else ""
-            terminal.say("", f"{decision.host}: {decision.phase}, since {since}{repairs}")
-            terminal.say(*([f"  {decision.message}"] if decision.message else []))
-            if advice := decision.advice():
-                terminal.say(f"  next: {advice}")
+        check_name(args.check)
+        check = self.client.get(f"/health-checks/{args.check}", HealthCheckView)
+        terminal.say_as(args.format, check, _describe(check))
 
 
 def status_line(check: HealthCheckView) -> str:
@@ -178,35 +175,25 @@ def _state(check: HealthCheckView) -> str:
     return f"{check.state} ({check.hold.message})" if check.hold else check.state
 
 
+def _describe(check: HealthCheckView) -> Iterator[str]:
+    yield from (f"{title:11}{text}" for title, text in _settings(check))
+    for decision in check.decisions:
+        since = ago(datetime.now(UTC) - decision.since)
+        repairs = f"; {counted(decision.repairs, 'recent repair')}" if decision.repairs else ""
+        yield from ("", f"{decision.host}: {decision.phase}, since {since}{repairs}")
+        if decision.message:
+            yield f"  {decision.message}"
+        if advice := decision.advice():
+            yield f"  next: {advice}"
+
+
 def _settings(check: HealthCheckView) -> Iterator[tuple[str, str]]:
     yield "check", check.name
     yield "state", _state(check)
     yield "covers", f"{counted(check.hosts, 'host')}" + (f" with {check.selector}" if check.selector else "")
-    yield (
-        "unhealthy",
-        f"{check.unhealthy:,}; it repairs none if over {check.allowed:,} ({check.max_unhealthy})",
-    )
+    allowance = f"{check.allowed:,} ({check.max_unhealthy})"
+    yield "unhealthy", f"{check.unhealthy:,}; it repairs none if over {allowance}"
     yield "when", ", or ".join(map(str, check.when))
     yield "repair", ", then ".join(map(str, check.repair))
     often = f"{counted(check.max_repairs, 'repair')} in {duration(check.repair_window)}"
     yield "unlock", f"after {duration(check.healthy_for)} in good health, but not after {often}"
-
-
-def _condition(text: str) -> UnhealthyCondition:
-    kind, _, rest = text.partition("=")
-    status, _, time = rest.partition(":")
-    if not (kind and time and status.capitalize() in list(ConditionStatus)):
-        raise argparse.ArgumentTypeError(
-            f"{quoted(text)} is not like Ready=Unknown:5m: a condition, True, False or Unknown, and a time"
-        )
-    return UnhealthyCondition(kind, ConditionStatus(status.capitalize()), arguments.duration(time))
-
-
-def _steps(text: str) -> tuple[RepairStep, ...]:
-    steps = []
-    for word in text.split(","):
-        remedy, colon, time = word.strip().partition(":")
-        if remedy not in list(Remedy):
-            raise argparse.ArgumentTypeError(f"{quoted(remedy)} is not a step; use lock, reboot or fence")
-        steps.append(RepairStep(Remedy(remedy), arguments.duration(time) if colon else None))
-    return tuple(steps)

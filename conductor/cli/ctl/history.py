@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec.structs import asdict
 
 from conductor.cli import terminal
-from conductor.cli.command import BadUsage
+from conductor.cli.command import Argument, BadUsage, Flag
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
 from conductor.cli.ctl.client import ApiCommand, Request
@@ -40,20 +40,16 @@ class History(Lister, ApiCommand):
         "--by-command --since 2h --actor alice",
         "--limit 0 -f csv > history.csv",
     )
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        arguments.add_host(parser, optional=True)
-        parser.add_argument("--key", help="only this label, taint or annotation")
-        parser.add_argument("--since", type=arguments.moment, metavar="TIME", help="only from this time on")
-        parser.add_argument("--until", type=arguments.moment, metavar="TIME", help="only before this time")
-        parser.add_argument("--actor", help="only what this person or service did")
-        parser.add_argument("--command", dest="command_id", metavar="ID", help="only what this command did")
-        parser.add_argument(
-            "--by-command",
-            action="store_true",
-            help="one row for each command, with the id that 'undo' takes",
-        )
-        arguments.add_limit(parser, 50)
+    takes = (
+        arguments.OPTIONAL_HOST,
+        Argument("--key", "KEY", "only this label, taint or annotation"),
+        Argument("--since", "TIME", "only from this time on", type=arguments.moment),
+        Argument("--until", "TIME", "only before this time", type=arguments.moment),
+        Argument("--actor", "ACTOR", "only what this person or service did"),
+        Argument("--command", "ID", "only what this command did", dest="command_id"),
+        Flag("--by-command", "one row for each command, with the id that 'undo' takes"),
+        arguments.limit(50),
+    )
 
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
@@ -109,25 +105,18 @@ class Undo(ChangeCommand):
     name = "undo"
     success_message = "synced"
     examples = ("--last", "0b9c2f6e-5a41-4d0c-9a53-7c3f2e9a41d8 --skip-changed")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("command_id", nargs="?", type=arguments.uuid, metavar="COMMAND_ID")
-        parser.add_argument(
-            "--last", action="store_true", help="your own last command, and never an older one"
-        )
-        parser.add_argument(
-            "--skip-changed",
-            action="store_true",
-            help="leave what has changed again since, and undo the rest",
-        )
+    command = undo.Undo
+    takes = (
+        Argument("command_id", "COMMAND_ID", nargs="?", type=arguments.uuid),
+        Flag("--last", "your own last command, and never an older one"),
+        Flag("--skip-changed", "leave what has changed again since, and undo the rest"),
+    )
 
     def request(self, args: argparse.Namespace) -> Request:
         if (args.command_id is not None) == args.last:
             raise BadUsage("give either a COMMAND_ID or --last")
         self._skip_changed = args.skip_changed
-        return Request.of(
-            undo.Undo(command_id=args.command_id, last=args.last, skip_changed=args.skip_changed)
-        )
+        return super().request(args)
 
     def pin_to_preview(self, request: Request, preview: Outcome) -> Request:
         """Name the command that was shown, since another may have become the last one meanwhile."""
@@ -139,11 +128,7 @@ class ShowCommand(ShowOne, ApiCommand):
 
     name = "command show"
     examples = ("0b9c6c1e-6f0a-4c56-9f6e-3d1f4e1f2a77 -f json",)
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument(
-            "id", metavar="ID", type=arguments.uuid, help="as an unfinished command printed it"
-        )
+    takes = (Argument("id", "ID", "as an unfinished command printed it", type=arguments.uuid),)
 
     def record(self, args: argparse.Namespace) -> Receipt:
         return self.client.get(f"/commands/{args.id}", Receipt)

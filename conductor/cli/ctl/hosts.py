@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from conductor.cli import terminal
-from conductor.cli.command import BadUsage
+from conductor.cli.command import Argument, BadUsage, Flag, OneOf, Repeated
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
 from conductor.cli.ctl.client import ApiCommand, Request
@@ -25,6 +25,12 @@ from conductor.model.status.views import Status
 from conductor.model.text import counted, listed, timestamp
 
 _WIDE_COLUMNS = ("address", "kernel", "kubelet_version")
+_STATES = [str(state) for state in State if state is not State.GONE]
+_DETAIL_OPTIONS = (
+    Argument("--node-name", "NAME", "its Node's name, if not the hostname"),
+    Repeated("--detail", "KEY=VALUE", "a fact to keep about it, such as mgmt_mac; may be repeated"),
+    Argument("--bmc", "ADDRESS", "its Redfish BMC: an IP address, a name or a URL, without credentials"),
+)
 
 
 class List(Lister, ApiCommand):
@@ -34,23 +40,20 @@ class List(Lister, ApiCommand):
     fields = (*(name for name in HostView.__struct_fields__ if name != "node_labels"), "why")
     brief = ("name", "state", "node", "sync", "why")
     examples = ("", "--sync failing", "-l team=ml -L rack --wide", "-f value -c name --state locked")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        states = [str(state) for state in State if state is not State.GONE]
-        parser.add_argument("--state", choices=states, metavar="STATE", help=f"only {', '.join(states)}")
-        parser.add_argument("--sync", choices=list(map(str, Sync)), help="only those that are so")
-        arguments.add_selector_filter(parser)
-        parser.add_argument(
-            "-L",
+    takes = (
+        Argument("--state", "STATE", f"only {', '.join(_STATES)}", choices=_STATES),
+        Argument("--sync", choices=list(map(str, Sync)), help="only those that are so"),
+        arguments.SELECTOR_FILTER,
+        Repeated(
             "--label-columns",
+            "KEY,...",
+            "add a column for each of these labels of the Node; may be repeated",
             action="extend",
             type=arguments.label_keys,
-            default=[],
-            metavar="KEY,...",
-            help="add a column for each of these labels of the Node; may be repeated",
-        )
-        meaning = "add the Node's address, kernel and kubelet version"
-        parser.add_argument("--wide", action="store_true", help=meaning)
+            short="-L",
+        ),
+        Flag("--wide", "add the Node's address, kernel and kubelet version"),
+    )
 
     def all_columns(self, args: argparse.Namespace) -> Sequence[str]:
         return (*self.fields, *self._label_columns(args))
@@ -85,93 +88,68 @@ class Show(ShowOne, ApiCommand):
 
     name = "host show"
     examples = ("worker-1", "worker-1 -f value -c state", "worker-1 -c node_labels")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        arguments.add_host(parser)
+    takes = (arguments.HOST,)
 
     def record(self, args: argparse.Namespace) -> dict[str, Any]:
         host = self.client.get(arguments.host_path(args.host), HostView)
         fields = _fields(host, args)
         if args.formatter == "table" and host.owners:
             fields |= {f"{kind}s": _with_owners(host, kind) for kind in Kind}
-        if args.formatter not in STRUCTURED and "owners" not in args.column:
-            del fields["owners"]
-        if args.formatter not in STRUCTURED and "node_labels" not in args.column:
-            del fields["node_labels"]  # A Node may have a hundred, which would bury the rest.
+        for name in ("owners", "node_labels"):  # A Node may have a hundred labels, which would bury the rest.
+            if args.formatter not in STRUCTURED and name not in args.column:
+                del fields[name]
         return fields
 
 
-class _HostDetailsCommand(ChangeCommand):
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("--node-name", metavar="NAME", help="its Node's name, if not the hostname")
-        meaning = "a fact to keep about it, such as mgmt_mac; may be repeated"
-        parser.add_argument("--detail", action="append", default=[], metavar="KEY=VALUE", help=meaning)
-        meaning = "its Redfish BMC: an IP address, a name or a URL, without credentials"
-        parser.add_argument("--bmc", metavar="ADDRESS", help=meaning)
-
-    def details(self, args: argparse.Namespace) -> dict[str, str]:
-        bmc = {} if args.bmc is None else bmc_addresses.as_details(args.bmc)
-        return arguments.unique_pairs([*map(arguments.pair, args.detail), *bmc.items()])
-
-    def may_need_confirmation(self, args: argparse.Namespace) -> bool:
-        return False
-
-
-class Add(_HostDetailsCommand):
+class Add(ChangeCommand):
     """Add a host, whether or not its Node exists yet."""
 
     name = "host add"
     examples = ("worker-9", "worker-9 --node-name worker-9.example.com --detail mgmt_mac=08:00:27:aa:bb:cc")
+    takes = (Argument("hostname", "HOSTNAME", "may wait until it is known", nargs="?"), *_DETAIL_OPTIONS)
+    command = AddHost
+    may_ask = False
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("hostname", metavar="HOSTNAME", nargs="?", help="may wait until it is known")
-        super().add_arguments(parser)
-
-    def request(self, args: argparse.Namespace) -> Request:
+    def fields(self, args: argparse.Namespace) -> dict[str, Any]:
         if args.hostname is None and args.node_name is None and not args.detail:
             raise BadUsage("give a HOSTNAME, or a --detail by which the host can be recognised")
-        command = AddHost(hostname=args.hostname, node_name=args.node_name, details=self.details(args))
-        return Request.of(command)
+        return {"details": _details(args)}
 
 
-class Update(_HostDetailsCommand):
+class Update(ChangeCommand):
     """Change a host's details, or its names while it has never had a Node."""
 
     name = "host update"
     examples = ("worker-9 --detail location=hall-2 --drop-detail mgmt_mac", "wroker-17 --hostname worker-17")
+    takes = (
+        arguments.HOST,
+        Argument("--hostname", "NAME", "its new hostname"),
+        *_DETAIL_OPTIONS,
+        Repeated("--drop-detail", "KEY", "forget a fact"),
+        Flag("--no-bmc", "forget its BMC"),
+        OneOf(
+            Argument(
+                "--instance", "ID", "bind it to an OpenStack server or an EC2 instance, by id or providerID"
+            ),
+            Flag("--no-instance", "unbind it, and leave the instance"),
+        ),
+    )
+    command = UpdateHost
+    may_ask = False
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        arguments.add_host(parser)
-        parser.add_argument("--hostname", metavar="NAME", help="its new hostname")
-        super().add_arguments(parser)
-        parser.add_argument("--drop-detail", action="append", default=[], metavar="KEY", help="forget a fact")
-        parser.add_argument("--no-bmc", action="store_true", help="forget its BMC")
-        binding = parser.add_mutually_exclusive_group()
-        meaning = "bind it to an OpenStack server or an EC2 instance, by id or providerID"
-        binding.add_argument("--instance", metavar="ID", help=meaning)
-        binding.add_argument("--no-instance", action="store_true", help="unbind it, and leave the instance")
-
-    def request(self, args: argparse.Namespace) -> Request:
+    def fields(self, args: argparse.Namespace) -> dict[str, Any]:
         if args.no_bmc and args.bmc is not None:
             raise BadUsage("give either --bmc or --no-bmc")
         dropped = [*args.drop_detail, *(bmc_addresses.NO_BMC if args.no_bmc else ())]
-        if both := self.details(args).keys() & dropped:
+        if both := _details(args).keys() & dropped:
             raise BadUsage(f"the detail {listed(both)} is both set and dropped")
-        details = self.details(args) | dict.fromkeys(dropped)
+        details = _details(args) | dict.fromkeys(dropped)
         if args.instance is not None:
             InstanceId.parse(args.instance)  # An unset shell variable must not unbind it.
         instance = "" if args.no_instance else args.instance
         if args.hostname is None and args.node_name is None and instance is None and not details:
             raise BadUsage("give something to change")
-        return Request.of(
-            UpdateHost(
-                args.host,
-                hostname=args.hostname,
-                node_name=args.node_name,
-                details=details,
-                instance=instance,
-            )
-        )
+        return {"details": details, "instance": instance}
 
 
 class Adopt(ChangeCommand):
@@ -182,33 +160,31 @@ class Adopt(ChangeCommand):
 
     name = "host adopt"
     examples = ("--all", "worker-1 worker-2 --labels rack tier", "worker-1 --take-over")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("names", metavar="NAME", nargs="*", help="a Node's name")
-        arguments.add_selector_flags(parser, "NAME")
-        for kind in Kind:
-            meaning = f"manage these {kind}s from now on, as they stand"
-            parser.add_argument(f"--{kind}s", action="extend", nargs="+", metavar="KEY", help=meaning)
-        parser.add_argument("--take-over", action="store_true", help="end a conflict by believing the Node")
-        meaning = (
-            "bind each to the cloud instance that its providerID names; deleting the host then deletes that"
-        )
-        parser.add_argument("--instances", action="store_true", help=meaning)
+    takes = (
+        Argument("names", "NAME", "a Node's name", nargs="*"),
+        arguments.selector_or_all("NAME"),
+        *(
+            Repeated(
+                f"--{kind}s",
+                "KEY",
+                f"manage these {kind}s from now on, as they stand",
+                action="extend",
+                nargs="+",
+            )
+            for kind in Kind
+        ),
+        Flag("--take-over", "end a conflict by believing the Node"),
+        Flag(
+            "--instances",
+            "bind each to the cloud instance that its providerID names; deleting the host then deletes that",
+        ),
+    )
+    command = AdoptHosts
 
     def request(self, args: argparse.Namespace) -> Request:
         if bool(args.names) == (args.all or args.selector is not None):
             raise BadUsage("give either some NAMEs (before any --labels), --selector or --all")
-        command = AdoptHosts(
-            names=tuple(args.names),
-            selector=args.selector,
-            all=args.all,
-            labels=tuple(args.labels or ()),
-            taints=tuple(args.taints or ()),
-            annotations=tuple(args.annotations or ()),
-            take_over=args.take_over,
-            instances=args.instances,
-        )
-        return Request.of(command)
+        return super().request(args)
 
     def may_need_confirmation(self, args: argparse.Namespace) -> bool:
         return bool(args.take_over)
@@ -222,22 +198,27 @@ class Forget(ChangeCommand):
 
     name = "host forget"
     examples = ("worker-1 worker-2", "--missing")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("hosts", metavar="HOST", nargs="*", help="a hostname, Node name or uuid")
-        meaning = "those whose Node is gone, unless they are locked or in an operation"
-        parser.add_argument("--missing", action="store_true", help=meaning)
+    takes = (
+        arguments.hosts("*"),
+        Flag("--missing", "those whose Node is gone, unless they are locked or in an operation"),
+    )
+    command = ForgetHosts
 
     def request(self, args: argparse.Namespace) -> Request:
         if not args.hosts and not args.missing:
             raise BadUsage("give a HOST or --missing")
-        return Request.of(ForgetHosts(hosts=tuple(args.hosts), missing=args.missing))
+        return super().request(args)
 
     def pin_to_preview(self, request: Request, preview: Outcome) -> Request | None:
         """Forget only the hosts that the user was shown, even if more Nodes have gone missing since."""
         if not (isinstance(request.body, dict) and request.body["missing"]):
             return request
         return Request.of(ForgetHosts(hosts=preview.hosts, missing=True)) if preview.hosts else None
+
+
+def _details(args: argparse.Namespace) -> dict[str, str]:
+    bmc = {} if args.bmc is None else bmc_addresses.as_details(args.bmc)
+    return arguments.unique_pairs([*map(arguments.pair, args.detail), *bmc.items()])
 
 
 def _fields(host: HostView, args: argparse.Namespace) -> dict[str, Any]:
@@ -284,13 +265,9 @@ class Replace(ChangeCommand):
     name = "host replace"
     success_message = "synced"
     examples = ("worker-1 --with worker-9",)
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        arguments.add_host(parser)
-        parser.add_argument(
-            "--with", dest="new", required=True, metavar="NEW", help="the host that takes over"
-        )
-        parser.add_argument("--overwrite", action="store_true", help="replace values that NEW has already")
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(ReplaceHost(args.host, replacement=args.new, overwrite=args.overwrite))
+    takes = (
+        arguments.HOST,
+        Argument("--with", "NEW", "the host that takes over", dest="replacement", required=True),
+        Flag("--overwrite", "replace values that NEW has already"),
+    )
+    command = ReplaceHost

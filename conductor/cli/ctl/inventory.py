@@ -10,7 +10,15 @@ from pathlib import Path
 import msgspec
 
 from conductor.cli import files, terminal
-from conductor.cli.command import BadUsage, Command, Exit, add_format
+from conductor.cli.command import (
+    FORMAT,
+    Argument,
+    BadUsage,
+    Exit,
+    Flag,
+    Repeated,
+    Subcommand,
+)
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
 from conductor.cli.ctl.client import ApiCommand, Request
@@ -28,9 +36,36 @@ from conductor.model.records import replace
 from conductor.model.rules.views import RuleView
 from conductor.model.text import counted, listed, quoted
 
-_EQUAL, _DIFFERENT, _ERROR = range(3)  # These exit codes are those of diff(1).
+_EQUAL, _DIFFERENT, _ERROR = range(3)  # The exit codes of diff(1).
+_EXPORT_FORMATS = (*files.FORMATS, "ansible")
 _FILE_HELP = "YAML, JSON or CSV, or a directory of such files; - is standard input"
-_RESPONSE_TIMEOUT = 600  # This is long, so that [api] async_deadline decides how long a large file may take.
+_RESPONSE_TIMEOUT = 600  # Long, so that [api] async_deadline decides how long a large file may take.
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except (LookupError, UnicodeError):
+        raise argparse.ArgumentTypeError(f"{quoted(name)} is not an encoding like utf-16 or cp1252") from None
+    return name
+
+
+_READING_OPTIONS = (
+    Argument(
+        "--input-format", help="default: by the end of the file's name, else yaml", choices=files.FORMATS
+    ),
+    Argument("--encoding", help="default: UTF-8, or for YAML and JSON also UTF-16", type=_encoding),
+)
+_FILE_ARGUMENTS = (
+    Argument("file", "FILE", _FILE_HELP),
+    Flag(
+        "--prune",
+        "also remove what the file leaves out, for the hosts, kinds and columns that it names; "
+        "if it has a list of rules or budgets, delete those that are not in it",
+    ),
+    Flag("--require-nodes", "refuse a host that has never had a Node"),
+    *_READING_OPTIONS,
+)
 
 
 class Export(ApiCommand):
@@ -42,19 +77,17 @@ class Export(ApiCommand):
 
     name = "inventory export"
     examples = ("> hosts.yaml", "-f csv > racks.csv", "-f ansible --group-by rack > ansible.yaml")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        formats = (*files.FORMATS, "ansible")
-        parser.add_argument("-f", "--format", choices=formats, default="yaml", help="default: yaml")
-        arguments.add_selector_filter(parser)
-        parser.add_argument(
+    takes = (
+        Argument("--format", choices=_EXPORT_FORMATS, default="yaml", help="default: yaml", short="-f"),
+        arguments.SELECTOR_FILTER,
+        Repeated(
             "--group-by",
+            "LABEL,...",
+            "for ansible: make a group for each value of this label of the Nodes; may be repeated",
             action="extend",
             type=arguments.label_keys,
-            default=[],
-            metavar="LABEL,...",
-            help="for ansible: make a group for each value of this label of the Nodes; may be repeated",
-        )
+        ),
+    )
 
     def take_action(self, args: argparse.Namespace) -> Exit:
         if args.format == "ansible":
@@ -99,11 +132,7 @@ class Diff(ApiCommand):
 
     name = "inventory diff"
     examples = ("hosts.yaml", "inventory/ --prune --complete", "racks.csv -f json")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        _add_file(parser)
-        parser.add_argument("--complete", action="store_true", help="also list the hosts that the file lacks")
-        add_format(parser)
+    takes = (*_FILE_ARGUMENTS, Flag("--complete", "also list the hosts that the file lacks"), FORMAT)
 
     def take_action(self, args: argparse.Namespace) -> int:
         try:
@@ -138,9 +167,7 @@ class Apply(ChangeCommand):
         "inventory/ --prune --require-nodes --yes",
         "- --input-format json < hosts.json",
     )
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        _add_file(parser)
+    takes = _FILE_ARGUMENTS
 
     def request(self, args: argparse.Namespace) -> Request:
         return Request("POST", "/inventory/apply", _body(args), timeout=_RESPONSE_TIMEOUT)
@@ -153,7 +180,7 @@ class Apply(ChangeCommand):
             return Exit.FAILED
 
 
-class Validate(Command):
+class Validate(Subcommand):
     """Check inventory files for mistakes. It needs no server and no token.
 
     Each FILE is checked by itself, and the files of a directory together. It exits 1 if any has a mistake.
@@ -161,10 +188,7 @@ class Validate(Command):
 
     name = "inventory validate"
     examples = ("inventory/", "hosts.yaml racks.csv")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("files", metavar="FILE", nargs="+", help=_FILE_HELP)
-        _add_reading_flags(parser)
+    takes = (Argument("files", "FILE", _FILE_HELP, nargs="+"), *_READING_OPTIONS)
 
     def take_action(self, args: argparse.Namespace) -> Exit:
         return max(self._validate(file, args) for file in args.files)
@@ -183,7 +207,7 @@ class Validate(Command):
         return Exit.DONE
 
 
-class Schema(Command):
+class Schema(Subcommand):
     """Print the JSON Schema of an inventory file, with which an editor completes and checks it."""
 
     name = "inventory schema"
@@ -193,35 +217,6 @@ class Schema(Command):
         from conductor.cli.files import schema
 
         terminal.say_json(schema.schema())
-
-
-def _add_file(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help=_FILE_HELP)
-    parser.add_argument(
-        "--prune",
-        action="store_true",
-        help="also remove what the file leaves out, for the hosts, kinds and columns that it names; "
-        "if it has a list of rules or budgets, delete those that are not in it",
-    )
-    parser.add_argument(
-        "--require-nodes", action="store_true", help="refuse a host that has never had a Node"
-    )
-    _add_reading_flags(parser)
-
-
-def _add_reading_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--input-format", choices=files.FORMATS, help="default: by the end of the file's name, else yaml"
-    )
-    parser.add_argument("--encoding", type=_encoding, help="default: UTF-8, or for YAML and JSON also UTF-16")
-
-
-def _encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except (LookupError, UnicodeError):
-        raise argparse.ArgumentTypeError(f"{quoted(name)} is not an encoding like utf-16 or cp1252") from None
-    return name
 
 
 def _read(file: str, args: argparse.Namespace) -> ApplyInventory:

@@ -1,6 +1,5 @@
 """The entry point of conductorctl."""
 
-import argparse
 import gc
 import os
 import sys
@@ -15,15 +14,16 @@ class Conductorctl(Program):
     NAME = "conductorctl"
     commands = index.COMMANDS
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+    def __init__(self) -> None:
+        super().__init__()
         for flag, metavar, variable, meaning in (
             ("--url", "URL", "CONDUCTOR_URL", "the API, if it is not the local standalone"),
             ("--token-file", "FILE", "CONDUCTOR_TOKEN_FILE", "holds the token, in place of CONDUCTOR_TOKEN"),
             ("--ca-file", "FILE", "CONDUCTOR_CA_FILE", "the certificates to trust for https"),
         ):
             default = os.environ.get(variable)
-            parser.add_argument(flag, metavar=metavar, default=default, help=f"{meaning} [{variable}]")
-        parser.add_argument(
+            self.parser.add_argument(flag, metavar=metavar, default=default, help=f"{meaning} [{variable}]")
+        self.parser.add_argument(
             "--allow-http",
             action="store_true",
             default=os.environ.get("CONDUCTOR_ALLOW_HTTP", "").lower() in ("1", "true", "yes"),
@@ -33,5 +33,5 @@ class Conductorctl(Program):
 
 def main() -> int:
     code = Conductorctl().run(sys.argv[1:])
-    gc.freeze()  # This skips the garbage collection at exit, which would take a tenth of the whole run.
+    gc.freeze()  # Skip the garbage collection at exit, which would take a tenth of the whole run.
     return code

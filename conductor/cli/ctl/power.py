@@ -3,18 +3,25 @@
 import argparse
 
 from conductor.cli import terminal
-from conductor.cli.command import BadUsage, Exit
+from conductor.cli.command import Argument, BadUsage, Exit, Flag
 from conductor.cli.ctl import arguments
-from conductor.cli.ctl.change import ChangeCommand
+from conductor.cli.ctl.change import ChangeCommand, request_for
 from conductor.cli.ctl.client import Request
 from conductor.cli.ctl.following import ProgressWatcher
 from conductor.model.errors import Forbidden, Refused, Unavailable
+from conductor.model.methods import Command
 from conductor.model.power.commands import CheckPower, PowerOffHost, PowerOnHost, RebootHost
 from conductor.model.power.records import PowerAction
 from conductor.model.power.views import PowerView
 from conductor.model.text import timestamp
 
 _STATUS = "status"
+_COMMANDS: dict[str, type[Command]] = {
+    _STATUS: CheckPower,
+    "on": PowerOnHost,
+    "off": PowerOffHost,
+    "reboot": RebootHost,
+}
 
 
 class Power(ChangeCommand):
@@ -27,31 +34,20 @@ class Power(ChangeCommand):
     name = "host power"
     examples = ("worker-1 status", "worker-1 reboot --reason 'new firmware'", "worker-1 off --force")
     max_wait = 600
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        arguments.add_host(parser)
-        actions = [_STATUS, *map(str, PowerAction)]
-        parser.add_argument("action", choices=actions, metavar="ACTION", help=f"one of {', '.join(actions)}")
-        parser.add_argument("--force", action="store_true", help="cut the power with no clean shutdown")
-        meaning = "if its Node is NotReady, go ahead whatever its drain is waiting for"
-        parser.add_argument("--skip-drain", action="store_true", help=meaning)
-        meaning = "refuse unless the machine is confirmed to be the Node's"
-        parser.add_argument("--require-match", action="store_true", help=meaning)
-        parser.add_argument("--reason", default="", help="what the history tells your colleagues")
+    takes = (
+        arguments.HOST,
+        Argument("action", "ACTION", f"one of {', '.join(_COMMANDS)}", choices=list(_COMMANDS)),
+        Flag("--force", "cut the power with no clean shutdown"),
+        Flag("--skip-drain", "if its Node is NotReady, go ahead whatever its drain is waiting for"),
+        Flag("--require-match", "refuse unless the machine is confirmed to be the Node's"),
+        Argument("--reason", "REASON", "what the history tells your colleagues", default=""),
+    )
+    may_ask = False
 
     def request(self, args: argparse.Namespace) -> Request:
         if args.action in (_STATUS, PowerAction.ON) and (args.force or args.skip_drain):
             raise BadUsage("--force and --skip-drain are for off and reboot")
-        if args.action == _STATUS:
-            return Request.of(CheckPower(args.host))
-        shared = {"reason": args.reason, "require_match": args.require_match}
-        if args.action == PowerAction.ON:
-            return Request.of(PowerOnHost(args.host, **shared))
-        kind = PowerOffHost if args.action == PowerAction.OFF else RebootHost
-        return Request.of(kind(args.host, force=args.force, skip_drain=args.skip_drain, **shared))
-
-    def may_need_confirmation(self, args: argparse.Namespace) -> bool:
-        return False
+        return request_for(_COMMANDS[args.action], args)
 
     def take_action(self, args: argparse.Namespace) -> Exit:
         if args.action != _STATUS or args.dry_run:
@@ -63,10 +59,7 @@ class Power(ChangeCommand):
         except Forbidden:
             terminal.remark("note: this is the last reading, since this token may not ask for a new one")
         power = self.client.get(arguments.host_path(args.host, "power"), PowerView)
-        if args.format == "json":
-            terminal.say_json(power)
-        else:
-            terminal.say(*_describe(power))
+        terminal.say_as(args.format, power, _describe(power))
         return Exit.DONE
 
     def _read_afresh(self, request: Request, args: argparse.Namespace) -> None:

@@ -2,13 +2,14 @@
 
 import argparse
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec.structs import asdict
 
+from conductor.cli.command import Argument, Arguments, Flag, OneOf, Repeated
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
-from conductor.cli.ctl.client import ApiCommand, Request
+from conductor.cli.ctl.client import ApiCommand
 from conductor.cli.tables import STRUCTURED, Lister, ShowOne
 from conductor.model.kubernetes.entries import STARTUP_TAINT, EntryKey, Kind
 from conductor.model.methods import Page
@@ -17,12 +18,12 @@ from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, R
 from conductor.model.rules.views import RuleView
 from conductor.model.text import timestamp
 
+_RULE = Argument("rule", "NAME", "the rule")
+
 
 class _RuleChange(ChangeCommand):
     success_message = "synced"
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME", help="the rule")
+    takes: ClassVar[Arguments] = (_RULE,)
 
 
 class Set(_RuleChange):
@@ -36,37 +37,27 @@ class Set(_RuleChange):
         "gpu --selector nvidia.com/gpu.present=true --adopt --label accel=a100 --taint gpu:NoSchedule",
         "base --all --adopt --label site=ams --lift-startup-taint",
     )
+    takes = (
+        _RULE,
+        OneOf(
+            arguments.selector("match the Nodes' labels"), Flag("--all", "match every Node"), required=True
+        ),
+        Repeated("--label", "KEY=VALUE", "give them this label; may be repeated"),
+        Repeated("--taint", arguments.TAINT, "give them this taint; may be repeated"),
+        Repeated("--annotation", "KEY=VALUE", "give them this annotation; may be repeated"),
+        Flag("--adopt", "make a host of each matching Node, and forget it some time after the Node has gone"),
+        Flag("--overwrite", "replace values that others have set"),
+        Flag("--lift-startup-taint", f"remove {STARTUP_TAINT.name} in the patch that brings the entries"),
+        Flag(
+            "--trust-nodes",
+            "trust the labels that a kubelet can set, so that any kubelet can claim the entries",
+        ),
+    )
+    command = SetRule
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        super().add_arguments(parser)
-        nodes = parser.add_mutually_exclusive_group(required=True)
-        nodes.add_argument("-l", "--selector", help="match the Nodes' labels")
-        nodes.add_argument("--all", action="store_true", help="match every Node")
-        for kind, form in (("label", "KEY=VALUE"), ("taint", arguments.TAINT), ("annotation", "KEY=VALUE")):
-            meaning = f"give them this {kind}; may be repeated"
-            parser.add_argument(f"--{kind}", action="append", default=[], metavar=form, help=meaning)
-        meaning = "make a host of each matching Node, and forget it some time after the Node has gone"
-        parser.add_argument("--adopt", action="store_true", help=meaning)
-        parser.add_argument("--overwrite", action="store_true", help="replace values that others have set")
-        meaning = f"remove {STARTUP_TAINT.name} in the patch that brings the entries"
-        parser.add_argument("--lift-startup-taint", action="store_true", help=meaning)
-        meaning = "trust the labels that a kubelet can set, so that any kubelet can claim the entries"
-        parser.add_argument("--trust-nodes", action="store_true", help=meaning)
-
-    def request(self, args: argparse.Namespace) -> Request:
-        command = SetRule(
-            args.name,
-            selector=args.selector,
-            all=args.all,
-            labels=arguments.unique_pairs(map(arguments.pair, args.label)),
-            taints=arguments.unique_pairs(map(arguments.taint, args.taint)),
-            annotations=arguments.unique_pairs(map(arguments.pair, args.annotation)),
-            adopt=args.adopt,
-            overwrite=args.overwrite,
-            lift_startup_taint=args.lift_startup_taint,
-            trust_nodes=args.trust_nodes,
-        )
-        return Request.of(command)
+    def fields(self, args: argparse.Namespace) -> dict[str, Any]:
+        labels, taints = arguments.pairs(args.label), arguments.taints(args.taint)
+        return {"labels": labels, "taints": taints, "annotations": arguments.pairs(args.annotation)}
 
 
 class Delete(_RuleChange):
@@ -74,9 +65,7 @@ class Delete(_RuleChange):
 
     name = "rule delete"
     examples = ("gpu", "gpu --dry-run")
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(DeleteRule(args.name))
+    command = DeleteRule
 
 
 class Confirm(_RuleChange):
@@ -88,9 +77,7 @@ class Confirm(_RuleChange):
 
     name = "rule confirm"
     examples = ("gpu --dry-run", "gpu")
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(ConfirmRule(args.name))
+    command = ConfirmRule
 
 
 class Pause(_RuleChange):
@@ -99,13 +86,8 @@ class Pause(_RuleChange):
     name = "rule pause"
     examples = ("gpu --reason 'driver upgrade'",)
     success_message = "done"
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        super().add_arguments(parser)
-        parser.add_argument("--reason", default="", help="what 'status' tells your colleagues")
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(PauseRule(args.name, args.reason))
+    takes = (_RULE, arguments.PAUSE_REASON)
+    command = PauseRule
 
 
 class Resume(_RuleChange):
@@ -113,9 +95,7 @@ class Resume(_RuleChange):
 
     name = "rule resume"
     examples = ("gpu --dry-run", "gpu")
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(ResumeRule(args.name))
+    command = ResumeRule
 
 
 class List(Lister, ApiCommand):
@@ -127,15 +107,9 @@ class List(Lister, ApiCommand):
     examples = ("", "-f json")
 
     def records(self, args: argparse.Namespace) -> Iterable[dict[str, Any]]:
-        views = self.client.get("/rules", Page[RuleView]).items
-        return [
-            {
-                **_fields(view, args),
-                "state": "paused" if view.pause else "active",
-                "entries": view.spec().typed_entries(),
-            }
-            for view in views
-        ]
+        for view in self.client.get("/rules", Page[RuleView]).items:
+            state = "paused" if view.pause else "active"
+            yield {**_fields(view, args), "state": state, "entries": view.spec().typed_entries()}
 
 
 class Show(ShowOne, ApiCommand):
@@ -143,13 +117,11 @@ class Show(ShowOne, ApiCommand):
 
     name = "rule show"
     examples = ("gpu", "gpu -f value -c held_hosts")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME", help="the rule")
+    takes = (_RULE,)
 
     def record(self, args: argparse.Namespace) -> dict[str, Any]:
-        rules.check_name(args.name)
-        return _fields(self.client.get(f"/rules/{args.name}", RuleView), args)
+        rules.check_name(args.rule)
+        return _fields(self.client.get(f"/rules/{args.rule}", RuleView), args)
 
 
 def _fields(view: RuleView, args: argparse.Namespace) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from msgspec.structs import asdict
 
 from conductor.cli import terminal
-from conductor.cli.command import Exit, add_format
-from conductor.cli.ctl import health
+from conductor.cli.command import FORMAT, Exit, Flag
+from conductor.cli.ctl import arguments, health
 from conductor.cli.ctl.change import ChangeCommand
-from conductor.cli.ctl.client import ApiCommand, Request
+from conductor.cli.ctl.client import ApiCommand
 from conductor.model.budgets.budgets import Outage
 from conductor.model.conditions.status import NEVER_JOINED
 from conductor.model.hosts.host import NodeState
@@ -35,10 +35,7 @@ class ShowStatus(ApiCommand):
 
     name = "status"
     examples = ("", "--all", "-f json")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("--all", action="store_true", help="go on past one screen")
-        add_format(parser)
+    takes = (Flag("--all", "go on past one screen"), FORMAT)
 
     def take_action(self, args: argparse.Namespace) -> Exit:
         status = self.client.get("/status", Status)
@@ -88,10 +85,7 @@ def _overview(status: Status, hosts: list[HostView]) -> Iterator[tuple[str, str]
     if status.pending_commands:
         yield "commands", f"{status.pending_commands:,} waiting"
     audit = status.last_audit
-    yield (
-        "audit",
-        f"{audit.describe()}, {ago(datetime.now(UTC) - audit.finished_at)}" if audit else "none yet",
-    )
+    yield "audit", f"{audit.describe()}, {ago(now - audit.finished_at)}" if audit else "none yet"
 
 
 def _section(title: str, lines: list[str]) -> Iterator[tuple[str, str]]:
@@ -128,15 +122,9 @@ class Pause(ChangeCommand):
 
     name = "pause"
     examples = ("--reason 'etcd upgrade, back at noon'",)
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("--reason", default="", help="what 'status' tells your colleagues")
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(commands.Pause(args.reason))
-
-    def may_need_confirmation(self, args: argparse.Namespace) -> bool:
-        return False
+    takes = (arguments.PAUSE_REASON,)
+    command = commands.Pause
+    may_ask = False
 
 
 class Resume(ChangeCommand):
@@ -144,6 +132,4 @@ class Resume(ChangeCommand):
 
     name = "resume"
     examples = ("--dry-run", "")
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(commands.Resume())
+    command = commands.Resume

@@ -11,7 +11,7 @@ from oslo_config import cfg
 
 from conductor import conf
 from conductor.cli import terminal
-from conductor.cli.command import Exit, add_format
+from conductor.cli.command import FORMAT, Exit
 from conductor.cli.manage.cloud import check_clouds
 from conductor.cli.manage.offline import Offline
 from conductor.cli.manage.power import check_bmcs
@@ -165,9 +165,7 @@ class Check(Offline):
     """Test everything that the service needs, and say how to fix what fails."""
 
     examples = ("--config-file /etc/kube-conductor/kube-conductor.conf", "-f json")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        add_format(parser)
+    takes = (FORMAT,)
 
     def take_action(self, args: argparse.Namespace) -> Exit:
         findings = []

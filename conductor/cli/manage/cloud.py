@@ -4,9 +4,9 @@ import argparse
 import time
 
 from conductor.cli import terminal
-from conductor.cli.command import BadUsage, Exit
+from conductor.cli.command import DRY_RUN, YES, Argument, BadUsage, Exit, Flag
 from conductor.cli.ctl.arguments import duration
-from conductor.cli.manage.offline import Offline, add_confirmation_flags
+from conductor.cli.manage.offline import Offline
 from conductor.cloud import Clouds
 from conductor.conf.cloud import named_systems
 from conductor.engine.cloud.offline import OfflinePurge, PurgeEnvironment
@@ -26,15 +26,24 @@ class CloudPurge(Offline):
     """
 
     examples = ("", "--inventory 3f9a1c7e52d0 --dry-run", "--inventory 3f9a1c7e52d0 --system aws --yes")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("--inventory", metavar="ID", help="whose resources to delete")
-        meaning = "where to look (default: each cloud that is configured); may be repeated"
-        parser.add_argument("--system", action="append", choices=list(map(str, System)), help=meaning)
-        parser.add_argument("--force", action="store_true", help="even a load balancer whose members serve")
-        add_confirmation_flags(parser)
-        meaning = "keep trying for this long, even if it is blocked: 90, 90s, 5m or 1h"
-        parser.add_argument("--timeout", type=duration, metavar="TIME", help=meaning)
+    takes = (
+        Argument("--inventory", "ID", "whose resources to delete"),
+        Argument(
+            "--system",
+            action="append",
+            choices=list(map(str, System)),
+            help="where to look (default: each cloud that is configured); may be repeated",
+        ),
+        Flag("--force", "even a load balancer whose members serve"),
+        DRY_RUN,
+        YES,
+        Argument(
+            "--timeout",
+            "TIME",
+            "keep trying for this long, even if it is blocked: 90, 90s, 5m or 1h",
+            type=duration,
+        ),
+    )
 
     def take_action(self, args: argparse.Namespace) -> Exit:
         systems = set(map(System, args.system or ())) or named_systems(self.conf)
@@ -49,7 +58,7 @@ class CloudPurge(Offline):
 
         to_delete = [each for snapshot in found for each in snapshot.of_inventory(args.inventory)]
         if not to_delete:
-            # This is an error, because the credentials of the wrong project would give the same result.
+            # Fail, because the credentials of the wrong project would give the same result.
             searched = listed([str(snapshot.scope) for snapshot in found])
             raise NotFound(
                 f"nothing has the mark of {quoted(args.inventory)} in {searched}; "

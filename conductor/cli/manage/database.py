@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO
 
 from conductor.cli import terminal
-from conductor.cli.command import BadUsage
+from conductor.cli.command import Argument, BadUsage, Flag
 from conductor.cli.manage.offline import Offline
 from conductor.conf.default import state_dir
 from conductor.model.errors import Invalid, Refused, Unavailable
@@ -21,10 +21,10 @@ class Backup(Offline):
     """Copy the whole database to a file, while the service runs."""
 
     examples = ("inventory.backup", "- | ssh vault 'cat > inventory.backup'")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("file", metavar="FILE", help="made with mode 0600; - is standard output")
-        parser.add_argument("--overwrite", action="store_true", help="replace FILE once the new one is whole")
+    takes = (
+        Argument("file", "FILE", "made with mode 0600; - is standard output"),
+        Flag("--overwrite", "replace FILE once the new one is whole"),
+    )
 
     def take_action(self, args: argparse.Namespace) -> None:
         database = self.existing_database()
@@ -58,9 +58,7 @@ class Restore(Offline):
         "inventory.backup --state-dir /var/lib/kube-conductor",
         "inventory.backup --config-file new.conf",
     )
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("file", metavar="FILE", help="a backup; - is standard input")
+    takes = (Argument("file", "FILE", "a backup; - is standard input"),)
 
     def take_action(self, args: argparse.Namespace) -> None:
         with _opened(args.file) as file:

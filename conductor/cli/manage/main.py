@@ -1,8 +1,8 @@
 """The entry point of conductor-manage."""
 
-import argparse
 import sys
 
+from conductor.cli.command import Argument, Repeated
 from conductor.cli.program import Program
 from conductor.store.sql import private_file
 
@@ -25,13 +25,12 @@ class ConductorManage(Program):
         "cloud-purge": "cloud:CloudPurge",
         "uninstall": "uninstall:Uninstall",
     }
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        meaning = "the service's configuration; may be repeated"
-        parser.add_argument("--config-file", action="append", default=[], metavar="FILE", help=meaning)
-        parser.add_argument("--state-dir", metavar="DIR", help="where a standalone keeps its database")
-        parser.add_argument("--kubeconfig", metavar="FILE", help="in place of [kubernetes] kubeconfig")
-        parser.add_argument("--context", metavar="NAME", help="in place of [kubernetes] context")
+    takes = (
+        Repeated("--config-file", "FILE", "the service's configuration; may be repeated"),
+        Argument("--state-dir", "DIR", "where a standalone keeps its database"),
+        Argument("--kubeconfig", "FILE", "in place of [kubernetes] kubeconfig"),
+        Argument("--context", "NAME", "in place of [kubernetes] context"),
+    )
 
 
 def main() -> int:

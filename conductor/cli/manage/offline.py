@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from oslo_config import cfg
 
 from conductor import clock, conf
-from conductor.cli.command import Command
+from conductor.cli.command import Subcommand
 from conductor.model.errors import Refused, Unavailable
 from conductor.model.history.actions import Action
 from conductor.model.history.events import Event
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from conductor.kube.cluster import Cluster
 
 
-class Offline(Command):
+class Offline(Subcommand):
     @functools.cached_property
     def conf(self) -> cfg.ConfigOpts:
         options = self.app.options
@@ -97,8 +97,3 @@ class Offline(Command):
         events.record(
             connection, [Event(at=now, revision=revision, actor=self.actor, action=action, **fields)]
         )
-
-
-def add_confirmation_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--dry-run", action="store_true", help="show what would happen, and change nothing")
-    parser.add_argument("-y", "--yes", action="store_true", help="do not ask for confirmation")

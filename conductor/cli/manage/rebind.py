@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from conductor import clock
 from conductor.cli import terminal
-from conductor.cli.manage.offline import Offline, add_confirmation_flags
+from conductor.cli.command import DRY_RUN, YES
+from conductor.cli.manage.offline import Offline
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
 from conductor.model.inventory import restore
@@ -27,9 +28,7 @@ class Rebind(Offline):
     """
 
     examples = ("--dry-run", "--kubeconfig new-cluster.yaml --yes")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        add_confirmation_flags(parser)
+    takes = (DRY_RUN, YES)
 
     def take_action(self, args: argparse.Namespace) -> None:
         database = self.current_database()

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from conductor import clock
 from conductor.cli import terminal
-from conductor.cli.command import BadUsage
+from conductor.cli.command import Argument, BadUsage, Flag
 from conductor.cli.manage.offline import Offline
 from conductor.model.errors import Invalid, Unavailable
 from conductor.model.inventory import sysinv_import
@@ -27,11 +27,10 @@ class ImportSysinv(Offline):
     """
 
     examples = ("postgresql://admin-sysinv@controller/sysinv --dry-run",)
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("url", metavar="DATABASE_URL", help=f"{_URL}; PGPASSWORD keeps the password out")
-        meaning = "change nothing, and also list the labels that are on Nodes but in no row"
-        parser.add_argument("--dry-run", action="store_true", help=meaning)
+    takes = (
+        Argument("url", "DATABASE_URL", f"{_URL}; PGPASSWORD keeps the password out"),
+        Flag("--dry-run", "change nothing, and also list the labels that are on Nodes but in no row"),
+    )
 
     def take_action(self, args: argparse.Namespace) -> None:
         rows = _read(args.url)

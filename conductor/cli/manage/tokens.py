@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import asdict
 
 from conductor.cli import terminal
+from conductor.cli.command import Argument, Repeated
 from conductor.cli.manage.offline import Offline
 from conductor.cli.tables import Lister
 from conductor.model.access import Role
@@ -16,12 +17,22 @@ from conductor.model.text import quoted, timestamp
 from conductor.store.access.tokens import Tokens
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+_NAME = Argument("name", "NAME", "whom the history shows as the actor")
+
+
+def _expiry(text: str) -> datetime:
+    try:
+        if found := re.fullmatch(r"([0-9]+)([smhd])", text):
+            return datetime.now(UTC) + timedelta(**{_UNITS[found[2]]: int(found[1])})
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(
+            f"{quoted(text)} is not a time like 12h or 90d, or a date like 2031-01-31"
+        ) from None
 
 
 class _TokenChange(Offline):
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME", help="whom the history shows as the actor")
-
     def note(self, action: Action, note: str) -> None:
         with self.database.writing() as connection:
             self.record(connection, action, note=note)
@@ -40,28 +51,31 @@ class CreateToken(_TokenChange):
         "ml --role editor --keys 'ml.example.com/*' --selector team=ml",
         "vendor --role maintainer --selector rack=r7 --expires 3d",
     )
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        super().add_arguments(parser)
-        roles = list(map(str, Role))
-        parser.add_argument("--role", choices=roles, default=str(Role.READER), help="default: %(default)s")
-        parser.add_argument(
+    takes = (
+        _NAME,
+        Argument(
+            "--role", choices=list(map(str, Role)), default=str(Role.READER), help="default: %(default)s"
+        ),
+        Repeated(
             "--keys",
+            "KEY,...",
+            "limit an editor to these keys, in which * stands for any text; may be repeated",
             action="extend",
             type=lambda text: [key.strip() for key in text.split(",")],
-            default=[],
-            metavar="KEY,...",
-            help="limit an editor to these keys, in which * stands for any text; may be repeated",
-        )
-        parser.add_argument(
-            "-l",
+        ),
+        Repeated(
             "--selector",
-            action="append",
-            default=[],
-            help="limit an editor or a maintainer to the hosts that match; if repeated, all must match",
-        )
-        meaning = "after a time like 12h or 90d, or at a date like 2031-01-31 (UTC); default: never"
-        parser.add_argument("--expires", type=_expiry, metavar="WHEN", help=meaning)
+            "SELECTOR",
+            "limit an editor or a maintainer to the hosts that match; if repeated, all must match",
+            short="-l",
+        ),
+        Argument(
+            "--expires",
+            "WHEN",
+            "after a time like 12h or 90d, or at a date like 2031-01-31 (UTC); default: never",
+            type=_expiry,
+        ),
+    )
 
     def take_action(self, args: argparse.Namespace) -> None:
         role, tokens = Role(args.role), Tokens(self.current_database())
@@ -92,9 +106,7 @@ class EnableTokens(Offline):
     """Enable tokens that a restore has disabled. Revoke instead those that were revoked after the backup."""
 
     examples = ("alice grafana",)
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("names", metavar="NAME", nargs="+")
+    takes = (Argument("names", "NAME", nargs="+"),)
 
     def take_action(self, args: argparse.Namespace) -> None:
         Tokens(self.current_database()).enable(args.names)
@@ -108,20 +120,9 @@ class RevokeToken(_TokenChange):
     """Revoke a token, with effect from its next request."""
 
     examples = ("alice",)
+    takes = (_NAME,)
 
     def take_action(self, args: argparse.Namespace) -> None:
         Tokens(self.current_database()).revoke(args.name)
         terminal.say(f"revoked the token {args.name}")
         self.note(Action.REVOKE_TOKEN, args.name)
-
-
-def _expiry(text: str) -> datetime:
-    try:
-        if found := re.fullmatch(r"([0-9]+)([smhd])", text):
-            return datetime.now(UTC) + timedelta(**{_UNITS[found[2]]: int(found[1])})
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise argparse.ArgumentTypeError(
-            f"{quoted(text)} is not a time like 12h or 90d, or a date like 2031-01-31"
-        ) from None

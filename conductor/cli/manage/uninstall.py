@@ -1,11 +1,11 @@
 """conductor-manage uninstall"""
 
 import argparse
-from collections.abc import Iterator
 
 from conductor import clock
 from conductor.cli import terminal
-from conductor.cli.manage.offline import Offline, add_confirmation_flags
+from conductor.cli.command import DRY_RUN, YES
+from conductor.cli.manage.offline import Offline
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
 from conductor.model.meta import InventoryMeta, Pause
@@ -26,26 +26,26 @@ class Uninstall(Offline):
     """
 
     examples = ("--dry-run", "--yes")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        add_confirmation_flags(parser)
+    takes = (DRY_RUN, YES)
 
     def take_action(self, args: argparse.Namespace) -> None:
         with self.current_database().reading() as connection:
             cloud.check_empty(connection)
         if args.dry_run:
-            terminal.say(*list(self._remove(dry_run=True)) or ["nothing to remove"])
-            terminal.say(*self._left_behind())
+            terminal.say(
+                *list(self.cluster.uninstall(*self._inventory(), dry_run=True)) or ["nothing to remove"]
+            )
+            terminal.say(*self.cluster.left_by_uninstall(*self._inventory()))
             return
         with self.as_conductor() as lease:
-            marks = list(self._remove(dry_run=True))
-            left = self._left_behind()
+            marks = list(self.cluster.uninstall(*self._inventory(), dry_run=True))
+            left = self.cluster.left_by_uninstall(*self._inventory())
             leaves = f", and leaves {len(left):,} of our cordons and taints" if left else ""
             if not args.yes:
                 terminal.remark(*(*marks[:_SHOWN], *left[:_SHOWN]) if terminal.can_ask() else ())
                 terminal.confirm(f"this takes {counted(len(marks), 'mark')} of ours off the cluster{leaves}")
             self._pause(lease)
-            for line in self._remove(dry_run=False):
+            for line in self.cluster.uninstall(*self._inventory(), dry_run=False):
                 terminal.say(line)
                 with self.database.writing() as connection:
                     lease.hold(connection)
@@ -53,19 +53,9 @@ class Uninstall(Offline):
             *left, "the cluster carries no mark of this inventory's now, and the inventory is paused"
         )
 
-    def _remove(self, *, dry_run: bool) -> Iterator[str]:
-        return self.cluster.uninstall(self._load_meta(), self._load_hosts(), dry_run=dry_run)
-
-    def _left_behind(self) -> list[str]:
-        return self.cluster.left_by_uninstall(self._load_meta(), self._load_hosts())
-
-    def _load_hosts(self) -> list[Host]:
+    def _inventory(self) -> tuple[InventoryMeta, list[Host]]:
         with self.database.reading() as connection:
-            return inventory.load_hosts(connection)
-
-    def _load_meta(self) -> InventoryMeta:
-        with self.database.reading() as connection:
-            return inventory.load_meta(connection)
+            return inventory.load_meta(connection), inventory.load_hosts(connection)
 
     def _pause(self, lease: Lease) -> None:
         with self.database.writing() as connection:

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from conductor.cli.ctl.change import ChangeCommand
 from conductor.cli.ctl.main import Conductorctl
 from conductor.cli.manage.main import ConductorManage
 from tests.unit.cli.replies import receipt
@@ -100,6 +101,19 @@ def test_a_mistake_gets_one_line_and_sends_nothing(api, ctl, line, code, cause):
     assert (ran.code, ran.out, api.requests) == (code, "", [])
     assert cause in ran.err
     assert ran.err.count("\n") == 1
+
+
+def test_each_argument_of_a_plain_change_fills_a_field():
+    program = Conductorctl()
+    changes = [each for each in map(program.load, program.names) if isinstance(each, ChangeCommand)]
+    plain = [
+        each
+        for each in changes
+        if type(each).request is ChangeCommand.request and type(each).fields is ChangeCommand.fields
+    ]
+    assert plain
+    for each in plain:
+        assert {argument.dest for argument in each.takes} == set(each.command.__struct_fields__), each.name
 
 
 def test_completion_is_bash_that_knows_the_options(ctl):

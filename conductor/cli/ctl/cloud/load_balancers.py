@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from conductor.cli.command import Argument, Flag, Repeated
 from conductor.cli.ctl.change import ChangeCommand
-from conductor.cli.ctl.client import ApiCommand, Request
+from conductor.cli.ctl.client import ApiCommand
 from conductor.cli.tables import Lister, ShowOne
 from conductor.model.cloud.commands import CreateLoadBalancer, DeleteLoadBalancer, check_name
 from conductor.model.cloud.views import LoadBalancerView
@@ -23,32 +24,16 @@ class Create(ChangeCommand):
     name = "lb create"
     max_wait = 900
     examples = ("api --subnet private", "api --subnet private --floating-network public --allow 192.0.2.0/24")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME")
-        parser.add_argument("--subnet", required=True, help="name or id of the subnet for its address")
-        parser.add_argument(
-            "--port", type=int, default=6443, help="its port and the members' (default: 6443)"
-        )
-        parser.add_argument("--floating-network", metavar="NETWORK", help="give it a floating IP from there")
-        meaning = "match the Nodes' labels (default: the control-plane hosts)"
-        parser.add_argument("--members", metavar="SELECTOR", help=meaning)
-        meaning = "who may connect (default: everyone); may be repeated"
-        parser.add_argument("--allow", action="append", default=[], metavar="CIDR", help=meaning)
-
-    def request(self, args: argparse.Namespace) -> Request:
-        command = CreateLoadBalancer(
-            balancer=args.name,
-            subnet=args.subnet,
-            port=args.port,
-            floating_network=args.floating_network,
-            members=args.members,
-            allow=tuple(args.allow),
-        )
-        return Request.of(command)
-
-    def may_need_confirmation(self, args: argparse.Namespace) -> bool:
-        return False
+    command = CreateLoadBalancer
+    takes = (
+        Argument("balancer", "NAME"),
+        Argument("--subnet", "SUBNET", "name or id of the subnet for its address", required=True),
+        Argument("--port", "PORT", "its port and the members' (default: 6443)", type=int, default=6443),
+        Argument("--floating-network", "NETWORK", "give it a floating IP from there"),
+        Argument("--members", "SELECTOR", "match the Nodes' labels (default: the control-plane hosts)"),
+        Repeated("--allow", "CIDR", "who may connect (default: everyone); may be repeated"),
+    )
+    may_ask = False
 
 
 class List(Lister, ApiCommand):
@@ -69,12 +54,11 @@ class Show(ShowOne, ApiCommand):
 
     name = "lb show"
     examples = ("api", "api -f value -c floating_address")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME")
+    takes = (Argument("balancer", "NAME"),)
 
     def record(self, args: argparse.Namespace) -> LoadBalancerView:
-        return self.client.get(_path(args.name), LoadBalancerView)
+        check_name(args.balancer)
+        return self.client.get(f"/load-balancers/{args.balancer}", LoadBalancerView)
 
 
 class Delete(ChangeCommand):
@@ -86,16 +70,8 @@ class Delete(ChangeCommand):
     name = "lb delete"
     max_wait = 900
     examples = ("api", "api --force --dry-run", "api --force")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME")
-        meaning = "even while members are serving, which cuts off the cluster's API"
-        parser.add_argument("--force", action="store_true", help=meaning)
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(DeleteLoadBalancer(balancer=args.name, force=args.force))
-
-
-def _path(name: str) -> str:
-    check_name(name)
-    return f"/load-balancers/{name}"
+    command = DeleteLoadBalancer
+    takes = (
+        Argument("balancer", "NAME"),
+        Flag("--force", "even while members are serving, which cuts off the cluster's API"),
+    )

@@ -9,9 +9,9 @@ from typing import Any
 from msgspec.structs import asdict
 
 from conductor.cli import terminal
-from conductor.cli.command import Exit
+from conductor.cli.command import Argument, Exit, Flag
 from conductor.cli.ctl.change import ChangeCommand
-from conductor.cli.ctl.client import ApiCommand, Request
+from conductor.cli.ctl.client import ApiCommand
 from conductor.cli.tables import Lister
 from conductor.model import limits
 from conductor.model.cloud import commands
@@ -55,13 +55,8 @@ class Teardown(ChangeCommand):
     name = "cloud teardown"
     max_wait = 900
     examples = ("--force --dry-run", "--force", "--force --instances --yes")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("--instances", action="store_true", help="also the instances of bound hosts")
-        parser.add_argument("--force", action="store_true", help=_FORCE)
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(commands.TeardownCloud(instances=args.instances, force=args.force))
+    command = commands.TeardownCloud
+    takes = (Flag("--instances", "also the instances of bound hosts"), Flag("--force", _FORCE))
 
 
 class Purge(ChangeCommand):
@@ -74,13 +69,11 @@ class Purge(ChangeCommand):
     name = "cloud purge"
     max_wait = 900
     examples = ("--dry-run", "", "5d1b0c52-7a47-4f0e-9d35-0c2f6f1f8a11")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("ids", metavar="ID", nargs="*", help="only these, as 'cloud list' shows them")
-        parser.add_argument("--force", action="store_true", help=_FORCE)
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(commands.PurgeCloud(ids=tuple(args.ids), force=args.force))
+    command = commands.PurgeCloud
+    takes = (
+        Argument("ids", "ID", "only these, as 'cloud list' shows them", nargs="*"),
+        Flag("--force", _FORCE),
+    )
 
 
 class CreateProfile(ChangeCommand):
@@ -88,17 +81,15 @@ class CreateProfile(ChangeCommand):
 
     name = "cloud profile create"
     examples = ("workers --policy workers.json",)
+    command = commands.CreateProfile
+    takes = (
+        Argument("profile", "NAME"),
+        Argument("--policy", "FILE", "an IAM policy document in JSON", required=True),
+    )
+    may_ask = False
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME")
-        parser.add_argument("--policy", required=True, metavar="FILE", help="an IAM policy document in JSON")
-
-    def request(self, args: argparse.Namespace) -> Request:
-        command = commands.CreateProfile(profile=args.name, policy=read_policy(Path(args.policy)))
-        return Request.of(command)
-
-    def may_need_confirmation(self, args: argparse.Namespace) -> bool:
-        return False
+    def fields(self, args: argparse.Namespace) -> dict[str, Any]:
+        return {"policy": read_policy(Path(args.policy))}
 
 
 class ListProfiles(Lister, ApiCommand):
@@ -119,12 +110,8 @@ class DeleteProfile(ChangeCommand):
 
     name = "cloud profile delete"
     examples = ("workers",)
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME")
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request.of(commands.DeleteProfile(profile=args.name))
+    command = commands.DeleteProfile
+    takes = (Argument("profile", "NAME"),)
 
 
 def read_policy(path: Path) -> dict[str, Any]:

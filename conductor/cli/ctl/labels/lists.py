@@ -2,10 +2,11 @@
 
 import argparse
 from collections.abc import Iterable, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from msgspec.structs import asdict
 
+from conductor.cli.command import Argument
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.client import ApiCommand
 from conductor.cli.tables import Lister
@@ -17,21 +18,18 @@ class _EntryList(Lister, ApiCommand):
     kind: ClassVar[Kind]
     fields = EntryView.__struct_fields__
     brief: ClassVar[tuple[str, ...]] = ("host", "key", "value", "synced")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        arguments.add_host(parser, optional=True)
-        parser.add_argument("--key", help="only those with this key")
-        arguments.add_selector_filter(parser)
+    takes = (
+        arguments.OPTIONAL_HOST,
+        Argument("--key", "KEY", "only those with this key"),
+        arguments.SELECTOR_FILTER,
+    )
 
     def default_columns(self, args: argparse.Namespace) -> Sequence[str]:
         """Add the owner only to the table, since scripts read the other formats by position."""
         columns = super().default_columns(args)
         return list(dict.fromkeys((*columns, "owner"))) if args.formatter == "table" else columns
 
-    def records(self, args: argparse.Namespace) -> Iterable[object]:
-        return self._entries(args)
-
-    def _entries(self, args: argparse.Namespace) -> list[EntryView]:
+    def records(self, args: argparse.Namespace) -> Iterable[Any]:
         found = self.client.each(
             f"/{self.kind}s", EntryView, host=args.host, key=args.key, selector=args.selector
         )
@@ -65,11 +63,9 @@ class Taints(_EntryList):
         return ["taint" if name == "key" else name for name in columns if name not in ("value", "effect")]
 
     def records(self, args: argparse.Namespace) -> Iterable[object]:
-        for entry in self._entries(args):
-            yield {
-                **asdict(entry),
-                "taint": EntryKey(self.kind, entry.key, entry.effect).as_typed(entry.value or ""),
-            }
+        for entry in super().records(args):
+            taint = EntryKey(self.kind, entry.key, entry.effect).as_typed(entry.value or "")
+            yield {**asdict(entry), "taint": taint}
 
 
 class Annotations(_EntryList):

@@ -3,13 +3,15 @@
 import argparse
 
 from conductor.cli import terminal
-from conductor.cli.command import Exit
+from conductor.cli.command import Argument, Exit, Repeated
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import show_dry_run
 from conductor.cli.ctl.client import ApiCommand, Request
 from conductor.model.commands.receipts import Receipt
 from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat
 from conductor.model.records import replace
+
+_FORMATS = [*map(str, JoinFormat), "json"]
 
 
 class ShowJoinConfig(ApiCommand):
@@ -24,27 +26,26 @@ class ShowJoinConfig(ApiCommand):
         "worker-9 -f cloud-init > user-data",
         "worker-9 -f cloud-init --startup-taint node.cilium.io/agent-not-ready=true:NoExecute",
     )
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        arguments.add_host(parser)
-        forms = [*map(str, JoinFormat), "json"]
-        parser.add_argument("-f", "--format", choices=forms, default=forms[0], help="default: %(default)s")
-        meaning = "register with this taint too, and never put it back once it is lifted; may be repeated"
-        parser.add_argument(
-            "--startup-taint", action="append", default=[], metavar=arguments.TAINT, help=meaning
-        )
-        arguments.add_change_flags(parser)
+    takes = (
+        arguments.HOST,
+        Argument("--format", choices=_FORMATS, default=_FORMATS[0], help="default: %(default)s", short="-f"),
+        Repeated(
+            "--startup-taint",
+            arguments.TAINT,
+            "register with this taint too, and never put it back once it is lifted; may be repeated",
+        ),
+    )
+    also_takes = (arguments.CHANGE_FLAGS,)
 
     def take_action(self, args: argparse.Namespace) -> Exit:
         as_json = args.format == "json"
         body = {"format": JoinFormat.KUBEADM if as_json else args.format}
         if args.startup_taint:
-            body["startup_taints"] = arguments.unique_pairs(map(arguments.taint, args.startup_taint))
+            body["startup_taints"] = arguments.taints(args.startup_taint)
         request = Request("POST", arguments.host_path(args.host, "join-config"), body, timeout=args.timeout)
         if args.dry_run:
-            show_dry_run(
-                self.client.send(replace(request, query={"dry_run": True}), Receipt), as_json=as_json
-            )
+            receipt = self.client.send(replace(request, query={"dry_run": True}), Receipt)
+            show_dry_run(receipt, as_json=as_json)
             return Exit.DONE
 
         config = self.client.send(request, JoinConfig)

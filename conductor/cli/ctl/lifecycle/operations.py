@@ -1,10 +1,10 @@
 """conductorctl host lock, unlock, reinstall and delete."""
 
 import argparse
-from collections.abc import Mapping
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
-from conductor.cli.command import BadUsage
+from conductor.cli.command import Argument, BadUsage, Flag
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
 from conductor.cli.ctl.client import Request
@@ -12,46 +12,36 @@ from conductor.model.commands.receipts import Outcome
 from conductor.model.records import replace
 from conductor.model.text import listed
 
-DRAIN_SWITCHES = {
-    "force": "delete the pods that eviction will not, and do not wait on a dead kubelet",
-    "delete_emptydir_data": "evict pods that have an emptyDir, whose data is lost",
-    "delete_bare_pods": "evict pods that no controller will replace",
-}
+DRAIN_FLAGS = (
+    Flag("--force", "delete the pods that eviction will not, and do not wait on a dead kubelet"),
+    Flag("--delete-emptydir-data", "evict pods that have an emptyDir, whose data is lost"),
+    Flag("--delete-bare-pods", "evict pods that no controller will replace"),
+)
+UNSAFE = Flag("--unsafe", "ignore the budgets, and the control plane's majority")
 ETCD_HELP = "go ahead for a host that runs etcd, whose member you then remove yourself"
+_HOSTS = (arguments.hosts("*"), arguments.selector("in place of HOST: match the Nodes' labels"))
 
 
 class _Operation(ChangeCommand):
     max_wait = 900
-    action: ClassVar[str]
-    switches: ClassVar[Mapping[str, str]] = {}  # This maps each boolean flag to its help text.
+    takes: ClassVar[Sequence[Argument]]
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        self.add_hosts(parser)
-        for name, meaning in self.switches.items():
-            parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=meaning)
-
-    def add_hosts(self, parser: argparse.ArgumentParser) -> None:
-        arguments.add_host(parser)
-
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request("POST", arguments.host_path(args.host, self.action), self.given_options(args))
-
-    def given_options(self, args: argparse.Namespace) -> dict[str, object]:
-        return {name: True for name in self.switches if getattr(args, name)}
+    def fields(self, args: argparse.Namespace) -> dict[str, Any]:
+        """Return the options that were given, except for those that choose the hosts."""
+        names = (each.dest for each in self.takes if each not in (arguments.HOST, *_HOSTS))
+        return {name: value for name in names if (value := getattr(args, name))}
 
 
 class _OnSeveralHosts(_Operation):
-    def add_hosts(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("hosts", metavar="HOST", nargs="*", help="a hostname, Node name or uuid")
-        parser.add_argument("-l", "--selector", help="in place of HOST: match the Nodes' labels")
+    action: ClassVar[str]
 
     def request(self, args: argparse.Namespace) -> Request:
         if bool(args.hosts) == (args.selector is not None):
             raise BadUsage("give either some HOSTs or --selector")
         if len(args.hosts) == 1:
-            return Request("POST", arguments.host_path(args.hosts[0], self.action), self.given_options(args))
+            return Request("POST", arguments.host_path(args.hosts[0], self.action), self.fields(args))
         which = {"hosts": args.hosts} if args.hosts else {"selector": args.selector}
-        return Request("POST", f"/fleet/{self.action}", which | self.given_options(args))
+        return Request("POST", f"/fleet/{self.action}", which | self.fields(args))
 
 
 class Lock(_OnSeveralHosts):
@@ -62,13 +52,18 @@ class Lock(_OnSeveralHosts):
 
     name = "host lock"
     action = "lock"
-    switches: ClassVar = {
-        "queue": "wait for room in the budgets, where the lock would otherwise be refused",
-        **DRAIN_SWITCHES,
-        "powered_off": "set the out-of-service taint, which detaches its volumes, until the unlock",
-        "if_powered_off": "do that only if its BMC or cloud says that it is off, even if its Node says Ready",
-        "unsafe": "ignore the budgets, and the control plane's majority",
-    }
+    takes = (
+        *_HOSTS,
+        Flag("--queue", "wait for room in the budgets, where the lock would otherwise be refused"),
+        *DRAIN_FLAGS,
+        Flag("--powered-off", "set the out-of-service taint, which detaches its volumes, until the unlock"),
+        Flag(
+            "--if-powered-off",
+            "do that only if its BMC or cloud says that it is off, even if its Node says Ready",
+        ),
+        UNSAFE,
+        Argument("--reason", "TEXT", "shown with the lock, and put on the Node"),
+    )
     examples = (
         "worker-1 --dry-run",
         "worker-1 --reason 'new disk' --timeout 10m",
@@ -76,19 +71,9 @@ class Lock(_OnSeveralHosts):
         "worker-1 --force --powered-off",
     )
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        super().add_arguments(parser)
-        parser.add_argument("--reason", metavar="TEXT", help="shown with the lock, and put on the Node")
-
-    def given_options(self, args: argparse.Namespace) -> dict[str, object]:
-        return super().given_options(args) | ({"reason": args.reason} if args.reason else {})
-
     def describe_result(self, outcome: Outcome) -> list[str]:
-        return (
-            [f"{listed(outcome.hosts)} {'is' if len(outcome.hosts) == 1 else 'are'} locked"]
-            if outcome.hosts
-            else []
-        )
+        verb = "is" if len(outcome.hosts) == 1 else "are"
+        return [f"{listed(outcome.hosts)} {verb} locked"] if outcome.hosts else []
 
     def pin_to_preview(self, request: Request, preview: Outcome) -> Request | None:
         """Lock the hosts that the person was asked about, even if the selector matches others by now."""
@@ -106,9 +91,8 @@ class Unlock(_OnSeveralHosts):
     name = "host unlock"
     action = "unlock"
     examples = ("worker-1", "worker-1 --timeout 30m", "--selector rack=r7")
-
-    def may_need_confirmation(self, args: argparse.Namespace) -> bool:
-        return False
+    takes = _HOSTS
+    may_ask = False
 
 
 class Reinstall(_Operation):
@@ -118,26 +102,33 @@ class Reinstall(_Operation):
     """
 
     name = "host reinstall"
-    action = "reinstall"
-    switches: ClassVar = {
-        "will_remove_etcd_member": ETCD_HELP,
-        "unsafe": "the same as --will-remove-etcd-member",
-    }
+    takes = (
+        arguments.HOST,
+        Flag("--will-remove-etcd-member", ETCD_HELP),
+        Flag("--unsafe", "the same as --will-remove-etcd-member"),
+    )
     examples = ("worker-1",)
+
+    def request(self, args: argparse.Namespace) -> Request:
+        return Request("POST", arguments.host_path(args.host, "reinstall"), self.fields(args))
 
 
 class Delete(_Operation):
     """Delete a locked host, with its Node and any cloud instance. Its history stays."""
 
     name = "host delete"
-    switches: ClassVar = {
-        "drain": "lock it first",
-        **DRAIN_SWITCHES,
-        "will_remove_etcd_member": ETCD_HELP,
-        "unsafe": "ignore the budgets and the control plane's majority; implies --will-remove-etcd-member",
-        "keep_instance": "leave the cloud instance that it is bound to",
-    }
+    takes = (
+        arguments.HOST,
+        Flag("--drain", "lock it first"),
+        *DRAIN_FLAGS,
+        Flag("--will-remove-etcd-member", ETCD_HELP),
+        Flag(
+            "--unsafe",
+            "ignore the budgets and the control plane's majority; implies --will-remove-etcd-member",
+        ),
+        Flag("--keep-instance", "leave the cloud instance that it is bound to"),
+    )
     examples = ("worker-1", "worker-1 --drain --yes")
 
     def request(self, args: argparse.Namespace) -> Request:
-        return Request("DELETE", arguments.host_path(args.host), query=self.given_options(args))
+        return Request("DELETE", arguments.host_path(args.host), query=self.fields(args))

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 
 from conductor.cli import terminal
-from conductor.cli.command import BadUsage, Exit, add_format
+from conductor.cli.command import FORMAT, Argument, BadUsage, Exit
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.client import ApiCommand, Client
 from conductor.cli.ctl.rollouts import wording
@@ -18,9 +18,28 @@ from conductor.model.rollouts.views import RolloutView
 from conductor.model.status import next_steps
 from conductor.model.text import quoted
 
-EXEC_HELP = "run this here for each drained host, with CONDUCTOR_HOST and CONDUCTOR_NODE set"
-CHECK_HELP = "run this here before each host is locked, until it exits 0"
-_CLAIM_TTL, _MAX_CLAIM_TTL = 120, 86_400
+_EXEC_HELP = "run this here for each drained host, with CONDUCTOR_HOST and CONDUCTOR_NODE set"
+_CHECK_HELP = "run this here before each host is locked, until it exits 0"
+_CLAIM_HELP = "if this program is silent for so long, its commands' outcomes count as unknown (default: 2m)"
+_MAX_CLAIM_TTL = 86_400
+
+
+def _shell_command(text: str) -> str:
+    # An empty command, as an unset variable gives, would succeed on every host.
+    if not text.strip():
+        raise BadUsage("the command for --exec or --check is empty")
+    return text
+
+
+def _claim_ttl(text: str) -> float:
+    if not 1 <= (seconds := arguments.duration(text)) <= _MAX_CLAIM_TTL:
+        raise argparse.ArgumentTypeError(f"{quoted(text)} is not from 1s to 24h")
+    return seconds
+
+
+EXEC = Argument("--exec", "COMMAND", _EXEC_HELP, type=_shell_command)
+CHECK = Argument("--check", "COMMAND", _CHECK_HELP, type=_shell_command)
+CLAIM_TTL = Argument("--claim-ttl", "TIME", _CLAIM_HELP, type=_claim_ttl, default=120)
 
 
 class Attach(ApiCommand):
@@ -32,36 +51,22 @@ class Attach(ApiCommand):
 
     name = "rollout run"
     examples = ("kernel-6.12", "kernel-6.12 --exec ./patch-host --check ./ceph-is-healthy")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME", help="the rollout")
-        parser.add_argument("--exec", type=shell_command, metavar="COMMAND", help=EXEC_HELP)
-        parser.add_argument("--check", type=shell_command, metavar="COMMAND", help=CHECK_HELP)
-        add_claim_ttl(parser)
-        meaning = "leave after this long, once the running commands have ended"
-        parser.add_argument("--timeout", type=arguments.duration, metavar="TIME", help=meaning)
-        add_format(parser)
+    takes = (
+        Argument("rollout", "NAME", "the rollout"),
+        EXEC,
+        CHECK,
+        CLAIM_TTL,
+        Argument(
+            "--timeout",
+            "TIME",
+            "leave after this long, once the running commands have ended",
+            type=arguments.duration,
+        ),
+        FORMAT,
+    )
 
     def take_action(self, args: argparse.Namespace) -> Exit:
         return attach(self, args)
-
-
-def shell_command(text: str) -> str:
-    # An empty command, as an unset variable gives, would succeed on every host.
-    if not text.strip():
-        raise BadUsage("the command for --exec or --check is empty")
-    return text
-
-
-def add_claim_ttl(parser: "argparse._ActionsContainer") -> None:
-    meaning = "if this program is silent for so long, its commands' outcomes count as unknown (default: 2m)"
-    parser.add_argument("--claim-ttl", type=_claim_ttl, default=_CLAIM_TTL, metavar="TIME", help=meaning)
-
-
-def _claim_ttl(text: str) -> float:
-    if not 1 <= (seconds := arguments.duration(text)) <= _MAX_CLAIM_TTL:
-        raise argparse.ArgumentTypeError(f"{quoted(text)} is not from 1s to 24h")
-    return seconds
 
 
 def get_rollout(client: Client, name: str) -> RolloutView:
@@ -71,7 +76,7 @@ def get_rollout(client: Client, name: str) -> RolloutView:
 
 def attach(command: ApiCommand, args: argparse.Namespace) -> Exit:
     """Run the rollout's commands and show its progress. Then say how it stands, and return the exit code."""
-    rollout = get_rollout(command.client, args.name)
+    rollout = get_rollout(command.client, args.rollout)
     commands = {task: text for task in Task if (text := getattr(args, task))}
     for task in Task:
         if task in commands and task not in _tasks(rollout):
@@ -81,10 +86,7 @@ def attach(command: ApiCommand, args: argparse.Namespace) -> Exit:
 
     runner = TaskRunner(command.client, commands, _api_variables(command.app.options), args.claim_ttl)
     rollout = Attachment(command.client, runner, rollout, args.timeout).follow()
-    if args.format == "json":
-        terminal.say_json(rollout)
-    else:
-        terminal.say(*_summary(rollout))
+    terminal.say_as(args.format, rollout, _summary(rollout))
     terminal.remark(*(each.with_advice() for each in next_steps.after_detaching(rollout, _tasks(rollout))))
     return _exit_code(rollout)
 

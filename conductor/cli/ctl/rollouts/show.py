@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from conductor.cli import terminal
-from conductor.cli.command import add_format
+from conductor.cli.command import FORMAT, Argument, Flag
 from conductor.cli.ctl.client import ApiCommand
 from conductor.cli.ctl.rollouts import wording
 from conductor.cli.ctl.rollouts.run import get_rollout
@@ -37,21 +37,18 @@ class Show(ApiCommand):
 
     name = "rollout show"
     examples = ("kernel-6.12", "kernel-6.12 --all-hosts -f json")
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("name", metavar="NAME", help="the rollout")
-        parser.add_argument("--all-hosts", action="store_true", help="also those that are pending or done")
-        add_format(parser)
+    takes = (
+        Argument("rollout", "NAME", "the rollout"),
+        Flag("--all-hosts", "also those that are pending or done"),
+        FORMAT,
+    )
 
     def take_action(self, args: argparse.Namespace) -> None:
-        rollout = get_rollout(self.client, args.name)
+        rollout = get_rollout(self.client, args.rollout)
         if args.all_hosts:
             hosts = self.client.each(f"/rollouts/{rollout.name}/hosts", RolloutHostView)
             rollout = replace(rollout, hosts=tuple(hosts))
-        if args.format == "json":
-            terminal.say_json(rollout)
-        else:
-            terminal.say(*_heading(rollout), *_hosts(rollout))
+        terminal.say_as(args.format, rollout, (*_heading(rollout), *_hosts(rollout)))
 
 
 def _heading(rollout: RolloutView) -> Iterator[str]:
