@@ -8,7 +8,7 @@ from conductor.cli.command import DRY_RUN, YES
 from conductor.cli.manage.offline import Offline
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
-from conductor.model.meta import InventoryMeta, Pause
+from conductor.model.meta import InventoryMeta, PauseRecord
 from conductor.model.records import replace
 from conductor.model.text import counted
 from conductor.store import cloud
@@ -61,6 +61,6 @@ class Uninstall(Offline):
         with self.database.writing() as connection:
             lease.hold(connection)
             old = inventory.load_meta(connection)
-            pause = Pause(self.actor, clock.now(self.database.clock), "uninstalled from the cluster")
+            pause = PauseRecord(self.actor, clock.now(self.database.clock), "uninstalled from the cluster")
             inventory.save_meta(connection, replace(old, pause=pause, revision=old.revision + 1))
             self.record(connection, Action.UNINSTALL)
