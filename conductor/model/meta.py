@@ -1,12 +1,9 @@
-"""The inventory's metadata: its identity, its revision, its budgets, and whether it may write."""
+"""The inventory's metadata: its identity, its revision, and whether it may write."""
 
-import functools
 from collections.abc import Mapping
 from datetime import datetime
 
 from msgspec import Struct
-
-from conductor.model.budgets.budgets import HostBudget
 
 
 class PauseRecord(Struct, frozen=True):
@@ -21,23 +18,17 @@ Pause = PauseRecord
 
 class InventoryMeta(Struct, frozen=True, kw_only=True):
     id: str
-    incarnation: str  # This changes with each restore from a backup.
-    # This maps each earlier incarnation to the last of its revisions that this database has.
+    incarnation: str  # Changes with each restore from a backup.
+    # For each earlier incarnation, the last of its revisions that this database has.
     earlier_incarnations: Mapping[str, int] = {}
     revision: int = 0
     last_host_id: int = 0
     pause: PauseRecord | None = None
-    cluster_uid: str | None = None  # This is the uid of the cluster's kube-system namespace.
+    cluster_uid: str | None = None  # The uid of the cluster's kube-system namespace.
     cluster_error: str | None = "the cluster has not been reached yet"
-    unadopted: int = 0  # This counts the Nodes that belong to no host.
+    unadopted: int = 0  # The number of Nodes that belong to no host.
     audits_started: int = 0
     audit_due: bool = False
-    budgets: tuple[HostBudget, ...] = ()
-
-    @property
-    def budget_keys(self) -> tuple[str, ...]:
-        """The keys of the labels that the budgets select or group by."""
-        return _label_keys(self.budgets)
 
     @property
     def writes_blocked(self) -> str | None:
@@ -49,8 +40,3 @@ class InventoryMeta(Struct, frozen=True, kw_only=True):
         return (
             self.revision if incarnation == self.incarnation else self.earlier_incarnations.get(incarnation)
         )
-
-
-@functools.lru_cache(maxsize=4)
-def _label_keys(budgets: tuple[HostBudget, ...]) -> tuple[str, ...]:
-    return tuple(sorted({key for budget in budgets for key in budget.label_keys}))

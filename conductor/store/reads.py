@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from conductor import clock
 from conductor.model.audit import AuditReport, ListAudits
-from conductor.model.budgets.budgets import Availability, Cause, HostBudget
+from conductor.model.budgets.budgets import Availability, AvailabilityReport, Cause, HostBudget
 from conductor.model.budgets.commands import GetAvailability, ListBudgets
 from conductor.model.cloud.views import GetLoadBalancer, ListLoadBalancers, ListProfiles
 from conductor.model.conditions.condition import Condition
@@ -28,7 +28,7 @@ from conductor.model.records import replace
 from conductor.model.rollouts.views import ADMIN, GetRollout, ListRolloutHosts, ListRollouts, Viewer
 from conductor.model.rules.views import GetRule, ListRules
 from conductor.model.status.views import Broker, FailingKey, GetStatus, HostCounts, Status
-from conductor.store import budgets, health, objects, power, rules
+from conductor.store import health, objects, power, rules
 from conductor.store.access import trust
 from conductor.store.cloud import CloudReads, live_resources
 from conductor.store.commands import journal
@@ -160,7 +160,7 @@ class Reads:
 
     def budgets(self) -> Page[HostBudget]:
         with self._database.reading() as connection:
-            return Page(list(inventory.load_meta(connection).budgets))
+            return Page(objects.load(connection, HostBudget))
 
     def has_conductor(self) -> bool:
         with self._database.reading() as connection:
@@ -170,7 +170,7 @@ class Reads:
         with self._database.reading() as connection:
             active = lease.holder(self._database, connection) is not None
             stale = inventory.load_meta(connection).cluster_error if active else "no conductor is active"
-            return replace(budgets.load_report(connection), stale=stale)
+            return replace(_availability(connection), stale=stale)
 
     def staleness(self) -> Condition | None:
         with self._database.autocommit() as connection:
@@ -198,7 +198,7 @@ class Reads:
             counts = connection.execute(sa.select(hosts.c.sync, sa.func.count()).group_by(hosts.c.sync))
             by_sync = {row.sync: row[1] for row in counts}
             audit = connection.execute(_newest_first(audits, Paging(limit=1))).first()
-            outages = budgets.load_report(connection).out
+            outages = _availability(connection).out
             return Status(
                 inventory=meta.id,
                 revision=meta.revision,
@@ -223,6 +223,11 @@ class Reads:
                 untrusted_matches=trust.untrusted_matches(connection),
                 unconfigured_nodes=rules.unconfigured_nodes(connection),
             )
+
+
+def _availability(connection: sa.Connection) -> Availability:
+    reports = objects.load(connection, AvailabilityReport)
+    return reports[0].availability if reports else Availability()
 
 
 def _is_selected(connection: sa.Connection, selector: str) -> sa.ColumnElement[bool]:

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import Error, expect
 
-from conductor.model.budgets.budgets import Availability, Cause, Outage
+from conductor.model.budgets.budgets import Availability, AvailabilityReport, Cause, Outage
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, Place, PoolMember, RowState
 from conductor.model.conditions.cloud import BALANCER_NOT_DELETED
 from conductor.model.conditions.rollouts import EXEC_FAILED
@@ -19,7 +19,7 @@ from conductor.model.owner_tags import CloudScope, OwnerTag, Part, System
 from conductor.model.requests import Failure
 from conductor.model.rollouts.hosts import HostStep
 from conductor.model.status.views import Broker
-from conductor.store import budgets, cloud
+from conductor.store import cloud, objects
 from conductor.store.access.tokens import Role
 from conductor.store.history import events
 from tests.browser.checks import check_page
@@ -94,7 +94,8 @@ def test_hostile_text_stays_text_and_breaks_no_layout(pages, visit, tmp_path):
         "patch", {"step": HostStep.FAILED, "cause": EXEC_FAILED(message=HOSTILE), "output": HOSTILE}
     )
     outage = Outage(name=host.name, cause=Cause.LOCKED, by=HOSTILE, reason=HOSTILE)
-    pages.write(budgets.save_report, Availability(out=(outage,)))
+    report = AvailabilityReport(availability=Availability(out=(outage,)))
+    pages.write(objects.save, {(report.kind, report.name): report})
 
     tab = visit(pages.serve(), pages.tokens.create(HOSTILE, Role.ADMIN))
     expect(tab.locator("#attention")).to_contain_text("load-balancer api")

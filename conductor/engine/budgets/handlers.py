@@ -9,13 +9,12 @@ from conductor.model.budgets.commands import DeleteBudget, SetBudget
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.reasons import Reason
-from conductor.model.records import replace
 from conductor.model.text import counted, quoted
 
 
 @handler
 def set_budget(change: Change, command: SetBudget) -> str:
-    name, budgets = command.budget, {budget.name: budget for budget in change.meta.budgets}
+    name, budgets = command.budget, change.objects(HostBudget)
     old = budgets.get(name)
     new = budgets[name] = HostBudget(
         name=name, max_unavailable=str(command.max_unavailable), selector=command.selector, per=command.per
@@ -28,7 +27,7 @@ def set_budget(change: Change, command: SetBudget) -> str:
     if new == old:
         change.notes.append("the inventory has that already")
     else:
-        change.meta = replace(change.meta, budgets=tuple(budgets[key] for key in sorted(budgets)))
+        change.put_object(new)
         change.log(Action.SET_BUDGET, old=old.describe() if old else None, new=new.describe(), note=name)
         if old:
             change.show_replacement(old, new, f"this loosens budget {name}", old.loosened_by(new))
@@ -39,13 +38,12 @@ def set_budget(change: Change, command: SetBudget) -> str:
 
 @handler
 def delete_budget(change: Change, command: DeleteBudget) -> str:
-    budgets = {budget.name: budget for budget in change.meta.budgets}
-    if (old := budgets.pop(command.budget, None)) is None:
+    if (old := change.objects(HostBudget).get(command.budget)) is None:
         raise NotFound(
             f"there is no budget {quoted(command.budget)}; 'conductorctl budget list' shows them",
             Reason.BUDGET_NOT_FOUND,
         )
-    change.meta = replace(change.meta, budgets=tuple(budgets.values()))
+    change.delete_object(HostBudget, old.name)
     change.log(Action.DELETE_BUDGET, old=old.describe(), note=old.name)
     change.ask(f"this deletes budget {old.name} ({old.describe()})")
     return f"delete budget {old.name}"

@@ -1,12 +1,13 @@
 """Checking each lock against the budgets until its cordon is sent, and starting queued locks in order."""
 
+from conductor.engine.budgets.capacity import budgets_of
 from conductor.engine.lifecycle import reconciler
 from conductor.engine.lifecycle.locks import begin_drain
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.model.budgets import availability
 from conductor.model.budgets.availability import BudgetMember, Capacity
-from conductor.model.budgets.budgets import Availability, Cause, Outage, QueuedLock
+from conductor.model.budgets.budgets import Availability, AvailabilityReport, Cause, Outage, QueuedLock
 from conductor.model.conditions.budgets import NO_ROOM
 from conductor.model.conditions.condition import dated
 from conductor.model.history.events import Caller
@@ -29,18 +30,23 @@ class BudgetReconciler:
         self._context = context
         self._members = context.members
         self._waiting: dict[int, tuple[Lock, State, str | None]] = {}  # The locks that still need room.
-        self._seen = (context.writes_blocked, context.inventory.meta.budgets)
+        self._writes_blocked = context.writes_blocked
+        self._budgets = budgets_of(Change(context))
+        self._keys = availability.label_keys(self._budgets)
         context.inventory.host_changed.subscribe(self._reconcile_host)
         context.inventory.meta_changed.subscribe(self._reconcile_meta)
         context.nodes.changed.subscribe(self._reconcile_node)
         context.availability_changed.subscribe(self._reconcile)
 
     def _reconcile_meta(self, _: None) -> None:
+        """Notice a changed budget by the revision that it uses up, which is before any lock is served."""
         context = self._context
-        before, self._seen = self._seen, (context.writes_blocked, context.inventory.meta.budgets)
-        if before != self._seen:
+        budgets = budgets_of(Change(context))
+        if (context.writes_blocked, budgets) != (self._writes_blocked, self._budgets):
+            self._writes_blocked = context.writes_blocked
             context.availability_changed.add(None)
-        if before[1] != self._seen[1]:
+        if budgets != self._budgets:
+            self._budgets, self._keys = budgets, availability.label_keys(budgets)
             for host_id in context.inventory.hosts:
                 context.enqueue(host_id)
             for name in context.nodes.items:
@@ -49,9 +55,10 @@ class BudgetReconciler:
     def _reconcile_host(self, host_id: int) -> None:
         context = self._context
         host, before = context.inventory.hosts.get(host_id), self._members.get(host_id)
-        member = availability.member_of(
-            host, context.node_of(host) if host else None, context.inventory.meta, context.roles
-        )
+        node = context.node_of(host) if host else None
+        member = availability.member_of(host, node, self._keys, context.roles)
+        if host and node and member and member.labels != host.budget_labels and not context.cache_unsynced:
+            context.inventory.put(replace(host, budget_labels=member.labels))
         if member != before:
             self._put(host_id, member)
             for each in filter(None, (before, member)):
@@ -67,7 +74,7 @@ class BudgetReconciler:
     def _reconcile_node(self, name: str) -> None:
         context = self._context
         node = None if context.inventory.lookup("node_name", name) else context.nodes.get(name)
-        member = availability.member_of(None, node, context.inventory.meta, context.roles)
+        member = availability.member_of(None, node, self._keys, context.roles)
         if member != self._members.get(name):
             self._put(name, member)
 
@@ -79,9 +86,7 @@ class BudgetReconciler:
         context = self._context
         if not context.nodes.listed:
             return
-        capacity = self._members.capacity(
-            context.conf.lifecycle.max_unavailable, context.inventory.meta.budgets
-        )
+        capacity = self._members.capacity(context.conf.lifecycle.max_unavailable, self._budgets)
         in_order = sorted(self._waiting, key=lambda host_id: self._waiting[host_id][0].position)
         hosts = [context.inventory.hosts[host_id] for host_id in in_order]
         if not context.writes_blocked:
@@ -109,9 +114,7 @@ class BudgetReconciler:
                 )
             capacity.put_back(member)
         elif node.cordoned:
-            context.inventory.put(
-                replace(context.inventory.hosts[host.id], lock=replace(host.lock, needs_room=False))
-            )
+            context.inventory.put(replace(host, lock=replace(host.lock, needs_room=False)))
 
     def _serve(self, host: Host, capacity: Capacity, position: int) -> QueuedLock | None:
         """Start a queued lock if it has room. Otherwise, say what it waits for."""
@@ -146,9 +149,9 @@ class BudgetReconciler:
 
     def _publish(self, capacity: Capacity, queue: list[QueuedLock]) -> None:
         """Store the report that `budget show` reads."""
-        earlier = {
-            (outage.name, outage.cause): outage.since for outage in self._context.inventory.availability.out
-        }
+        objects = self._context.inventory.objects
+        reports = objects.of(AvailabilityReport).values()
+        earlier = {(each.name, each.cause): each.since for old in reports for each in old.availability.out}
         now = self._context.now()
 
         def with_start_time(outage: Outage) -> Outage:
@@ -160,8 +163,9 @@ class BudgetReconciler:
             )
 
         outages = (with_start_time(member.outage) for member in self._members.out if member.outage)
-        self._context.inventory.availability = Availability(
+        report = Availability(
             budgets=tuple(tally.usage() for tally in capacity.tallies),
             out=tuple(sorted(outages, key=lambda outage: outage.name)),
             queue=tuple(queue),
         )
+        objects.put(AvailabilityReport(availability=report))

@@ -10,7 +10,6 @@ from conductor.model.history.events import Event
 from conductor.model.hosts.host import UNIQUE_FIELDS, Host
 from conductor.model.meta import InventoryMeta
 from conductor.model.records import replace
-from conductor.store import budgets
 from conductor.store.history import events
 from conductor.store.hosts import inventory
 
@@ -18,13 +17,12 @@ from conductor.store.hosts import inventory
 class Inventory:
     def __init__(self, connection: sa.Connection) -> None:
         self.meta = self._stored_meta = inventory.load_meta(connection)
-        self.availability = self._stored_availability = budgets.load_report(connection)
         self.hosts: dict[int, Host] = {}
         self.events: list[Event] = []
         self.host_changed: WorkQueue[int] = WorkQueue("host", Phase.OBSERVE)
         self.meta_changed: WorkQueue[None] = WorkQueue("inventory", Phase.OBSERVE)
         self._ids: dict[tuple[str, str], int] = {}
-        self._stored: dict[int, Host | None] = {}  # This has the saved version of each changed host.
+        self._stored: dict[int, Host | None] = {}  # The saved version of each changed host.
         self._writes: list[Callable[[sa.Connection], None]] = []
         self.objects = ObjectStore(connection)
         for host in inventory.load_hosts(connection):
@@ -59,8 +57,8 @@ class Inventory:
 
     @property
     def unsaved(self) -> bool:
-        changed = self.meta != self._stored_meta or self.availability != self._stored_availability
-        return changed or bool(self._stored or self.events or self._writes or self.objects.unsaved)
+        changed = self._stored or self.events or self._writes or self.objects.unsaved
+        return bool(changed) or self.meta != self._stored_meta
 
     @property
     def desired_state_is_saved(self) -> bool:
@@ -82,9 +80,6 @@ class Inventory:
         inventory.save_hosts(connection, ((old, self.hosts.get(key)) for key, old in self._stored.items()))
         if self.meta != self._stored_meta:
             inventory.save_meta(connection, self.meta)
-        if self.availability != self._stored_availability:
-            budgets.save_report(connection, self.availability)
-        self._stored_availability = self.availability
         self.objects.save(connection)
         events.record(connection, self.events, holds_lease=True)
         for write in self._writes:

@@ -28,9 +28,7 @@ from conductor.model.hosts.states import CORDONED, State
 from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.kubernetes.roles import RoleLabels
-from conductor.model.labels import sync
 from conductor.model.lifecycle import join
-from conductor.model.meta import InventoryMeta
 from conductor.model.text import counted, listed
 
 _MAJORITY = "minority"
@@ -49,8 +47,13 @@ class BudgetMember(Struct, frozen=True, kw_only=True, gc=False):
     outage: Outage | None
 
 
+def label_keys(named: Iterable[HostBudget]) -> list[str]:
+    """Return the keys of the labels that the budgets select or group by."""
+    return sorted({key for budget in named for key in budget.label_keys})
+
+
 def member_of(
-    host: Host | None, node: Node | None, meta: InventoryMeta, roles: RoleLabels
+    host: Host | None, node: Node | None, keys: Iterable[str], roles: RoleLabels
 ) -> BudgetMember | None:
     """Return a host and its Node as the budgets see them, or None if there has never been a Node."""
     if host and host.state is State.FORGETTING:
@@ -59,7 +62,7 @@ def member_of(
         return BudgetMember(
             node_name=node.name,
             name=host.name if host else node.name,
-            labels=sync.budget_labels(node, meta),
+            labels={key: node.labels[key] for key in keys if key in node.labels},
             control_plane=roles.is_control_plane(node.labels),
             etcd=roles.is_etcd(node.labels),
             # A Node that is left from before a reinstall is about to be deleted, so it is not in service.
@@ -71,7 +74,7 @@ def member_of(
         return None
     if host.rules.forget_at:
         return None  # Its Node has been scaled away, which is no outage.
-    managed = {key: value for key in meta.budget_keys if (value := host.value(EntryKey(Kind.LABEL, key)))}
+    managed = {key: value for key in keys if (value := host.value(EntryKey(Kind.LABEL, key)))}
     return BudgetMember(
         node_name=host.node_name,
         name=host.name,

@@ -11,6 +11,7 @@ from conductor.model.conditions.condition import Condition
 from conductor.model.errors import Invalid
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.selectors import Selector
+from conductor.model.objects import StoredObject
 from conductor.model.text import quoted
 
 # The budgets that always exist. The first is [lifecycle] max_unavailable, and the others keep a majority.
@@ -20,13 +21,14 @@ _MAX_UNAVAILABLE = re.compile(r"[0-9]{1,6}|([0-9]{1,2}|100)%")
 _parse_selector = functools.lru_cache(Selector.parse)
 
 
-class HostBudget(Struct, frozen=True, kw_only=True):
+class HostBudget(StoredObject, frozen=True, kw_only=True):
     """A limit on unavailable Nodes among those that a selector matches.
 
     With `per`, the limit applies separately to each value of that label.
     """
 
-    name: str
+    kind = "budget"
+
     max_unavailable: str
     selector: str | None = None
     per: str | None = None
@@ -140,3 +142,12 @@ class Availability(Struct, frozen=True, kw_only=True):
     out: tuple[Outage, ...] = ()
     queue: tuple[QueuedLock, ...] = ()
     stale: str | None = None  # Why the report may be out of date.
+
+
+class AvailabilityReport(StoredObject, frozen=True, kw_only=True):
+    """The conductor's last count, stored so that reading it needs no conductor and no cluster."""
+
+    kind = "availability"
+
+    name: str = "latest"
+    availability: Availability = Availability()

@@ -156,7 +156,6 @@ def observe(host: Host, node: Node | None, meta: InventoryMeta, roles: RoleLabel
         node_etcd=roles.is_etcd(node.labels),
         boot_id=node.boot_id,
         old_boot_id=None if is_new_machine else host.old_boot_id,
-        budget_labels=budget_labels(node, meta),
         conflict=conflict,
         stamped_revision=stamped,
         delivered_revision=max(host.delivered_revision, stamped),
@@ -185,11 +184,6 @@ def _repeat_removals(host: Host, node: Node) -> Host:
 def went_back(host: Host, node: Node) -> bool:
     """Return whether the Node has an older stamp than we have seen, as it has after etcd is restored."""
     return STAMP in node.annotations and _stamped_revision(host, node) < host.delivered_revision
-
-
-def budget_labels(node: Node, meta: InventoryMeta) -> dict[str, str]:
-    """Return those of a Node's labels that the budgets select or group by."""
-    return {key: node.labels[key] for key in meta.budget_keys if key in node.labels}
 
 
 def foreign_cordon(

@@ -32,7 +32,7 @@ from conductor.store.sql import schema, tables
 from conductor.store.sql.database import Database, execute_in_slices
 
 _BATCH = 1_000
-_FORMER_TABLES = ("ledger",)  # An earlier schema has these too.
+_FORMER_TABLES = ("ledger", "availability")  # An earlier schema has these too.
 _SQLITE_NUMBERS = sa.table("sqlite_sequence", sa.column("name"), sa.column("seq"))
 
 

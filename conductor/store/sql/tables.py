@@ -5,7 +5,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from conductor.model.access import Scope
-from conductor.model.budgets.budgets import Availability, HostBudget
 from conductor.model.commands.receipts import CommandState, Goal, Outcome, Progress
 from conductor.model.conditions.condition import Condition
 from conductor.model.errors import Problem
@@ -52,19 +51,10 @@ header = sa.Table(
     required("unadopted", sa.Integer),
     required("audits_started", sa.BigInteger),
     required("audit_due", sa.Boolean),
-    required("budgets", JsonColumn(tuple[HostBudget, ...]), server_default="[]"),
 )
 
 # One row. A program whose own schema is this one, or a later one, can use the database.
 compatibility = sa.Table("compatibility", metadata, required("oldest_schema", sa.Text, primary_key=True))
-
-# One row, which the conductor rewrites.
-availability = sa.Table(
-    "availability",
-    metadata,
-    required("id", sa.Integer, primary_key=True, autoincrement=False),
-    required("report", JsonColumn(Availability)),
-)
 
 hosts = sa.Table(
     "hosts",

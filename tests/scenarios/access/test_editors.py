@@ -131,7 +131,7 @@ def test_its_file_prunes_only_its_own_keys(teams):
 
 def test_its_file_cannot_change_a_budget(teams):
     teams.must(SetBudget(budget="ml", selector="team=ml", max_unavailable="1"))
-    assert "budgets" in teams.forbidden(ApplyInventory(hosts=(), budgets=(), prune=True), EDITOR)
+    assert "change the budget" in teams.forbidden(ApplyInventory(hosts=(), budgets=(), prune=True), EDITOR)
 
 
 def test_it_renames_only_from_and_to_its_own_keys_on_its_own_hosts(teams):

@@ -12,7 +12,7 @@ from alembic.operations import Operations
 from conductor.model.power.requests import Signal
 from tests.scenarios.health import moments
 
-MIGRATION = importlib.import_module("conductor.store.migrations.versions.0016_repairs")
+MIGRATION = importlib.import_module("conductor.store.migrations.versions.0016_operations_and_objects")
 RELEASED = json.loads(Path(__file__).with_name("released_rows.json").read_text())
 REBOOT, FENCE = [Signal.FORCE_OFF, Signal.ON], [Signal.FORCE_OFF]
 
@@ -31,7 +31,7 @@ def upgrade_from(rig, rows):
                 }
             connection.execute(update, {"kind": kind, "name": name, "body": json.dumps(record)})
         with Operations.context(MigrationContext.configure(connection)):
-            MIGRATION.upgrade()
+            MIGRATION.convert_repairs()
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from conductor.model.budgets.budgets import Availability, BudgetUsage
+from conductor.model.budgets.budgets import Availability, AvailabilityReport, BudgetUsage
 from conductor.model.history.events import Event
 from conductor.model.hosts.host import NodeState, Sync
 from conductor.model.hosts.locks import Cordon, Lock
@@ -15,7 +15,7 @@ from conductor.model.hosts.views import HostView
 from conductor.model.kubernetes.entries import Entry, EntryKey, Kind
 from conductor.model.rollouts.hosts import HostStep
 from conductor.model.status import attention
-from conductor.store import budgets
+from conductor.store import objects
 from conductor.store.history.events import record
 from conductor.store.reads import Reads
 
@@ -45,7 +45,8 @@ def test_each_group_has_its_own_hosts_and_budget_and_a_host_with_no_node_keeps_i
     usage = BudgetUsage(
         name="racks", group="rack=r9", max_unavailable="1", hosts=2, allowed=1, out=("c",), room=0
     )
-    pages.write(budgets.save_report, Availability(budgets=(usage,)))
+    report = AvailabilityReport(availability=Availability(budgets=(usage,)))
+    pages.write(objects.save, {(report.kind, report.name): report})
     groups = visitor.open("/ui/fleet", by="rack").text.split('id="group-')[1:]
     assert [
         (each.partition('"')[0], re.findall(r'"/ui/hosts/(\w)"', each), "no room" in each) for each in groups
