@@ -1,6 +1,7 @@
 """Storing the result of each command when it finishes or fails, so that later commands cannot change it."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -9,10 +10,11 @@ import sqlalchemy as sa
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.work_queue import Phase, WorkQueue
 from conductor.model.commands import progress
+from conductor.model.commands.progress import Delivery
 from conductor.model.commands.receipts import Audited, Goal, HostsInState, HostsSynced, Progress, TokenReady
 from conductor.model.records import replace
 from conductor.store.commands import journal
-from conductor.store.commands.progress import towards
+from conductor.store.commands.progress import towards_each
 
 _PRUNE_INTERVAL = 3_600.0
 
@@ -21,11 +23,8 @@ _PRUNE_INTERVAL = 3_600.0
 class _Unfinished:
     goal: Goal
     created_at: datetime
-    hosts: tuple[int, ...]
-    # The remaining fields are for a command that waits for its hosts to be synced.
-    unsynced: set[int] = field(default_factory=set)
-    undone: int = 0
-    gone: int = 0
+    host_ids: Collection[int] = ()
+    delivered: dict[int, Delivery] = field(default_factory=dict)  # The hosts that need no further patch.
 
 
 class CommandResults:
@@ -35,7 +34,7 @@ class CommandResults:
         self._context = context
         self._unfinished: dict[str, _Unfinished] = {}
         self._by_host: dict[int, dict[str, None]] = defaultdict(dict)
-        self._without_hosts: dict[str, Goal] = {}  # These are audits and cloud commands.
+        self._without_hosts: dict[str, Goal] = {}  # Audits, power and cloud commands are judged once saved.
         self._results: dict[str, Progress] = {}
         self._goals: dict[str, Goal] = {}
         self._due = context.add_queue(WorkQueue[str]("command", Phase.REPORT))
@@ -50,26 +49,22 @@ class CommandResults:
         return bool(self._results or self._goals)
 
     def follow(self, command_id: str, goal: Goal, created_at: datetime) -> None:
-        hosts = _hosts_of(goal)
-        self._unfinished[command_id] = _Unfinished(goal, created_at, hosts, set(hosts))
-        for host_id in hosts:
+        command = self._unfinished[command_id] = _Unfinished(goal, created_at)
+        if not isinstance(goal, HostsSynced | HostsInState | TokenReady):
+            self._without_hosts[command_id] = goal
+            return
+        command.host_ids = tuple(dict.fromkeys(goal.host_ids))
+        for host_id in command.host_ids:
             self._by_host[host_id][command_id] = None
             self._context.enqueue(host_id)
-        if isinstance(goal, HostsSynced | HostsInState | TokenReady):
-            self._due.add(command_id)
-        else:
-            self._without_hosts[command_id] = goal
+        self._due.add(command_id)
 
     def save(self, connection: sa.Connection) -> None:
         """Write what has finished. The inventory must have been saved in this transaction already."""
-        for command_id, goal in list(self._without_hosts.items()):
-            found = towards(connection, goal)
-            if (
-                found.finished
-                or found.failed
-                or (found.stalled and isinstance(goal, Audited) and found.report)
-            ):
-                self._finish(command_id, found)
+        for key, found in towards_each(connection, self._without_hosts).items():
+            audit_has_ended = found.report and isinstance(self._without_hosts[key], Audited)
+            if found.finished or found.failed or audit_has_ended:
+                self._finish(key, found)
         journal.save_goals(connection, self._goals)
         journal.save_results(connection, self._results)
         self._goals, self._results = {}, {}
@@ -79,45 +74,31 @@ class CommandResults:
         commands = self._by_host.get(host_id)
         if host and host.undone_revisions and not commands:
             # `undone_revisions` is kept only to fail the commands that were undone, and none is left.
-            self._context.inventory.put(replace(self._context.inventory.hosts[host_id], undone_revisions=()))
+            self._context.inventory.put(replace(host, undone_revisions=()))
         for command_id in commands or ():
             command = self._unfinished[command_id]
             goal = command.goal
             if isinstance(goal, HostsSynced):
-                self._check_sync(command_id, command, goal.revisions[host_id], host_id)
+                delivery = progress.delivery(goal.revisions[host_id], host)
+                if delivery is not Delivery.WAITING and host_id not in command.delivered:
+                    command.delivered[host_id] = delivery
+                    self._due.add(command_id)
             elif not isinstance(goal, HostsInState) or not progress.is_heading_for(host, goal.state):
                 self._due.add(command_id)
-
-    def _check_sync(self, command_id: str, command: _Unfinished, wanted: int, host_id: int) -> None:
-        host = self._context.inventory.hosts.get(host_id)
-        if host_id not in command.unsynced:
-            return
-        if host is None:
-            command.gone += 1
-        elif progress.is_synced(wanted, host.revision, host.stamped_revision, host.sync):
-            command.undone += progress.was_undone(wanted, host.undone_revisions)
-        else:
-            return
-        command.unsynced.remove(host_id)
-        self._due.add(command_id)
 
     def _reconcile_command(self, command_id: str) -> None:
         if (command := self._unfinished.get(command_id)) is None:
             return
-        goal, inventory = command.goal, self._context.inventory
-        if isinstance(goal, HostsInState):
-            found = progress.towards_state(goal, inventory.hosts, inventory.meta)
-            arrived = (
-                key for key in goal.host_ids if progress.has_reached(inventory.hosts.get(key), goal.state)
-            )
-            if not found.finished and (reached := goal.reached.union(arrived)) != goal.reached:
-                command.goal = self._goals[command_id] = replace(goal, reached=reached)
-        elif isinstance(goal, TokenReady):
-            found = progress.towards_token(inventory.hosts.get(goal.host_id), inventory.meta)
-        elif command.unsynced:
+        goal, hosts = command.goal, self._context.inventory.hosts
+        if not isinstance(goal, HostsInState | TokenReady):
+            if len(command.delivered) == len(command.host_ids):
+                self._finish(command_id, progress.end_of_sync(list(command.delivered.values())))
             return
-        else:
-            found = progress.end_of_sync(len(command.hosts), undone=command.undone, gone=command.gone)
+        found = progress.towards_hosts(goal, hosts, self._context.inventory.meta)
+        if isinstance(goal, HostsInState) and not found.finished:
+            arrived = {key for key in goal.host_ids if progress.has_reached(hosts.get(key), goal.state)}
+            if not arrived <= goal.reached:
+                command.goal = self._goals[command_id] = replace(goal, reached=goal.reached | arrived)
         if found.finished or found.failed:
             self._finish(command_id, found)
 
@@ -127,7 +108,7 @@ class CommandResults:
 
     def _forget(self, command_id: str) -> None:
         self._without_hosts.pop(command_id, None)
-        for host_id in self._unfinished.pop(command_id).hosts:
+        for host_id in self._unfinished.pop(command_id).host_ids:
             del self._by_host[host_id][command_id]
             if not self._by_host[host_id]:
                 del self._by_host[host_id]
@@ -140,14 +121,3 @@ class CommandResults:
         for command_id in [key for key, each in self._unfinished.items() if each.created_at < oldest]:
             self._forget(command_id)
         self._context.loop.call_later(_PRUNE_INTERVAL, self._prune)
-
-
-def _hosts_of(goal: Goal) -> tuple[int, ...]:
-    match goal:
-        case HostsSynced():
-            return tuple(goal.revisions)
-        case HostsInState():
-            return tuple(dict.fromkeys(goal.host_ids))
-        case TokenReady():
-            return (goal.host_id,)
-    return ()

@@ -1,8 +1,14 @@
-"""How far the hosts have got towards an applied command's goal."""
+"""The one test of each goal that is about hosts.
 
-from collections.abc import Mapping
+The conductor applies it to the hosts in memory, and stores the result. Until then, readers apply it to rows.
+"""
 
-from conductor.model.commands.receipts import HostsInState, PowerChanged, PowerChecked, Progress
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from itertools import islice
+from typing import NamedTuple
+
+from conductor.model.commands.receipts import HostsInState, PowerChanged, PowerChecked, Progress, TokenReady
 from conductor.model.conditions.lifecycle import MISSING_RIGHT
 from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.hosts.states import BEING_REMOVED, DRAINING_STATES, State
@@ -11,22 +17,58 @@ from conductor.model.meta import InventoryMeta
 from conductor.model.power.records import HostPower
 from conductor.model.text import counted
 
-LINES_SHOWN = 20
+_LINES_SHOWN = 20
 _NOTES_SHOWN = 200
 
 
-def is_synced(wanted: int, revision: int, stamped_revision: int, sync: Sync) -> bool:
-    """Return whether a host's Node has the wanted revision, even if it still lacks a later one."""
-    return sync is Sync.SYNCED or 0 < wanted <= min(stamped_revision, revision - 1)
+class HostSync(NamedTuple):
+    """The fields of a host that tell how its sync stands. Thousands of whole hosts are slow to read."""
+
+    id: int
+    name: str
+    revision: int
+    stamped_revision: int
+    undone_revisions: tuple[tuple[int, int], ...]
+    sync: Sync
+    node: NodeState
+    reason: str
 
 
-def was_undone(wanted: int, undone: tuple[tuple[int, int], ...]) -> bool:
-    """Return whether a take-over, a forget or a mutating webhook undid the wanted revision."""
-    return any(first <= wanted <= last for first, last in undone)
+class Delivery(Enum):
+    """What has become of one revision of a host."""
+
+    WAITING = auto()
+    SYNCED = auto()  # Its Node has the revision, even if it still lacks a later one.
+    UNDONE = auto()  # By a take-over, a forget or a mutating webhook.
+    HOST_GONE = auto()
 
 
-def end_of_sync(total: int, *, undone: int, gone: int) -> Progress:
+def delivery(wanted: int, host: Host | HostSync | None) -> Delivery:
+    if host is None:
+        return Delivery.HOST_GONE
+    if host.sync is not Sync.SYNCED and not 0 < wanted <= min(host.stamped_revision, host.revision - 1):
+        return Delivery.WAITING
+    was_undone = any(first <= wanted <= last for first, last in host.undone_revisions)
+    return Delivery.UNDONE if was_undone else Delivery.SYNCED
+
+
+def awaiting_sync(total: int, behind: Sequence[HostSync], meta: InventoryMeta) -> Progress:
+    """Return the progress of a command while some of its hosts are waiting for a patch."""
+    done = total - len(behind)
+    if meta.writes_blocked:
+        return Progress(done=done, total=total, waiting_for=(meta.writes_blocked,), stalled=True)
+    reasons = (f"{host.name}: {host.reason}" for host in behind if host.reason)
+    stalled = all(host.sync is Sync.CONFLICT or host.node is NodeState.MISSING for host in behind)
+    return Progress(done=done, total=total, waiting_for=tuple(islice(reasons, _LINES_SHOWN)), stalled=stalled)
+
+
+def end_of_sync(deliveries: Sequence[Delivery]) -> Progress:
     """Return the final progress of a command, once none of its hosts is waiting for a patch."""
+    total, undone, gone = (
+        len(deliveries),
+        deliveries.count(Delivery.UNDONE),
+        deliveries.count(Delivery.HOST_GONE),
+    )
     if undone:
         hosts = counted(undone, "host")
         why = f"a take-over, a forget or a mutating webhook undid this on {hosts}; 'history' says which"
@@ -52,14 +94,18 @@ def is_heading_for(host: Host | None, state: State) -> bool:
     return host.queued or host.state in DRAINING_STATES or host.state is State.REINSTALLING
 
 
-def towards_state(goal: HostsInState, hosts: Mapping[int, Host], meta: InventoryMeta) -> Progress:
-    """Return the progress of a lock, unlock, reinstall, delete or forget command."""
+def towards_hosts(
+    goal: HostsInState | TokenReady, hosts: Mapping[int, Host], meta: InventoryMeta
+) -> Progress:
+    """Return the progress of a lock, unlock, reinstall, delete or forget, or of a join token."""
+    if isinstance(goal, TokenReady):
+        return _towards_token(hosts.get(goal.host_id), meta)
     total = len(goal.host_ids)
     left = [hosts.get(host_id) for host_id in goal.host_ids if host_id not in goal.reached]
     left = [host for host in left if not has_reached(host, goal.state)]
     done = total - len(left)
     if superseded := [_why_superseded(host) for host in left if not is_heading_for(host, goal.state)]:
-        why = tuple(superseded[:LINES_SHOWN])
+        why = tuple(superseded[:_LINES_SHOWN])
         return Progress(done=done, total=total, waiting_for=why, stalled=True, failed=True)
     if not (behind := [host for host in left if host]):
         arrived = (host for host in map(hosts.get, goal.host_ids) if host and host.state is goal.state)
@@ -68,15 +114,14 @@ def towards_state(goal: HostsInState, hosts: Mapping[int, Host], meta: Inventory
     if meta.writes_blocked:
         return Progress(done=done, total=total, waiting_for=(meta.writes_blocked,), stalled=True)
     behind.sort(key=lambda host: host.queued)
-    lines = [f"{host.name}: {line}" for host in behind[:LINES_SHOWN] for line in _status_lines(host)]
+    lines = [f"{host.name}: {line}" for host in behind[:_LINES_SHOWN] for line in _status_lines(host)]
     stalled = all(map(_needs_operator, behind))
-    return Progress(done=done, total=total, waiting_for=tuple(lines[:LINES_SHOWN]), stalled=stalled)
+    return Progress(done=done, total=total, waiting_for=tuple(lines[:_LINES_SHOWN]), stalled=stalled)
 
 
-def towards_token(host: Host | None, meta: InventoryMeta) -> Progress:
-    """Return the progress of a command that waits for a host's join token."""
+def _towards_token(host: Host | None, meta: InventoryMeta) -> Progress:
     if host is None or host.join is None:
-        return Progress(total=1, waiting_for=("the token has been revoked",), stalled=True, failed=True)
+        return _failed("the token has been revoked")
     if host.join.checked:
         return Progress(done=1, total=1)
     obstacle = meta.writes_blocked or host.conflict
@@ -108,7 +153,9 @@ def _needs_operator(host: Host) -> bool:
     return blocked or awaits_machine or bool(host.conflict or MISSING_RIGHT.find(host.conditions))
 
 
-def towards(goal: PowerChanged | PowerChecked, power: HostPower | None, meta: InventoryMeta) -> Progress:
+def towards_power(
+    goal: PowerChanged | PowerChecked, power: HostPower | None, meta: InventoryMeta
+) -> Progress:
     if power is None:
         return _failed("the host has left the inventory, or no longer has a BMC or an instance")
     if isinstance(goal, PowerChecked):

@@ -1,6 +1,6 @@
 """What became of a command: its outcome in the inventory, and its progress in Kubernetes or a cloud."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from enum import StrEnum
 
@@ -25,10 +25,10 @@ class Outcome(Struct, frozen=True, kw_only=True):
     summary: str
     revision: int
     hosts: tuple[str, ...] = ()
-    changes: tuple[str, ...] = ()  # These describe the first few hundred changes. The history has them all.
+    changes: tuple[str, ...] = ()  # The first few hundred changes. The history has them all.
     change_count: int = 0
     notes: tuple[str, ...] = ()
-    caution: str | None = None  # This says why a person should confirm the command first.
+    caution: str | None = None  # Why a person should confirm the command first.
     cloud: CloudListing | None = None  # Only list_cloud_resources sets this.
     undone_command: str | None = None  # Only undo sets this, to the id of the command that it reverses.
     diff: InventoryDiff | None = None  # Only diff_inventory sets this.
@@ -40,10 +40,10 @@ class Progress(Struct, frozen=True, kw_only=True):
     done: int = 0
     total: int = 0
     waiting_for: tuple[str, ...] = ()
-    stalled: bool = False  # If true, the rest will not finish soon, so there is no point in waiting.
+    stalled: bool = False  # The rest will not finish soon, so there is no point in waiting.
     failed: bool = False
     report: str | None = None
-    notes: tuple[str, ...] = ()  # These say what a finished lock or unlock left behind or could not check.
+    notes: tuple[str, ...] = ()  # What a finished lock or unlock left behind or could not check.
 
     @property
     def finished(self) -> bool:
@@ -79,7 +79,11 @@ class Receipt(Struct, frozen=True, kw_only=True):
 class HostsSynced(Struct, frozen=True, tag=True):
     """The goal that each host's Node carries a given revision."""
 
-    revisions: Mapping[int, int]  # The key is a host's id.
+    revisions: Mapping[int, int]  # By host id.
+
+    @property
+    def host_ids(self) -> Collection[int]:
+        return self.revisions.keys()
 
 
 class HostsInState(Struct, frozen=True, tag=True):
@@ -87,13 +91,17 @@ class HostsInState(Struct, frozen=True, tag=True):
 
     host_ids: tuple[int, ...]
     state: State
-    reached: frozenset[int] = frozenset()  # These hosts have got there, and may have moved on since.
+    reached: frozenset[int] = frozenset()  # The hosts that have got there, and may have moved on since.
 
 
 class TokenReady(Struct, frozen=True, tag=True):
     """The goal that a host has a valid join token."""
 
     host_id: int
+
+    @property
+    def host_ids(self) -> Collection[int]:
+        return (self.host_id,)
 
 
 class Audited(Struct, frozen=True, tag=True):
@@ -105,7 +113,7 @@ class Audited(Struct, frozen=True, tag=True):
 class RowsInState(Struct, frozen=True, tag=True):
     """The goal that some cloud resources reach a given state."""
 
-    row_ids: tuple[str, ...]  # These are the resources' ids in the ledger.
+    row_ids: tuple[str, ...]  # The resources' ids in the ledger.
     state: str
 
 

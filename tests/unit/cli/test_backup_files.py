@@ -64,7 +64,8 @@ def assert_holds_the_stored_inventory(database):
     assert Tokens(database).list()[0].name == "admin"
     with database.reading() as connection:
         commands = connection.execute(tables.journal.select()).all()
-        assert all(progress.towards(connection, command.goal) for command in commands) and commands
+        goals = {command.id: command.goal for command in commands}
+        assert goals and progress.towards_each(connection, goals).keys() == goals.keys()
     return hosts
 
 

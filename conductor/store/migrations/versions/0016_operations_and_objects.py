@@ -127,6 +127,7 @@ def _rollout_operation(record: Record, rollout: Record) -> Record | None:
     """Take the fields that an operation replaces out of a host's record, and return the operation."""
     step, action, begun = record.get("step"), record.pop("action", None), record.pop("action_begun", False)
     waits, after_release = record.pop("waiting_for", ()), record.pop("after_release", "pending")
+    current: str | None
     if step == "checking":
         names, current = ["check"], "check"
     elif step == "releasing":
