@@ -40,7 +40,7 @@ class Turn(Struct, frozen=True):
 
     calls: list[Call]  # The workers perform these, and each is answered with a Reply in a later turn.
     rest: float  # The next turn is due in this many seconds, unless a message comes first.
-    # These are the command ids and host names to announce, or None if nothing was committed.
+    # The command ids and host names to announce, or None if nothing was committed.
     topics: list[str] | None
 
 

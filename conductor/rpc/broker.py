@@ -4,13 +4,17 @@ import logging
 import re
 import threading
 
+import kombu.exceptions
 import oslo_messaging
+from amqp.exceptions import AMQPError
 from oslo_config import cfg
 from oslo_messaging import opts
 
 from conductor.model import network
 from conductor.model.errors import Invalid
 from conductor.rpc import oslo_internals
+
+ERRORS = (AMQPError, kombu.exceptions.KombuError, oslo_messaging.MessagingException, OSError)
 
 # RabbitMQ has no specific error code for an oversized message, and oslo.messaging passes on only the text.
 _TOO_LARGE = re.compile(r"message size (\d+) is larger than (?:configured )?max size (\d+)")

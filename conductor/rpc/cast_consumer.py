@@ -13,9 +13,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import kombu
-import kombu.exceptions
 import oslo_messaging
-from amqp.exceptions import AMQPError
 from oslo_config import cfg
 
 from conductor.daemon.program import OutageLog
@@ -23,7 +21,7 @@ from conductor.engine.runtime import metrics
 from conductor.model.errors import ConductorError, Invalid, OutcomeUnknown, Unavailable
 from conductor.model.records import replace
 from conductor.model.text import one_line
-from conductor.rpc import protocol
+from conductor.rpc import broker, protocol
 from conductor.rpc.cast_queue import CastQueue
 from conductor.rpc.casts import LONG_AGO, Cast
 from conductor.rpc.channel import RpcChannel
@@ -36,7 +34,6 @@ LOG = logging.getLogger(__name__)
 
 _PING_TIMEOUT, _RETRY, _TICK, _GATHER = 10, 1, 0.25, 0.002  # In seconds.
 _MISSED_PINGS = 3
-_BROKER_ERRORS = (AMQPError, kombu.exceptions.KombuError, oslo_messaging.MessagingException, OSError)
 
 
 class CastConsumer:
@@ -68,7 +65,7 @@ class CastConsumer:
                 continue
             try:
                 self._serve()
-            except (Unavailable, OutcomeUnknown, *_BROKER_ERRORS) as error:
+            except (Unavailable, OutcomeUnknown, *broker.ERRORS) as error:
                 self._outage.failed(f"topic {protocol.CASTS} is not served, because {one_line(str(error))}")
                 self._closed.wait(_RETRY)
 

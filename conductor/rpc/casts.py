@@ -58,14 +58,9 @@ class Cast:
             id=str(uuid.uuid5(_COMMAND_IDS, self._id)),
             message_id=self._id,
             command=self.method if self.method in COMMANDS else "unknown",
-            arguments="",
             actor=self._caller.name,
             request_id=self._caller.request_id,
-            idempotency_key=None,
-            dry_run=False,
-            detached=True,
             created_at=now,
-            deadline=NO_DEADLINE,
         )
         try:
             request = endpoint.parse(self._message, self._context)

@@ -31,35 +31,6 @@ _SERVER = "pings"
 _PINGS_TO_WAKE = 4  # Enough to reach a particular conductor, if there are at most four.
 
 
-class _Consumer:
-    """One RPC server on a topic, with the number of pings sent since it last received a message."""
-
-    def __init__(
-        self, transport: oslo_messaging.Transport, topic: str, endpoint: RpcEndpoint, threads: int
-    ) -> None:
-        self.missed_pings = 0
-        self._topic = topic
-        target = oslo_messaging.Target(exchange=protocol.EXCHANGE, topic=topic, server=_SERVER)
-        self._server = BoundedServer(
-            transport,
-            target,
-            endpoint,
-            threads=threads,
-            on_message=self._reset_missed_pings,
-            reply_fallback=_explain_size,
-        )
-
-    def open(self) -> None:
-        self._server.open()
-        LOG.info("listening on topic %s", self._topic)
-
-    def close(self) -> None:
-        self._server.close()
-
-    def _reset_missed_pings(self) -> None:
-        self.missed_pings = 0
-
-
 def _explain_size(result: Any, cause: Exception) -> ConductorError | None:
     """Return the error to send in place of a reply that is too large for the broker."""
     if not (sizes := broker.size_refusal(cause)):
@@ -89,7 +60,10 @@ class RpcListener:
         *,
         threads: int,
     ) -> None:
-        self._new_consumer = partial(_Consumer, transport, topic, endpoint, threads)
+        target = oslo_messaging.Target(exchange=protocol.EXCHANGE, topic=topic, server=_SERVER)
+        self._new_consumer = partial(
+            BoundedServer, transport, target, endpoint, threads=threads, reply_fallback=_explain_size
+        )
         self._topic = topic
         self._channel = RpcChannel(transport, topic)
         self._interval = conf.rpc.ping_interval

@@ -5,9 +5,7 @@ import math
 import threading
 import time
 
-import kombu.exceptions
 import oslo_messaging
-from amqp.exceptions import AMQPError
 from oslo_config import cfg
 from prometheus_client import Counter, Gauge
 
@@ -83,12 +81,7 @@ class Notifier:
         message = notifications.message(inventory_id, event)
         try:
             oslo_internals.send_notification(self._transport, self._target, context, message)
-        except (
-            oslo_messaging.MessagingException,
-            kombu.exceptions.KombuError,
-            AMQPError,
-            OSError,
-        ) as error:
+        except broker.ERRORS as error:
             raise Unavailable(f"the broker did not take one: {one_line(str(error))}") from None
         SENT.inc()
 

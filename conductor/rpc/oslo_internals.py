@@ -16,6 +16,8 @@ from oslo_messaging.rpc.server import RPCServer
 
 from conductor.rpc import tls
 
+LOG = logging.getLogger(__name__)
+
 RABBIT_LOGGERS = ("oslo.messaging._drivers.impl_rabbit", "oslo_messaging._drivers.impl_rabbit")
 AMQP_LOGGER = "oslo_messaging._drivers.amqpdriver"
 
@@ -27,7 +29,6 @@ class BoundedServer(RPCServer):  # type: ignore[misc]
     """An RPC server that takes no more messages from the broker than it has threads for.
 
     The stock server acknowledges all that it is sent and queues it in memory, where a crash loses it.
-    `on_message` is called for each message, as soon as a thread is free for it.
     """
 
     def __init__(
@@ -37,17 +38,17 @@ class BoundedServer(RPCServer):  # type: ignore[misc]
         dispatcher: Any,
         *,
         threads: int,
-        on_message: Callable[[], None],
         reply_fallback: ReplyFallback,
     ) -> None:
         super().__init__(transport, target, dispatcher)
+        self.missed_pings = 0  # Counted by the owner, and reset as soon as a thread is free for a message.
         self._threads = threads
         self._free_threads = threading.Semaphore(threads)
-        self._on_message = on_message
         self._reply_fallback = reply_fallback
 
     def open(self) -> None:
         self.start(override_pool_size=self._threads)
+        LOG.info("listening on topic %s", self._target.topic)
 
     def close(self) -> None:
         self.stop(log_after=0)
@@ -58,7 +59,7 @@ class BoundedServer(RPCServer):  # type: ignore[misc]
 
     def _on_incoming(self, incoming: Any) -> None:
         self._free_threads.acquire()
-        self._on_message()
+        self.missed_pings = 0
         super()._on_incoming(incoming)
 
     def _process_incoming(self, incoming: Any) -> None:

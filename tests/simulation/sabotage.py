@@ -186,7 +186,12 @@ def queue_not_served():
 
 def no_stored_results():
     """Compute a receipt from the present state of its hosts, even after its command has ended."""
-    return mock.patch.object(journal, "save_results", lambda *_: None)
+    real = journal.update
+
+    def update(connection, column, values):
+        real(connection, column, {} if column == "result" else values)
+
+    return mock.patch.object(journal, "update", update)
 
 
 def sending_before_the_commit():

@@ -5,7 +5,6 @@ If one of these fails after an upgrade, read what has changed before raising the
 
 import inspect
 import queue
-import threading
 from importlib import metadata
 from types import SimpleNamespace
 
@@ -57,21 +56,21 @@ def test_a_message_passes_our_hooks_and_closing_disarms_each_subscription():
     # This is the RabbitMQ driver, over kombu's broker in memory.
     transport = oslo_messaging.get_rpc_transport(cfg.ConfigOpts(), "kombu+memory:////")
     target = oslo_messaging.Target(topic="topic", server="server")
-    heard, handled = threading.Event(), queue.Queue()
+    handled = queue.Queue()
     server = oslo_internals.BoundedServer(
         transport,
         target,
         SimpleNamespace(dispatch=lambda message: handled.put(message.reply.func)),
         threads=1,
-        on_message=heard.set,
         reply_fallback=lambda *_: None,
     )
+    server.missed_pings = 2
     server.open()
     subscriptions = {each: each.callback for each in server.listener._poll_style_listener.conn._consumers}
     try:
         oslo_messaging.get_rpc_client(transport, target).cast({}, "ping")
         assert handled.get(timeout=60) == server._reply
-        assert heard.is_set()
+        assert server.missed_pings == 0
     finally:
         server.close()
         transport.cleanup()

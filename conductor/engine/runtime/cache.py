@@ -19,7 +19,7 @@ class Cache(Generic[T]):
         self.items: dict[str, T] = {}
         self.listed = False
         self.changed: WorkQueue[str] = WorkQueue(kind, phase)
-        # These are the uids of deleted objects, so that a late event cannot bring one back.
+        # The uids of deleted objects, so that a late event cannot bring one back.
         self._tombstones: dict[str, None] = {}
 
     def get(self, name: str | None) -> T | None:

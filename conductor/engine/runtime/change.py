@@ -69,7 +69,7 @@ class Change:
         self.conf = context.conf
         self.caller = caller
         self.dry_run = dry_run
-        self.blocks_later_commands = False  # If true, the sender's later commands wait while this one reads.
+        self.blocks_later_commands = False  # Whether the sender's later commands wait while this one reads.
         self.now = context.now()
         self.meta = replace(context.inventory.meta, revision=context.inventory.meta.revision + 1)
         self.hosts: dict[int, Host] = {}

@@ -26,9 +26,9 @@ from conductor.store.sql import postgresql
 LOG = logging.getLogger(__name__)
 
 _BATCH = 64
-# This limit keeps a series of fleet-wide commands from becoming one long transaction.
+# A series of fleet-wide commands must not become one long transaction.
 _EVENTS_PER_BATCH = 5_000
-# These rates estimate how long a large command takes, so that PostgreSQL does not end its transaction as
+# For estimating how long a large command takes, so that PostgreSQL does not end its transaction as
 # idle. Even a conductor that is short of CPU reaches them.
 _BYTES_PER_SECOND, _ENTRIES_PER_SECOND = 100_000, 2_500
 _CAST_RETRY = 2  # Seconds between the attempts of a cast that needs a server which is away.
@@ -38,7 +38,7 @@ class _Reads(Struct):
     """The reads from Kubernetes or a cloud that a pending command's handler has asked for."""
 
     deadline: datetime
-    sender: str | None  # This is set if the sender relies on order, so that its later commands must wait too.
+    sender: str | None  # Set if the sender relies on order, so that its later commands must wait too.
     answers: ReadResults = []
     in_flight: bool = False
     retried: bool = False
@@ -48,7 +48,7 @@ class CommandProcessor:
     """Runs the handlers of pending commands. One that waits for a read is set aside and run again later."""
 
     def __init__(self, context: Context, results: CommandResults) -> None:
-        self.due = True  # If true, the next turn reads the journal.
+        self.due = True  # Whether the next turn reads the journal.
         self._context = context
         self._results = results
         self._reads: dict[str, _Reads] = {}

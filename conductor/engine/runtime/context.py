@@ -38,12 +38,11 @@ class Context:
         self.outbox = Outbox(self.loop, self._may_write)
         self.nodes: Cache[Node] = Cache("Node", Phase.OBSERVE)
         self.machines: Cache[Machine] = Cache("Machine", Phase.DECIDE)
-        # This is set once a list of the Nodes has succeeded or failed.
-        self.first_list_done = asyncio.Event()
+        self.first_list_done = asyncio.Event()  # Set once a list of the Nodes has succeeded or failed.
         self.urgent_hosts: set[int] = set()  # Someone is probably waiting for the patches of these hosts.
-        self.cordoning: set[int] = set()  # These hosts have a cordon on its way to the API server.
+        self.cordoning: set[int] = set()  # The hosts whose cordon is on its way to the API server.
         self.roles = RoleLabels(tuple(conf.lifecycle.control_plane_labels), tuple(conf.lifecycle.etcd_labels))
-        self.members = BudgetMembers()  # These are the hosts and Nodes that the budgets count.
+        self.members = BudgetMembers()  # The hosts and Nodes that the budgets count.
         self.availability_changed: WorkQueue[None] = WorkQueue("budgets")
         # A queue is served only while those before it are empty.
         self.work_queues: list[WorkQueue[Any]] = [

@@ -12,7 +12,7 @@ from conductor.model.objects import StoredObject
 from conductor.store import objects
 
 T = TypeVar("T", bound=StoredObject)
-ObjectKey = tuple[str, str]  # This is a kind and a name.
+ObjectKey = tuple[str, str]  # A kind and a name.
 
 
 class ObjectStore:

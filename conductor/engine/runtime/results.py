@@ -65,8 +65,8 @@ class CommandResults:
             audit_has_ended = found.report and isinstance(self._without_hosts[key], Audited)
             if found.finished or found.failed or audit_has_ended:
                 self._finish(key, found)
-        journal.save_goals(connection, self._goals)
-        journal.save_results(connection, self._results)
+        journal.update(connection, "goal", self._goals)
+        journal.update(connection, "result", self._results)
         self._goals, self._results = {}, {}
 
     def _reconcile_host(self, host_id: int) -> None:

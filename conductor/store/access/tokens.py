@@ -26,7 +26,7 @@ from conductor.model.rollouts import rollout
 from conductor.model.rules.rules import RULES
 from conductor.model.text import quoted, timestamp
 from conductor.store.sql import private_file
-from conductor.store.sql.database import Database, upsert
+from conductor.store.sql.database import UPSERTS, Database
 from conductor.store.sql.tables import api_tokens
 
 __all__ = ["FIRST_TOKEN_FILE", "Role", "Token", "Tokens", "digest_of"]
@@ -83,9 +83,7 @@ class Tokens:
     def create_first(self, path: Path) -> bool:
         """Create an admin token and write it to `path`, unless a token exists.
 
-        Return whether one was created.
-
-        If several processes try at once, only one succeeds.
+        Return whether one was created. If several processes try at once, only one succeeds.
         """
         with self._database.writing() as connection:
             if connection.scalar(sa.select(api_tokens.c.name).limit(1)) is not None:
@@ -174,7 +172,9 @@ def _insert(connection: sa.Connection, token: Token) -> str | None:
     """Store a token with a new secret, and return that. Return None if the name is taken."""
     secret = secrets.token_hex(32)
     row = {**asdict(token), "role": str(token.role), "digest": digest_of(secret)}
-    insert = upsert(connection, api_tokens).on_conflict_do_nothing().returning(api_tokens.c.name)
+    insert = (
+        UPSERTS[connection.dialect.name](api_tokens).on_conflict_do_nothing().returning(api_tokens.c.name)
+    )
     return secret if connection.scalar(insert, row) else None
 
 

@@ -25,7 +25,7 @@ from conductor.store.sql.database import Database
 from conductor.store.sql.tables import lease
 
 _BUSY_CHECK_INTERVAL = 1.0
-# This query finds no row while the conductor is in a transaction, because each one locks the lease's row.
+# Finds no row while the conductor is in a transaction, because each one locks the lease's row.
 _UNLOCKED_LEASE = sa.select(lease.c.epoch).with_for_update(read=True, skip_locked=True)
 
 
@@ -35,7 +35,7 @@ class CommandOptions(Struct, frozen=True, kw_only=True):
     caller: Caller
     idempotency_key: str | None = None
     dry_run: bool = False
-    deadline: datetime | None = None  # This can shorten the configured deadline, but never extend it.
+    deadline: datetime | None = None  # May shorten the configured deadline, but never extend it.
     # True if another conductor may have got the same message, since a broker can deliver one twice.
     may_be_duplicate: bool = False
 
@@ -134,17 +134,7 @@ class CommandService:
         """Store a cast that must not run, so that the conductor records its rejection."""
         command_id = str(uuid.uuid4())
         cast = Submission(
-            id=command_id,
-            message_id=command_id,
-            command=method,
-            arguments="",
-            actor=sender,
-            request_id=None,
-            idempotency_key=None,
-            dry_run=False,
-            detached=True,
-            created_at=self._now(),
-            deadline=journal.NO_DEADLINE,
+            id=command_id, message_id=command_id, command=method, actor=sender, created_at=self._now()
         )
         with self._database.writing() as connection:
             journal.append_casts(connection, [cast.rejected(error)])

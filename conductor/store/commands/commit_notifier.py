@@ -1,6 +1,6 @@
 """Notifies waiting threads of the conductor's commits, so that they need not poll the database often.
 
-This is only an optimization: a waiter that gets no notification reads the database after a short time.
+It is only an optimization: a waiter that gets no notification reads the database after a short time.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ class CommitNotifier:
     """Tells subscribers of each commit. Its topics are decided commands' ids and changed hosts' names."""
 
     def __init__(self) -> None:
-        self.generation = 0  # This counts the commits that have been reported.
+        self.generation = 0  # The number of commits that have been reported.
         self.live = False  # True while commits are being reported.
         self.stopping = False  # True once this process is stopping, so that nobody should go on waiting.
         self._subscribers: list[Callable[[Sequence[str]], None]] = []
@@ -68,7 +68,7 @@ def relay(database: Database, commit_notifier: CommitNotifier) -> None:
 
 
 def _listen(database: Database, commit_notifier: CommitNotifier) -> None:
-    # This connection is held forever, so it must not take one of the readers' permits.
+    # The connection is held forever, so it must not take one of the readers' permits.
     with database.engine.connect() as connection, contextlib.ExitStack() as cleanup:
         driver: Any = connection.connection.driver_connection
         connection.detach()  # A connection that has listened must not go back to the pool.

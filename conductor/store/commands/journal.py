@@ -27,7 +27,7 @@ NO_DEADLINE = datetime(9999, 1, 1, tzinfo=UTC)
 CASTS_IN_FLIGHT = 64
 
 _PENDING = journal.c.state == CommandState.PENDING
-_DECIDE = journal.update().where(journal.c.id == sa.bindparam("command_id"))
+_UPDATE = journal.update().where(journal.c.id == sa.bindparam("command_id"))
 
 
 class Submission(Struct, frozen=True, kw_only=True):
@@ -35,15 +35,15 @@ class Submission(Struct, frozen=True, kw_only=True):
 
     id: str
     command: str
-    arguments: str
+    arguments: str = "null"
     actor: str
-    request_id: str | None
-    idempotency_key: str | None
-    dry_run: bool
+    request_id: str | None = None
+    idempotency_key: str | None = None
+    dry_run: bool = False
     # True if the sender does not wait for the result, and so relies on its commands running in order.
-    detached: bool
+    detached: bool = True
     created_at: datetime
-    deadline: datetime
+    deadline: datetime = NO_DEADLINE
     scope: Scope | None = None
     message_id: str | None = None  # Only an RPC cast has one.
     error: Problem | None = None  # In a pending cast, why the conductor must reject it.
@@ -163,7 +163,7 @@ def take_pending(
 
 def decide(connection: sa.Connection, decisions: Sequence[Decision]) -> None:
     if decisions:
-        connection.execute(_DECIDE, [asdict(decision) for decision in decisions])
+        connection.execute(_UPDATE, [asdict(decision) for decision in decisions])
 
 
 def withdraw(connection: sa.Connection, command_id: str, why: Problem | None = None) -> bool:
@@ -182,7 +182,6 @@ def find_all(connection: sa.Connection, command_ids: Collection[str]) -> Sequenc
     return connection.execute(_FIND_ALL, {"ids": list(command_ids)}).all()
 
 
-_UPDATE = journal.update().where(journal.c.id == sa.bindparam("command_id"))
 _UNFINISHED = sa.select(*journal.c["id", "goal", "created_at"]).where(
     journal.c.goal.is_not(None), journal.c.result.is_(None), ~journal.c.dry_run
 )
@@ -194,11 +193,7 @@ def unfinished(connection: sa.Connection) -> Iterator[tuple[str, Goal, datetime]
         yield row.id, row.goal, row.created_at
 
 
-def save_results(connection: sa.Connection, results: Mapping[str, Progress]) -> None:
-    execute_in_slices(
-        connection, _UPDATE, ({"command_id": key, "result": each} for key, each in results.items())
-    )
-
-
-def save_goals(connection: sa.Connection, goals: Mapping[str, Goal]) -> None:
-    execute_in_slices(connection, _UPDATE, ({"command_id": key, "goal": each} for key, each in goals.items()))
+def update(connection: sa.Connection, column: str, values: Mapping[str, Goal | Progress]) -> None:
+    """Store the "goal" or the "result" of several commands, by id."""
+    rows = ({"command_id": key, column: value} for key, value in values.items())
+    execute_in_slices(connection, _UPDATE, rows)

@@ -53,9 +53,9 @@ def _receipt(row: sa.Row[Any], reached: Progress | None) -> Receipt:
     )
 
 
-# These are the seconds between two reads of a receipt that no commit has mentioned.
+# The seconds between two reads of a receipt that no commit has mentioned.
 _FIRST_POLL, _USUAL_POLL = 0.004, 0.1
-# These rates are shared by all waiters, so that many cost no more than a few. When commits are not reported,
+# All waiters share these rates, so that many cost no more than a few. When commits are not reported,
 # as behind a transaction pooler, polling is the only signal, and may be faster.
 _POLLS_PER_SECOND, _POLLS_PER_SECOND_UNNOTIFIED = 25, 1_000
 # The wait before a large command's progress is read again is its unfinished hosts divided by this rate.
@@ -68,7 +68,7 @@ class _Waiter:
     end: float  # At this time the waiter gets the receipt as it stands.
     follow_for: float = math.inf  # The command's decision moves `end` to this many seconds later.
     latest_end: float = math.inf
-    decided: Receipt | None = None  # This is the last receipt that showed the decision.
+    decided: Receipt | None = None  # The last receipt that showed the decision.
     poll: float = _FIRST_POLL
     answer: Future[Receipt] = field(default_factory=Future)
     topic: str | None = None  # A commit that mentions this topic wakes the waiter. None means any commit.
@@ -91,7 +91,7 @@ class ReceiptWatcher:
         self._database = database
         self._commit_notifier = commit_notifier
         self._waiters: set[_Waiter] = set()
-        # These are the topics of the commits that the reader has not yet handled.
+        # The topics of the commits that the reader has not yet handled.
         self._topics: set[str | None] = set()
         self._reader_is_running = False
         self._changed = threading.Condition()

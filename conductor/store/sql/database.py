@@ -28,7 +28,7 @@ _READERS, _WRITERS = 4, 4
 # On SQLite, writers wait up to this many seconds for another transaction of this process.
 _LONGEST_WRITE = 300
 
-Upsert = sqlite.Insert | postgresql.Insert  # This kind of INSERT can take an ON CONFLICT clause.
+Upsert = sqlite.Insert | postgresql.Insert  # An INSERT that can take an ON CONFLICT clause.
 UPSERTS: dict[str, Callable[[sa.Table], Upsert]] = {"sqlite": sqlite.insert, "postgresql": postgresql.insert}
 
 
@@ -162,10 +162,6 @@ def execute_in_slices(
     remaining = iter(rows)
     while batch := list(itertools.islice(remaining, _ROWS_AT_ONCE)):
         connection.execute(statement, batch)
-
-
-def upsert(connection: sa.Connection, table: sa.Table) -> Upsert:
-    return UPSERTS[connection.dialect.name](table)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Backup, restore and db-sync on SQLite, in this process. Stored files must open in every later release."""
 
 import gzip
+import json
 import logging
 import shutil
 import sqlite3
@@ -9,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 import sqlalchemy as sa
 
@@ -222,3 +224,21 @@ def test_nothing_is_overwritten_by_mistake(manage, database, tmp_path):
     assert kept.read_text() == "precious"
     assert Reads(database).hosts(ListHosts()).items == []
     assert not list(tmp_path.glob(".kept*"))
+
+
+def test_the_budgets_and_the_report_of_the_last_release_become_objects(database):
+    budget = {"name": "racks", "max_unavailable": "1", "selector": "tier=gold", "per": "rack"}
+    report = {"out": [{"name": "w2", "cause": "NotReady", "since": "2026-01-02T03:04:05Z"}]}
+    with database.writing() as connection:
+        schema.migrate(connection, "0014")
+        connection.exec_driver_sql(
+            "INSERT INTO header VALUES ('inv', 'one', '{}', 41, 0, NULL, NULL, NULL, 0, 0, 0, ?)",
+            (json.dumps([budget]),),
+        )
+        connection.exec_driver_sql("UPDATE availability SET report = ?", (json.dumps(report),))
+        schema.migrate(connection, schema.VERSIONS[-1])
+
+    reads = Reads(database)
+    assert msgspec.to_builtins(reads.budgets().items) == [budget]
+    [outage] = reads.availability().out
+    assert (outage.name, outage.cause, outage.since.year) == ("w2", "NotReady", 2026)
