@@ -15,7 +15,7 @@ from conductor.store.reads import Reads
 from conductor.store.sql import schema
 from tests.scenarios import machine_moments as moments
 
-(_FILE,) = schema.MIGRATIONS.glob("versions/*_cloud_and_power_operations.py")
+(_FILE,) = schema.MIGRATIONS.glob("versions/*_operations_and_objects.py")
 MIGRATION = importlib.import_module(f"conductor.store.migrations.versions.{_FILE.stem}")
 RELEASED = json.loads((Path(__file__).parents[1] / "fixtures/machines-0014.json").read_text())
 REBOOT = [Signal.SHUT_DOWN, Signal.ON]
@@ -38,7 +38,7 @@ def upgrade_at(rig, moment):
         for name, body in released["power"]:
             connection.exec_driver_sql("INSERT INTO objects VALUES ('power', ?, ?)", (name, body))
         with Operations.context(MigrationContext.configure(connection)):
-            MIGRATION.upgrade()
+            MIGRATION.convert_machines()
         assert not sa.inspect(connection).has_table("ledger")
     return released
 

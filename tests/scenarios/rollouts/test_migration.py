@@ -21,7 +21,7 @@ RELEASED = json.loads((Path(__file__).parents[2] / "fixtures/rollouts-0014.json"
 @pytest.fixture
 def migrated():
     """The same hosts and Nodes as the release had, with the release's rows for the rollouts."""
-    (migration,) = schema.MIGRATIONS.glob("versions/*_rollout_operations.py")
+    (migration,) = schema.MIGRATIONS.glob("versions/*_operations_and_objects.py")
     with midway() as (site, jobs, claims):
         with (
             site.database.writing() as connection,
@@ -30,7 +30,7 @@ def migrated():
             for kind, name, body in RELEASED["rows"]:
                 row = tables.objects.update().filter_by(kind=kind, name=name)
                 assert connection.execute(row.values(body=body)).rowcount == 1
-            runpy.run_path(migration)["upgrade"]()
+            runpy.run_path(migration)["convert_rollouts"]()
         yield site, jobs, claims
 
 

@@ -37,18 +37,18 @@ _POWER_TIMEOUT = 90  # The default of [power] change_timeout.
 
 def upgrade() -> None:
     convert_repairs()
-    _convert_rollouts()
-    _rewrite("power", _convert_power)
+    convert_rollouts()
+    convert_machines()
     _convert_hosts()
-    for name, text in op.get_bind().execute(sa.text("SELECT id, record FROM ledger")).all():
-        _insert("cloud resource", _resource(name, json.loads(text)))
+    _move_budgets()
+
+
+def _move_budgets() -> None:
     for text in op.get_bind().scalars(sa.text("SELECT budgets FROM header")).all():
         for budget in json.loads(text):
             _insert("budget", budget)
-    for text in op.get_bind().scalars(sa.text("SELECT report FROM availability")).all():
-        if report := json.loads(text):
-            _insert("availability", {"name": "latest", "availability": report})
-    op.drop_table("ledger")
+    if report := json.loads(op.get_bind().scalar(sa.text("SELECT report FROM availability"))):
+        _insert("availability", {"name": "latest", "availability": report})
     op.drop_table("availability")
     op.execute("ALTER TABLE header DROP COLUMN budgets")
 
@@ -109,7 +109,7 @@ def _convert_repair(record: Record) -> None:
     repair["failure"] = _condition(repair["failure"])
 
 
-def _convert_rollouts() -> None:
+def convert_rollouts() -> None:
     def convert_rollout(rollout: Record) -> None:
         rollout["paused"], rollout["aborted"] = _condition(rollout["paused"]), _condition(rollout["aborted"])
         rollout["waits"] = _conditions(*rollout.pop("waiting_for"))
@@ -176,6 +176,13 @@ def _host_operation(host: Any) -> Record | None:
         "position": steps.index(step) if step in steps else 0,
         "conditions": _conditions(*json.loads(host.waiting_for), needs_person=step != host.step),
     }
+
+
+def convert_machines() -> None:
+    _rewrite("power", _convert_power)
+    for name, text in op.get_bind().execute(sa.text("SELECT id, record FROM ledger")).all():
+        _insert("cloud resource", _resource(name, json.loads(text)))
+    op.drop_table("ledger")
 
 
 def _resource(name: str, record: Record) -> Record:
