@@ -12,10 +12,10 @@ from conductor.model.hosts.commands import AdoptHosts
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.host_rules import HostRules
 from conductor.model.hosts.locks import Drain, DrainRecord, Lock
-from conductor.model.hosts.states import BEING_REMOVED, CORDONED, State, Trigger
+from conductor.model.hosts.states import CORDONED, State, Trigger
 from conductor.model.kubernetes.entries import Entry, EntryKey
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.selectors import Selector
+from conductor.model.kubernetes.selectors import parse_filter
 from conductor.model.labels import stamps, sync
 from conductor.model.labels.stamps import CORDON_STAMP, HIGHEST_ADOPTED_REVISION, STAMP, Stamp
 from conductor.model.lifecycle import join
@@ -69,7 +69,7 @@ def _select_hosts(change: Change, command: AdoptHosts) -> list[Host]:
         named = (_host_named(change, name, afresh) for name in dict.fromkeys(command.names))
         return list({host.id: host for host in named}.values())
 
-    selector = Selector.parse(command.selector) if command.selector is not None else Selector(())
+    selector = parse_filter(command.selector)
     hosts = []
     for name, node in sorted(nodes.items()):
         if selector.matches(node.labels):
@@ -110,9 +110,7 @@ def _host_named(change: Change, name: str, afresh: bool) -> Host:
 def host_of(change: Change, node: Node, rule: str | None = None, *, hostname: str | None = None) -> Host:
     """Return the host of a Node, and stage a new one if it has none. `rule` is the rule that adopts it."""
     if host := change.inventory.lookup("node_name", node.name):
-        if host.state in BEING_REMOVED and not host.conflict:
-            raise states.refusal(host.name, host.state, "adopt")
-        return host
+        return host if host.conflict else host.require_not_being_removed("adopt")
     for name in filter(None, (node.name, hostname)):
         if other := change.inventory.find(name):
             raise Refused(
@@ -184,22 +182,12 @@ def _adopt_cordon(change: Change, host: Host, node: Node | None) -> Host:
         host = change.update(replace(change.move(host, Trigger.CANCELLED), drain=None))
     host = change.update(replace(host, operation=steps.ending_with_drain(host.operation)))
     if node and host.state in CORDONED and not node.cordoned:
-        return change.update(
-            replace(
-                change.move(host, Trigger.FOUND_SCHEDULABLE),
-                lock=None,
-                drain=None,
-                drain_record=DrainRecord(),
-            )
-        )
+        host = change.move(host, Trigger.FOUND_SCHEDULABLE)
+        return change.update(replace(host, lock=None, drain=None, drain_record=DrainRecord()))
     ours = node and node.cordoned and sync.cordoned_by_us(node, change.meta)
     if ours and states.allows(host.state, Trigger.FOUND_CORDONED):
-        return change.update(
-            replace(
-                change.move(host, Trigger.FOUND_CORDONED),
-                lock=Lock(by=change.caller.name, at=change.now),
-                awaits_kubelet=False,
-                drain=Drain.starting(change.now, change.conf.lifecycle.drain_deadline),
-            )
-        )
+        host = change.move(host, Trigger.FOUND_CORDONED)
+        lock = Lock(by=change.caller.name, at=change.now)
+        drain = Drain.starting(change.now, change.conf.lifecycle.drain_deadline)
+        return change.update(replace(host, lock=lock, drain=drain, awaits_kubelet=False))
     return host

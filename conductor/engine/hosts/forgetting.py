@@ -189,11 +189,8 @@ def _forget(change: Change, host: Host) -> None:
         change.notes.append(f"{host.instance} of {host.name} stays")
     # Once our stamp is off its Node, the host counts as synced, though these revisions never got there.
     host = host.undoing_undelivered()
-    host = change.update(
-        replace(
-            change.move(join.revoked(join.without_reinstall(host)), Trigger.FORGET), lock=None, drain=None
-        )
-    )
+    host = change.move(join.revoked(join.without_reinstall(host)), Trigger.FORGET)
+    host = change.update(replace(host, lock=None, drain=None))
     if not node_is_ours and not host.spent_tokens:
         change.move(host, Trigger.FINISHED)
 

@@ -9,10 +9,9 @@ from conductor.engine.runtime.dispatch import handler
 from conductor.model import limits
 from conductor.model.errors import Invalid, Refused
 from conductor.model.history.actions import Action
-from conductor.model.hosts import bmc_addresses, states
+from conductor.model.hosts import bmc_addresses
 from conductor.model.hosts.commands import AddHost, UpdateHost
 from conductor.model.hosts.host import Host
-from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.inventory import spellings
 from conductor.model.kubernetes import syntax
 from conductor.model.reasons import Reason
@@ -28,9 +27,7 @@ def add(change: Change, command: AddHost) -> str:
 
 @handler
 def update(change: Change, command: UpdateHost) -> str:
-    old = change.host(command.host)
-    if old.state in BEING_REMOVED:
-        raise states.refusal(old.name, old.state, "update")
+    old = change.host(command.host).require_not_being_removed("update")
     new = _with_details(
         change, _with_names(change, old, command.hostname, command.node_name), command.details
     )

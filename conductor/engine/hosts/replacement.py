@@ -8,10 +8,10 @@ from conductor.engine.runtime.dispatch import handler
 from conductor.model import limits
 from conductor.model.errors import Invalid, Refused
 from conductor.model.history.actions import Action
-from conductor.model.hosts import identity, states
+from conductor.model.hosts import identity
 from conductor.model.hosts.commands import AddHost, ReplaceHost
 from conductor.model.hosts.host import Host
-from conductor.model.hosts.states import BEING_REMOVED, CORDONED
+from conductor.model.hosts.states import CORDONED
 from conductor.model.kubernetes.entries import OUT_OF_SERVICE
 from conductor.model.near_names import did_you_mean
 from conductor.model.reasons import Reason
@@ -25,8 +25,7 @@ def replace_host(change: Change, command: ReplaceHost) -> str:
     if old.id == new.id:
         raise Invalid(f"{old.name} cannot replace itself")
     for host in (old, new):
-        if host.state in BEING_REMOVED:
-            raise states.refusal(host.name, host.state, "replace")
+        host.require_not_being_removed("replace")
 
     values = {
         entry_key: entry.value

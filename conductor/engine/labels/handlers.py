@@ -13,7 +13,7 @@ from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts import states
 from conductor.model.hosts.host import Host
-from conductor.model.hosts.states import BEING_REMOVED, CORDONED, DRAINING_STATES, State
+from conductor.model.hosts.states import CORDONED, DRAINING_STATES, State
 from conductor.model.inventory import spellings
 from conductor.model.kubernetes.entries import Entry, EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
@@ -226,9 +226,7 @@ def _await_sync(change: Change, hosts: list[Host]) -> None:
 def _select_hosts(change: Change, command: EntryCommand, keys: int) -> list[Host]:
     hosts = select_hosts(change, command.selection)
     if command.host is not None:
-        if hosts[0].state in BEING_REMOVED:
-            raise states.refusal(hosts[0].name, hosts[0].state, "change")
-        return hosts
+        return [hosts[0].require_not_being_removed("change")]
     check_entry_count(change, len(hosts), keys)
     return hosts
 

@@ -8,7 +8,7 @@ from conductor.engine.runtime.context import SMALL_CHANGE, Context
 from conductor.model.hosts.host import Host
 from conductor.model.requests import Failure
 
-# This many workers are reserved for urgent patches, and as many again for drains, tokens and reads.
+# The workers that are reserved for urgent patches. As many again are for drains, tokens and reads.
 _EXPRESS_WORKERS = 2
 # Several patches are queued for each bulk worker, so that it stays busy while replies wait for a turn.
 _PATCHES_PER_BULK_WORKER = 4
@@ -27,7 +27,7 @@ class PatchLimiter:
     def __init__(self, context: Context) -> None:
         self._bulk_workers = bulk_workers(context.conf.kubernetes.workers)
         self._bulk = asyncio.Semaphore(self._bulk_workers * _PATCHES_PER_BULK_WORKER)
-        self._in_bulk = 0  # This includes the patches that are waiting to enter the bulk lane.
+        self._in_bulk = 0  # Includes the patches that are waiting to enter the bulk lane.
         self._express = asyncio.Semaphore(_EXPRESS_WORKERS)
         self._context = context
         self._turn_time, self._repairs_this_turn = 0.0, 0

@@ -33,7 +33,7 @@ class NodeSync:
         self._jobs: Jobs[int] = Jobs(context, context.enqueue)
         self._sending: set[int] = set()
         self._backoffs: dict[int, dict[EntryKey, RepairBackoff]] = {}
-        self._has_new_node: set[int] = set()  # These hosts have a new Node that still lacks its entries.
+        self._has_new_node: set[int] = set()  # The hosts whose new Node still lacks its entries.
         self._patch_limiter = PatchLimiter(context)
         context.inventory.host_changed.subscribe(self.reconcile, Phase.OBSERVE)
 
@@ -250,10 +250,8 @@ class NodeSync:
 
         The new stamp marks them as synced, so the keys that remain are unmanaged from now on.
         """
-        undone_removals, current = (
-            sync.undone_removals(host, node),
-            self._context.inventory.hosts.get(host.id),
-        )
+        undone_removals = sync.undone_removals(host, node)
+        current = self._context.inventory.hosts.get(host.id)
         if not undone_removals or current is None:
             return
         with Change(self._context) as change:
@@ -261,12 +259,8 @@ class NodeSync:
                 note = "Kubernetes accepted its removal but kept it; look for a mutating webhook"
                 change.log(Action.UNDONE, host, entry_key, new=node.value(entry_key), note=note)
             revisions = sorted({host.entries[entry_key].revision for entry_key in undone_removals})
-            change.update(
-                replace(
-                    current,
-                    undone_revisions=(*current.undone_revisions, *((each, each) for each in revisions)),
-                )
-            )
+            undone = (*current.undone_revisions, *((each, each) for each in revisions))
+            change.update(replace(current, undone_revisions=undone))
 
     def _record_repairs(self, host: Host, patch: PatchNode) -> None:
         """Log each repaired key in the history, and advance its back-off."""

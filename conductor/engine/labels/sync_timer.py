@@ -11,7 +11,7 @@ class SyncTimer:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        # This maps a host's id to its oldest unsynced revision and the time when that was first seen.
+        # By host id: the oldest unsynced revision, and when that was first seen.
         self._running: dict[int, tuple[int, float]] = {}
         context.inventory.host_changed.subscribe(self._reconcile, Phase.REPORT)
 

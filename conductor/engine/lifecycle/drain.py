@@ -107,14 +107,10 @@ class Drainer:
                     self._run.report(why)  # The pass may take minutes if a webhook hangs.
                 return why, failure.retry_after
             if failure := await self._attempt(drain.DeletePod(pod)):
-                return pod.condition(
-                    conditions.POD_NOT_REMOVED, verb="deleted", error=failure
-                ), failure.retry_after
-        self._run.update(
-            replace(
-                self._run.host, drain_record=drain.record_eviction(self._run.host.drain_record, pod, on_node)
-            )
-        )
+                why = pod.condition(conditions.POD_NOT_REMOVED, verb="deleted", error=failure)
+                return why, failure.retry_after
+        record = drain.record_eviction(self._run.host.drain_record, pod, on_node)
+        self._run.update(replace(self._run.host, drain_record=record))
         return None
 
     async def _attempt(self, request: drain.EvictPod | drain.DeletePod) -> Failure | None:

@@ -13,9 +13,9 @@ from conductor.model.errors import Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts import states, steps
 from conductor.model.hosts.host import Host
-from conductor.model.hosts.states import BEING_REMOVED, State, Trigger
+from conductor.model.hosts.states import State, Trigger
 from conductor.model.lifecycle import join
-from conductor.model.lifecycle.commands import DeleteHost, PrepareJoin, ReinstallHost
+from conductor.model.lifecycle.commands import DeleteHost, LockHost, PrepareJoin, ReinstallHost
 from conductor.model.operations import Operation
 from conductor.model.reasons import Reason
 from conductor.model.records import replace
@@ -26,11 +26,8 @@ def reinstall(change: Change, command: ReinstallHost) -> str:
     host = _locked_if_absent(change, require_no_conflict(change.host(command.host), "reinstall"))
     node = change.context.node_of(host)
     old_boot_id = (node.boot_id if node else host.boot_id) or None
-    change.update(
-        replace(
-            change.move(join.revoked(host), Trigger.REINSTALL), awaiting_install=True, old_boot_id=old_boot_id
-        )
-    )
+    moved = change.move(join.revoked(host), Trigger.REINSTALL)
+    change.update(replace(moved, awaiting_install=True, old_boot_id=old_boot_id))
     _check_etcd(change, host, "reinstall", command)
     if not host.control_plane:
         change.notes.append(
@@ -45,16 +42,15 @@ def reinstall(change: Change, command: ReinstallHost) -> str:
 @handler
 def delete(change: Change, command: DeleteHost) -> str:
     host = _locked_if_absent(change, require_no_conflict(change.host(command.host), "delete"))
-    options = locks.drain_options(change, command)
     if command.drain and not states.allows(host.state, Trigger.DELETE):
         _check_etcd(change, host, "delete", command)
-        draining = locks.Locker(change, options, unsafe=command.unsafe, to_delete=True).lock(host)
+        lock = LockHost(host.uuid, unsafe=command.unsafe, **command.drain_flags())
+        draining = locks.Locker(change, lock, to_delete=True).lock(host)
         change.update(replace(draining, operation=Operation.of(change.now, *steps.LOCK, *steps.DELETE)))
     else:
         # The options apply to any pods that have come since the drain.
-        change.update(
-            replace(change.move(join.revoked(host), Trigger.DELETE), drain=options.adding_to(host.drain))
-        )
+        options = locks.drain_options(change, command).adding_to(host.drain)
+        change.update(replace(change.move(join.revoked(host), Trigger.DELETE), drain=options))
         _check_etcd(change, host, "delete", command)
     instance = binding.plan_deletion(change, host, command.keep_instance)
     its_node = " and its Node" if change.last_seen_node(host) else ""
@@ -75,8 +71,7 @@ def prepare_join(change: Change, command: PrepareJoin) -> str:
             "do not hold; use 'kubeadm init phase upload-certs' and 'kubeadm join --control-plane'",
             Reason.CONTROL_PLANE_JOIN,
         )
-    if host.state in BEING_REMOVED:
-        raise states.refusal(host.name, host.state, verb)
+    host.require_not_being_removed(verb)
     if host.delete_after_drain:
         raise Refused(
             f"cannot {verb} {host.name}: it is to be deleted once drained; an unlock cancels that",

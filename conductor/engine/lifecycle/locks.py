@@ -36,12 +36,9 @@ _FLAGS = ("force", "powered_off", "delete_emptydir_data", "delete_bare_pods")
 @handler
 def lock(change: Change, command: LockCommand) -> str:
     hosts = [require_no_conflict(host, "lock") for host in select_hosts(change, command.selection)]
-    options = replace(
-        drain_options(change, command), powered_off=command.powered_off or command.if_powered_off
-    )
-    locker = Locker(change, options, unsafe=command.unsafe, queue=command.queue, reason=command.reason)
+    locker = Locker(change, command)
     for host in hosts:
-        locked = locker.lock(host, preview=len(hosts) <= MANY_HOSTS, read_power=command.if_powered_off)
+        locked = locker.lock(host, preview=len(hosts) <= MANY_HOSTS)
         if locked.delete_after_drain:
             change.notes.append(
                 f"{host.name} will still be deleted once it is drained; an unlock cancels that"
@@ -80,29 +77,19 @@ def begin_drain(change: Change, host: Host, note: str) -> Host:
 class Locker:
     """Locks the hosts of one command. Each is checked against the budgets with the earlier ones counted."""
 
-    def __init__(
-        self,
-        change: Change,
-        options: Drain,
-        *,
-        unsafe: bool,
-        queue: bool = False,
-        reason: str = "",
-        to_delete: bool = False,
-    ) -> None:
+    def __init__(self, change: Change, command: LockCommand, *, to_delete: bool = False) -> None:
         self._change = change
-        self._options = options
-        self._unsafe = unsafe
-        self._queue = queue
-        self._reason = reason
+        self._command = command
         self._to_delete = to_delete
+        powered_off = command.powered_off or command.if_powered_off
+        self._options = replace(drain_options(change, command), powered_off=powered_off)
 
-    def lock(self, host: Host, *, preview: bool = True, read_power: bool = False) -> Host:
+    def lock(self, host: Host, *, preview: bool = True) -> Host:
         """Stage the lock of one host, which starts its drain or queues it, and return the host."""
         change, options = self._change, self._options
         states.after(host.name, host.state, Trigger.LOCK)
         node = change.fresh_node(host.node_name) if options.powered_off else change.last_seen_node(host)
-        if read_power:
+        if self._command.if_powered_off:
             require_off(change, host)
             options = replace(options, stale_boot_id=node.boot_id if node and node.ready else None)
         elif options.powered_off and node and node.ready:
@@ -121,7 +108,7 @@ class Locker:
             host = change.update(host)
         else:
             host = begin_drain(change, host, self._history_note())
-            if self._reason not in ("", earlier_reason):
+            if self._command.reason not in ("", earlier_reason):
                 host = change.update_and_sync(host)
         if options.powered_off and node:
             host = self._taint_out_of_service(host, node)
@@ -135,9 +122,9 @@ class Locker:
 
     def _why_no_room(self, host: Host) -> str | None:
         """Return why the lock joins the queue, or None if it may start. Without `queue`, refuse it."""
-        if self._unsafe or host.state in CORDONED:
+        if self._command.unsafe or host.state in CORDONED:
             return None
-        if host.queued and not self._queue:
+        if host.queued and not self._command.queue:
             raise Refused(ALREADY_QUEUED(host.name), Reason.WRONG_STATE)
         if host.queued:
             return "it keeps its place in the queue"
@@ -148,7 +135,7 @@ class Locker:
         if not (obstacles := capacity.serve(member)):
             return None
         why, is_majority = obstacles[0].no_room(member), obstacles[0].is_majority
-        if self._queue:
+        if self._command.queue:
             return str(why)
         refusal = DELETE_HAS_NO_ROOM if self._to_delete else LOCK_HAS_NO_ROOM
         raise Refused(
@@ -164,14 +151,15 @@ class Locker:
             earlier = Lock(by=change.caller.name, at=change.now, position=position, needs_room=needs_room)
         elif earlier.by != change.caller.name:
             change.notes.append(f"{host.name} was locked already, {_describe_lock(earlier)}")
-        held = replace(earlier, needs_room=earlier.needs_room and not self._unsafe)
-        return replace(held, by=change.caller.name, reason=self._reason) if self._reason else held
+        held = replace(earlier, needs_room=earlier.needs_room and not self._command.unsafe)
+        reason = self._command.reason
+        return replace(held, by=change.caller.name, reason=reason) if reason else held
 
     def _history_note(self) -> str:
         words = [f"--{name.replace('_', '-')}" for name in _FLAGS if getattr(self._options, name)]
-        words += ["--unsafe"] if self._unsafe else []
+        words += ["--unsafe"] if self._command.unsafe else []
         words += ["to delete it"] if self._to_delete else []
-        return ": ".join(filter(None, (" ".join(words), self._reason)))
+        return ": ".join(filter(None, (" ".join(words), self._command.reason)))
 
     def _taint_out_of_service(self, host: Host, node: Node) -> Host:
         if node.value(OUT_OF_SERVICE) is not None and OUT_OF_SERVICE not in host.entries:

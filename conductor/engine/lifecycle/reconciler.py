@@ -72,12 +72,8 @@ class LifecycleReconciler:
         elif host.state in DRAINING_STATES:
             wanted += steps.after_drain(operation)
         if steps.names(operation) != wanted or (operation and not operation.step):
-            context.inventory.put(
-                replace(
-                    context.inventory.hosts[host.id],
-                    operation=Operation.of(context.now(), *wanted) if wanted else None,
-                )
-            )
+            operation = Operation.of(context.now(), *wanted) if wanted else None
+            context.inventory.put(replace(context.inventory.hosts[host.id], operation=operation))
         return bool(wanted)
 
     def _apply_transitions(self, host: Host) -> Host:

@@ -38,11 +38,8 @@ class JoinTokenReconciler:
                 host = change.restamp(host)  # The Node of a host without a revision is never patched.
         # A running job is not cancelled when the host changes, so that we learn what became of its Secret.
         if host.spent_tokens or self._is_due(host):
-            self._jobs.run(
-                host_id,
-                f"tending the join token of {host.name}",
-                functools.partial(self._sync_tokens, host_id),
-            )
+            work = functools.partial(self._sync_tokens, host_id)
+            self._jobs.run(host_id, f"tending the join token of {host.name}", work)
         if (failure := self._jobs.failure(host_id)) != host.token_failure:
             context.inventory.put(replace(context.inventory.hosts[host_id], token_failure=failure))
 
@@ -104,12 +101,8 @@ class JoinTokenReconciler:
         if not self._still_wanted(host.id, wanted):
             return
         if token and token.owner != host.uuid:
-            context.inventory.put(
-                replace(
-                    context.inventory.hosts[host.id],
-                    join=replace(wanted, token_id=join.new_token_id(context.random)),
-                )
-            )
+            renamed = replace(wanted, token_id=join.new_token_id(context.random))
+            context.inventory.put(replace(context.inventory.hosts[host.id], join=renamed))
             return
         expiry: datetime | None
         expiry = join.next_expiry(wanted, self._lifetime, context.now())
@@ -131,11 +124,8 @@ class JoinTokenReconciler:
         if self._still_wanted(host.id, wanted):
             with Change(context) as change:
                 host = context.inventory.hosts[host.id]
-                change.update(
-                    replace(
-                        host, join=replace(wanted, expires_at=expiry, checked=True), awaiting_install=False
-                    )
-                )
+                made = replace(wanted, expires_at=expiry, checked=True)
+                change.update(replace(host, join=made, awaiting_install=False))
                 if expiry is None:
                     if wanted.expires_at:
                         change.log(Action.TOKEN_LAPSED, host, note=str(TOKENS_FORBIDDEN()))

@@ -129,14 +129,12 @@ def find_rollout(change: Change, name: str) -> Rollout:
 
 def find_record(change: Change, rollout: Rollout, reference: str) -> RolloutHost:
     """Return a host's record. A host that has been renamed or removed is also found by its recorded name."""
-    host = change.inventory.find(reference)
-    record = (
-        change.inventory.objects.of(RolloutHost).get(record_name(rollout.name, host.id)) if host else None
-    )
-    if record := record or next(
-        (each for each in _records(change, rollout.name) if each.host == reference), None
-    ):
+    host, stored = change.inventory.find(reference), change.inventory.objects.of(RolloutHost)
+    if host and (record := stored.get(record_name(rollout.name, host.id))):
         return record
+    for record in _records(change, rollout.name):
+        if record.host == reference:
+            return record
     near = "" if host else did_you_mean(reference, (each.host for each in _records(change, rollout.name)))
     raise NotFound(f"rollout {rollout.name} has no host {reference}{near}", Reason.HOST_NOT_FOUND)
 

@@ -87,10 +87,8 @@ class RolloutReconciler:
     def _run_step(self, record: RolloutHost, working_since: datetime) -> None:
         context, name, now = self._context, record.name, self._context.now()
         run = RolloutRun(context, record, steps.STEPS)
-        host, title = (
-            context.inventory.hosts.get(record.host_id),
-            f"{record.host} in {run.rollout.lock_reason}",
-        )
+        host = context.inventory.hosts.get(record.host_id)
+        title = f"{record.host} in {run.rollout.lock_reason}"
         instead = interruptions.interruption(run.rollout, record, host, now, working_since)
         node = context.node_of(host) if host else None
         if instead := instead or interruptions.scope_interruption(run.rollout, record, host, node, now):
@@ -124,13 +122,9 @@ class RolloutReconciler:
             self._rollout_jobs.resume(name, f"rollout {name}", self._starters[name])
         if rollout.state is not before.state and rollout.state in _LOGGED_STATES:
             counts = ", ".join(f"{count:,} {step}" for step, count in rollout.counts.items())
+            note = "; ".join((*map(str, rollout.waits), counts))
             with Change(context, rollout.actor) as change:
-                log(
-                    change,
-                    _LOGGED_STATES[rollout.state],
-                    rollout,
-                    "; ".join((*map(str, rollout.waits), counts)),
-                )
+                log(change, _LOGGED_STATES[rollout.state], rollout, note)
         # The counts change with every step of every host, which must not reconcile all the others.
         if self._last_states.get(name) != (state := (rollout.state, rollout.aborted, rollout.opens_at)):
             self._last_states[name] = state

@@ -73,11 +73,8 @@ async def _unlock(run: RolloutRun) -> None:
     while run.host.state is State.UNLOCKING:
         await run.wait(*run.host.conditions)
     record, soak = run.record, timedelta(seconds=run.rollout.spec.soak)
-    run.update(
-        replace(
-            run.record, unlocked_at=run.context.now(), deadline=record.deadline and record.deadline + soak
-        )
-    )
+    deadline = record.deadline and record.deadline + soak
+    run.update(replace(record, unlocked_at=run.context.now(), deadline=deadline))
     # A machine that has just started may not have had its DaemonSet pods yet, so it is looked at again.
     if not soak and run.host.boot_id == record.boot_id:
         _finish(run)

@@ -7,7 +7,7 @@ from conductor.model.health.checks import ConditionStatus, UnhealthyCondition, c
 from conductor.model.health.repairs import Remedy, RepairStep
 from conductor.model.hosts.locks import DataLossOptions
 from conductor.model.kubernetes import syntax
-from conductor.model.kubernetes.selectors import Selector
+from conductor.model.kubernetes.selectors import check_filter
 from conductor.model.methods import Command
 from conductor.model.text import quoted
 
@@ -46,18 +46,15 @@ class SetHealthCheck(Command, DataLossOptions, frozen=True):
 
     def __post_init__(self) -> None:
         check_name(self.check)
-        if self.selector is not None:
-            if not self.selector.strip():
-                raise Invalid("the selector is empty; leave it out for a check that covers every host")
-            Selector.parse(self.selector)
+        check_filter(self.selector)
         _check_conditions(self.when)
         _check_steps(self.repair)
         budgets.check_max_unavailable(str(self.max_unhealthy), "max_unhealthy")
         if not int(str(self.max_unhealthy).rstrip("%")):
             raise Invalid("a max_unhealthy of zero would allow no repair; --observe only records")
-        _check_range("healthy_for, in seconds,", self.healthy_for, 0, _MONTH)
-        _check_range("max_repairs", self.max_repairs, 1, limits.REPAIRS_COUNTED)
-        _check_range("repair_window, in seconds,", self.repair_window, 1, _MONTH)
+        syntax.check_range("healthy_for, in seconds,", self.healthy_for, 0, _MONTH)
+        syntax.check_range("max_repairs", self.max_repairs, 1, limits.REPAIRS_COUNTED)
+        syntax.check_range("repair_window, in seconds,", self.repair_window, 1, _MONTH)
 
 
 class PauseHealthCheck(HealthCheckCommand, frozen=True):
@@ -85,7 +82,7 @@ class DeleteHealthCheck(HealthCheckCommand, frozen=True):
 
 
 def _check_conditions(conditions: tuple[UnhealthyCondition, ...]) -> None:
-    _check_range("the number of conditions", len(conditions), 1, limits.CONDITIONS_PER_CHECK)
+    syntax.check_range("the number of conditions", len(conditions), 1, limits.CONDITIONS_PER_CHECK)
     seen = set()
     for each in conditions:
         if not (0 < len(each.type) <= limits.CONDITION_TYPE_LENGTH and each.type.isprintable()):
@@ -98,19 +95,14 @@ def _check_conditions(conditions: tuple[UnhealthyCondition, ...]) -> None:
         if (each.type, each.status) in seen:
             raise Invalid(f"the condition {each.type}={each.status} is given twice")
         seen.add((each.type, each.status))
-        _check_range(f"the duration of {each.type}={each.status}, in seconds,", each.seconds, 0, _MONTH)
+        syntax.check_range(f"the duration of {each.type}={each.status}, in seconds,", each.seconds, 0, _MONTH)
 
 
 def _check_steps(steps: tuple[RepairStep, ...]) -> None:
-    _check_range("the number of repair steps", len(steps), 1, limits.STEPS_PER_REPAIR)
+    syntax.check_range("the number of repair steps", len(steps), 1, limits.STEPS_PER_REPAIR)
     if any(step.remedy == Remedy.LOCK for step in steps[1:]):
         raise Invalid("lock can only be the first step, since every repair begins by locking the host")
     if any(step.remedy == Remedy.FENCE for step in steps[:-1]):
         raise Invalid("fence can only be the last step, since a fenced host stays off")
     for step in steps:
-        _check_range(f"the timeout of {step.remedy}, in seconds,", step.seconds, 1, _MONTH)
-
-
-def _check_range(what: str, value: float, least: int, most: int) -> None:
-    if not least <= value <= most:
-        raise Invalid(f"{what} must be from {least:,} to {most:,}, not {quoted(str(value))}")
+        syntax.check_range(f"the timeout of {step.remedy}, in seconds,", step.seconds, 1, _MONTH)

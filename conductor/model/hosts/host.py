@@ -10,12 +10,12 @@ from msgspec import Struct
 from conductor.model.conditions.condition import Condition
 from conductor.model.conditions.hosts import NO_SUCH_HOST, NO_SUCH_HOST_ID
 from conductor.model.errors import NotFound
-from conductor.model.hosts import steps
+from conductor.model.hosts import states, steps
 from conductor.model.hosts.host_rules import NO_RULES, HostRules
 from conductor.model.hosts.instances import Instance
 from conductor.model.hosts.locks import Cordon, Drain, DrainRecord, Lock
 from conductor.model.hosts.past_removals import PastRemovals
-from conductor.model.hosts.states import CORDONED, State
+from conductor.model.hosts.states import BEING_REMOVED, CORDONED, State
 from conductor.model.hosts.steps import LifecycleStep
 from conductor.model.kubernetes.entries import OUT_OF_SERVICE, Entry, EntryKey, Kind
 from conductor.model.kubernetes.roles import CONTROL_PLANE_LABELS
@@ -165,6 +165,11 @@ class Host(Struct, frozen=True, kw_only=True):
         return self.operation is not None and steps.after_drain(self.operation) == steps.DELETE
 
     @property
+    def leaving(self) -> bool:
+        """Whether the host is being deleted or forgotten, or will be deleted once it is drained."""
+        return self.state in BEING_REMOVED or self.delete_after_drain
+
+    @property
     def known_labels(self) -> dict[str, str]:
         """The labels that the inventory knows the host to have, even while it has no Node."""
         managed = {entry_key.key: value for entry_key, value in self.values(Kind.LABEL).items()}
@@ -179,6 +184,12 @@ class Host(Struct, frozen=True, kw_only=True):
     def has_own_entries(self) -> bool:
         """Whether a person has given the host an entry, as opposed to a rule or a lock."""
         return any(self.own_value(key) is not None for key in self.entries if key != OUT_OF_SERVICE)
+
+    def require_not_being_removed(self, verb: str) -> "Host":
+        """Return the host, or refuse the command if the host is being deleted or forgotten."""
+        if self.state in BEING_REMOVED:
+            raise states.refusal(self.name, self.state, verb)
+        return self
 
     def entering(self, state: State, now: datetime) -> "Host":
         """Return the host in a state, at the start of the operation that the state calls for."""

@@ -11,7 +11,7 @@ class RuleConflict(Struct, frozen=True, omit_defaults=True):
 
     rule: str
     problem: str
-    other_rule: str | None = None  # This is the rule whose value the host has instead.
+    other_rule: str | None = None  # The rule whose value the host has instead.
 
 
 class HostRules(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -23,7 +23,7 @@ class HostRules(Struct, frozen=True, kw_only=True, omit_defaults=True):
     awaited: tuple[str, ...] = ()  # The paused rules that would taint the host. Its start-up taint waits.
     conflicts: tuple[RuleConflict, ...] = ()
     lifts_startup_taint: bool = False
-    adopted_by: str | None = None  # This rule made the host. The rule may have been deleted since.
+    adopted_by: str | None = None  # The rule that made the host. It may have been deleted since.
     forget_at: datetime | None = None  # The host is forgotten at this time, unless its Node comes back.
     trusted: tuple[str, ...] = ()  # The rules that match on trusted labels alone, or that trust the Nodes.
     # The rules that give nothing more here, each with the keys of the untrusted labels that it would rely on.

@@ -144,7 +144,7 @@ def after(name: str, state: State, trigger: Trigger) -> State:
 def refusal(name: str, state: State, verb: str) -> Refused:
     """Return the error for an action that the host's state rules out, with advice on what to do next."""
     if verb == T.DELETE and allows(state, T.LOCK):
-        why = conditions.HOST_NOT_DRAINED(name, verb=verb, state=state, first=next_step_advice(state))
+        why = conditions.HOST_NOT_DRAINED(name, verb=verb, state=state, first=refusal_template(state).advice)
     else:
         why = refusal_template(state)(name, verb=verb, state=state)
     return Refused(why, Reason.WRONG_STATE)
@@ -152,7 +152,3 @@ def refusal(name: str, state: State, verb: str) -> Refused:
 
 def refusal_template(state: State) -> Template:
     return _REFUSALS.get(state, conditions.HOST_NOT_LOCKED)
-
-
-def next_step_advice(state: State) -> str:
-    return refusal_template(state).advice

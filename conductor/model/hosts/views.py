@@ -24,8 +24,8 @@ from conductor.model.text import one_line, timestamp
 class NodeSummary(Struct, frozen=True, gc=False):
     """A Node's labels, address and versions. It has no field that changes with a heartbeat."""
 
-    labels: Mapping[str, str] | None  # This is None if a reader has not asked for the labels.
-    address: str  # This is the first InternalIP address.
+    labels: Mapping[str, str] | None  # None if a reader has not asked for the labels.
+    address: str  # The first InternalIP address.
     kernel: str
     kubelet_version: str
 
@@ -197,8 +197,8 @@ class ListHosts(Paging, frozen=True, kw_only=True):
 
     state: State | None = None
     sync: Sync | None = None
-    selector: str | None = None  # This is matched against the Node's labels, managed or not.
-    node_labels: bool = False  # If true, each host comes with all of its Node's labels.
+    selector: str | None = None  # Matched against the Node's labels, managed or not.
+    node_labels: bool = False  # Whether each host comes with all of its Node's labels.
     # A host is in service if it is unlocked, Ready, not queued, not cordoned, and not failing or in conflict.
     in_service: bool | None = None
 

@@ -53,3 +53,8 @@ def check_text(what: str, text: str) -> None:
     """Raise `Invalid` unless free text is short and printable enough for the history, logs and tables."""
     if len(text) > limits.TEXT_LENGTH or not text.isprintable():
         raise Invalid(f"{what} must be at most {limits.TEXT_LENGTH} printable characters, not {quoted(text)}")
+
+
+def check_range(what: str, value: float, least: int, most: int) -> None:
+    if not least <= value <= most:
+        raise Invalid(f"{what} must be from {least:,} to {most:,}, not {quoted(str(value))}")

@@ -65,10 +65,10 @@ class StartRollout(Command, RolloutSpec, frozen=True):
         if self.window is not None:
             syntax.check_text("the window", self.window)
             Window.parse(self.window)
-        _check_range("canary", self.canary, 0, limits.HOSTS_PER_COMMAND)
-        _check_range("max_failures", self.max_failures, 1, limits.HOSTS_PER_COMMAND)
-        _check_range("soak, in seconds,", self.soak, 0, _WEEK)
-        _check_range("host_timeout, in seconds,", self.host_timeout, 1, _WEEK)
+        syntax.check_range("canary", self.canary, 0, limits.HOSTS_PER_COMMAND)
+        syntax.check_range("max_failures", self.max_failures, 1, limits.HOSTS_PER_COMMAND)
+        syntax.check_range("soak, in seconds,", self.soak, 0, _WEEK)
+        syntax.check_range("host_timeout, in seconds,", self.host_timeout, 1, _WEEK)
 
 
 class PauseRollout(RolloutCommand, frozen=True):
@@ -161,7 +161,7 @@ class ClaimRolloutHost(RunnerCommand, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_range("ttl, in seconds,", self.ttl, 1, _WEEK)
+        syntax.check_range("ttl, in seconds,", self.ttl, 1, _WEEK)
 
 
 class ReportRolloutHost(RunnerCommand, frozen=True, kw_only=True):
@@ -192,8 +192,3 @@ def _check_reason(reason: str) -> None:
     syntax.check_text("the reason", reason)
     if len(reason) > _REASON_LENGTH:
         raise Invalid(f"the reason must be at most {_REASON_LENGTH} characters, not {len(reason)}")
-
-
-def _check_range(what: str, value: float, least: int, most: int) -> None:
-    if not least <= value <= most:
-        raise Invalid(f"{what} must be from {least:,} to {most:,}, not {quoted(str(value))}")

@@ -122,9 +122,7 @@ class RolloutHost(StoredObject, frozen=True, kw_only=True, omit_defaults=True):
     group: str | None = None  # Its value of the rollout's `by` label.
 
     step: HostStep = HostStep.PENDING
-    operation: Operation | None = (
-        None  # It runs while the host is in flight, and then shows where it stopped.
-    )
+    operation: Operation | None = None  # Runs while the host is in flight, then shows where it stopped.
     cause: Condition | None = None  # Why it failed, was passed over or was put back.
     attempts: int = 0  # How often the rollout has locked it.
     not_before: datetime | None = None

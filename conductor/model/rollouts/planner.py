@@ -9,7 +9,7 @@ from conductor.model.budgets.availability import BudgetMember, Capacity
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host, NodeState
-from conductor.model.hosts.states import BEING_REMOVED, State
+from conductor.model.hosts.states import State
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.rollouts.evictions import Allowance, Demand, PodBudgets
 from conductor.model.rollouts.hosts import HostStep, RolloutHost
@@ -89,7 +89,7 @@ def why_not_ours(host: Host | None) -> Condition | None:
     """Return what someone else has done with a host that keeps a rollout from locking it, or None."""
     if host is None:
         return conditions.LEFT_INVENTORY()
-    if host.state in BEING_REMOVED or host.delete_after_drain:
+    if host.leaving:
         return conditions.LEAVING_INVENTORY()
     if host.lock:
         return conditions.LOCKED_BY_OTHER(by=host.lock.by, reason=host.lock.reason)

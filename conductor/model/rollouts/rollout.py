@@ -11,7 +11,6 @@ from conductor.model.errors import NotFound
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.locks import DrainOptions
-from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.objects import StoredObject
 from conductor.model.reasons import Reason
@@ -150,9 +149,7 @@ class Rollout(StoredObject, frozen=True, kw_only=True):
 
     def holds(self, host: Host | None) -> bool:
         """Return whether the host's lock is this rollout's, and so is the rollout's to lift."""
-        if host is None or host.lock is None or host.state in BEING_REMOVED or host.delete_after_drain:
-            return False
-        return host.lock.by == self.actor.name
+        return bool(host and host.lock and host.lock.by == self.actor.name and not host.leaving)
 
 
 def no_such_rollout(name: str) -> NotFound:

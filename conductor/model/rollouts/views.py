@@ -46,9 +46,7 @@ class RolloutHostView(Struct, frozen=True, kw_only=True):
     claimed_by: str | None = None
     message: str
     waiting_for: tuple[str, ...]
-    conditions: tuple[
-        Condition, ...
-    ] = ()  # What it waits for while in flight, or else why it is at its step.
+    conditions: tuple[Condition, ...] = ()  # What it waits for in flight, or else why it is at its step.
     output: str
     output_hidden: bool = False  # There is output, but only admins and the rollout's starter may see it.
     attempts: int

@@ -26,7 +26,7 @@ def test_the_old_node_is_deleted_by_uid_and_the_labels_return_with_the_new_one(f
 
     assert "add --yes" in fleet.ctl("host", "reinstall", name, status=1)
     assert fleet.cluster.node(name)
-    assert f"'host join-config {name}'" in fleet.ctl("host", "reinstall", name, "--yes")
+    assert f"'conductorctl host join-config {name}'" in fleet.ctl("host", "reinstall", name, "--yes")
     assert fleet.cluster.node(name) is None
     assert [each.json for each in fleet.proxy.seen("DELETE")] == [{"preconditions": {"uid": uid(old)}}]
     fleet.ctl("host", "show", name)
