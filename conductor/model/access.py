@@ -1,6 +1,5 @@
 """The roles of tokens, and the scope that limits an editor or a maintainer."""
 
-import functools
 from enum import StrEnum
 from fnmatch import fnmatchcase
 
@@ -12,7 +11,7 @@ from conductor.model.hosts.host import Host
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.selectors import Selector, check_filter
+from conductor.model.kubernetes.selectors import Selector, check_filter, parse_filter
 from conductor.model.labels import trust
 from conductor.model.labels.trust import expected_labels
 from conductor.model.text import quoted
@@ -46,18 +45,15 @@ COMMANDS_OF = {
     ),
 }
 
-# These only read. They are commands because the conductor alone can ask a cloud, or see the Nodes.
+# Reads that are commands because the conductor alone can ask a cloud, or see the Nodes.
 READING_COMMANDS = frozenset({"diff_inventory", "list_cloud_resources"})
-
-
-_parse_selector = functools.lru_cache(maxsize=1_024)(Selector.parse)
 
 
 class Scope(Struct, frozen=True, omit_defaults=True):
     """What an editor or a maintainer may change. It is stored with each command that the token sends."""
 
     role: Role
-    keys: tuple[str, ...] = ()  # These are keys, in which * stands for any text. No keys means every key.
+    keys: tuple[str, ...] = ()  # Patterns, in which * stands for any text. No keys means every key.
     selector: str | None = None  # No selector means every host.
 
     def __post_init__(self) -> None:
@@ -76,7 +72,7 @@ class Scope(Struct, frozen=True, omit_defaults=True):
     @property
     def selector_keys(self) -> frozenset[str]:
         """The keys of the labels that decide which hosts are in the scope."""
-        return _parse_selector(self.selector).keys if self.selector else frozenset()
+        return parse_filter(self.selector).keys
 
     def describe(self) -> str:
         """Return the scope with the flags of `token create`."""
@@ -98,7 +94,7 @@ class Scope(Struct, frozen=True, omit_defaults=True):
 
     def covers_selector(self, selector: Selector) -> bool:
         """Return whether every host that a selector could ever match is in the scope."""
-        return self.selector is None or selector.implies(_parse_selector(self.selector))
+        return selector.implies(parse_filter(self.selector))
 
     def covers_host(self, host: Host, node: Node | None) -> bool:
         """Return whether the host matches the selector on trusted labels, both now and once it is synced.
@@ -112,7 +108,7 @@ class Scope(Struct, frozen=True, omit_defaults=True):
         """Return whether the host would be covered if all of its labels were trusted."""
         if self.selector is None:
             return True
-        selector = _parse_selector(self.selector)
+        selector = parse_filter(self.selector)
         if node is None:
             return selector.matches_known(host.known_labels)
         return selector.matches(node.labels) and selector.matches(expected_labels(host, node))

@@ -102,8 +102,7 @@ class RepairRun(Run):
         command = LockHost(
             self.host.uuid,
             reason=f"health check {self._check.name}: {due}"[: limits.TEXT_LENGTH],
-            delete_emptydir_data=spec.delete_emptydir_data,
-            delete_bare_pods=spec.delete_bare_pods,
+            **spec.drain_flags(),
         )
         while True:
             try:

@@ -57,7 +57,7 @@ class CheckTracker:
         before = (self.covered.get(host_id, False), self.suspects.get(host_id))
         host = context.inventory.hosts.get(host_id)
         node = context.node_of(host) if host else None
-        if node and self._selector.matches(node.labels):
+        if node and self._spec.parsed_selector.matches(node.labels):
             self.covered[host_id] = node.labels.get(holds.ZONE)
         else:
             self.covered.pop(host_id, None)
@@ -133,7 +133,7 @@ class CheckTracker:
         )
 
     def _track_all(self) -> None:
-        self._spec, self._selector = self.check.spec, self.check.spec.parsed_selector
+        self._spec = self.check.spec
         recorded = self._context.inventory.objects.of(HostHealth).values()
         for host_id in (*self._context.inventory.hosts, *(each.host_id for each in recorded)):
             self.track(host_id)

@@ -12,9 +12,10 @@ from conductor.model.errors import Invalid, NotFound
 from conductor.model.health.repairs import Remedy, RepairStep
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.locks import DataLossOptions
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.nodes import Node, NodeCondition
-from conductor.model.kubernetes.selectors import Selector
+from conductor.model.kubernetes.selectors import Selector, parse_filter
 from conductor.model.meta import PauseRecord
 from conductor.model.objects import StoredObject
 from conductor.model.reasons import Reason
@@ -45,7 +46,7 @@ class UnhealthyCondition(Struct, frozen=True, forbid_unknown_fields=True):
         return found if found and found.status == self.status else None
 
 
-class CheckSpec(Struct, frozen=True, kw_only=True):
+class CheckSpec(DataLossOptions, frozen=True, kw_only=True):
     """What a check looks for and what it does. `SetHealthCheck` has the same fields, and explains them."""
 
     selector: str | None
@@ -56,12 +57,10 @@ class CheckSpec(Struct, frozen=True, kw_only=True):
     max_repairs: int
     repair_window: float
     observe: bool = False
-    delete_emptydir_data: bool = False
-    delete_bare_pods: bool = False
 
     @property
     def parsed_selector(self) -> Selector:
-        return Selector(()) if self.selector is None else Selector.parse(self.selector)
+        return parse_filter(self.selector)
 
     def allowance(self, hosts: int) -> int:
         """Return how many of this many hosts may be unhealthy before the check holds off."""
@@ -80,8 +79,7 @@ class CheckSpec(Struct, frozen=True, kw_only=True):
             "max_repairs": new.max_repairs > self.max_repairs,
             "repair_window": new.repair_window < self.repair_window,
             "observe": self.observe and not new.observe,
-            "delete_emptydir_data": new.delete_emptydir_data and not self.delete_emptydir_data,
-            "delete_bare_pods": new.delete_bare_pods and not self.delete_bare_pods,
+            **dict.fromkeys(new.drain_flags().keys() - self.drain_flags().keys(), True),
         }
         return {name for name, is_wider in wider.items() if is_wider}
 

@@ -1,6 +1,5 @@
 """A rule, as a person writes it and as it is stored, and the order in which rules are evaluated."""
 
-import functools
 import graphlib
 import itertools
 import re
@@ -18,7 +17,7 @@ from conductor.model.hosts.host import Host
 from conductor.model.hosts.host_rules import HostRules
 from conductor.model.hosts.states import State
 from conductor.model.kubernetes.entries import STARTUP_TAINT, EntryKey, Kind, check_entry
-from conductor.model.kubernetes.selectors import Selector
+from conductor.model.kubernetes.selectors import Selector, parse_filter
 from conductor.model.labels import trust
 from conductor.model.labels.trust import UntrustedMatch
 from conductor.model.meta import PauseRecord
@@ -31,7 +30,6 @@ RULES = Caller("rules")  # The actor of all that rules do without a command.
 
 _NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _FLAGS = ("adopt", "overwrite", "lift_startup_taint", "trust_nodes")
-_parse_selector = functools.lru_cache(2 * limits.RULES)(Selector.parse)
 
 
 class RuleSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -52,8 +50,7 @@ class RuleSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
         check_name(self.name)
         if (self.selector is not None) == self.all:
             raise Invalid(f"give rule {self.name} exactly one of a selector or all")
-        if self.selector is not None:
-            _parse_selector(self.selector)
+        parse_filter(self.selector)
         count = len(self.labels) + len(self.taints) + len(self.annotations)
         if count > limits.ENTRIES_PER_RULE:
             raise Invalid(f"a rule has at most {limits.ENTRIES_PER_RULE} entries, not {count:,}")
@@ -68,7 +65,7 @@ class RuleSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
 
     @property
     def parsed_selector(self) -> Selector:
-        return Selector(()) if self.selector is None else _parse_selector(self.selector)
+        return parse_filter(self.selector)
 
     @property
     def needs_trust(self) -> bool:
