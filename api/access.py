@@ -15,19 +15,19 @@ from conductor.store.access.tokens import Token, Tokens
 LOG = logging.getLogger(__name__)
 
 
-class Identity(Struct, frozen=True):
+class Principal(Struct, frozen=True):
     name: str
     roles: tuple[str, ...]
     scope: Scope | None = None
 
     @classmethod
-    def of(cls, token: Token) -> "Identity":
+    def of(cls, token: Token) -> "Principal":
         """Return the identity of one of our own tokens. An editor or a maintainer is a reader too."""
         return cls(token.name, (token.role, Role.READER) if token.scope else (token.role,), token.scope)
 
 
 # An authenticator returns the caller's identity, or raises Unauthenticated.
-Authenticator = Callable[[falcon.Request], Identity]
+Authenticator = Callable[[falcon.Request], Principal]
 
 
 def request_token(request: falcon.Request) -> str:
@@ -42,7 +42,7 @@ def request_token(request: falcon.Request) -> str:
 def token_authenticator(tokens: Tokens) -> Authenticator:
     """Return an authenticator that checks the tokens made by 'conductor-manage token create'."""
 
-    def authenticate(request: falcon.Request) -> Identity:
+    def authenticate(request: falcon.Request) -> Principal:
         try:
             token = tokens.find(request_token(request))
         except Unavailable as error:
@@ -65,6 +65,6 @@ def token_authenticator(tokens: Tokens) -> Authenticator:
                 f"the token {quoted(token.name)} expired at {timestamp(token.expires_at)}",
                 Reason.TOKEN_EXPIRED,
             )
-        return Identity.of(token)
+        return Principal.of(token)
 
     return authenticate

@@ -13,7 +13,7 @@ from falcon import Request, Response
 
 from api import bodies, wsgi
 from api.access import Authenticator
-from api.exchange import Backend, Exchange, Route
+from api.exchange import ApiBackend, Exchange, Route
 from api.health import HEALTHCHECK
 from api.metrics import MetricsMiddleware
 from api.pages import site
@@ -29,7 +29,7 @@ LOG = logging.getLogger(__name__)
 
 
 def build(
-    backend: Backend,
+    backend: ApiBackend,
     authenticate: Authenticator,
     health_problem: Callable[[], str | None],
     sessions: Sessions | None = None,

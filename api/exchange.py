@@ -8,14 +8,14 @@ from msgspec import Struct
 from oslo_config import cfg
 
 from api import bodies
-from api.access import Identity
+from api.access import Principal
 from conductor.model import decoding
 from conductor.model.commands.receipts import Receipt
 from conductor.model.errors import Forbidden, Invalid, TooLarge
 from conductor.model.history.events import Caller
 from conductor.model.lifecycle.commands import PrepareJoin
 from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat
-from conductor.model.methods import Command
+from conductor.model.methods import Command, Query
 from conductor.model.rollouts.views import ADMIN, Viewer
 from conductor.store.commands.command_service import CommandOptions, CommandService
 from conductor.store.reads import Reads
@@ -23,20 +23,13 @@ from conductor.store.reads import Reads
 T = TypeVar("T")
 
 
-class Backend:
+class ApiBackend(Struct):
     """The services that routes use. conductor-api and conductor-standalone each build their own."""
 
-    def __init__(
-        self,
-        conf: cfg.ConfigOpts,
-        command_service: CommandService,
-        reads: Reads,
-        join_config: Callable[[PrepareJoin, JoinFormat, CommandOptions], JoinConfig],
-    ) -> None:
-        self.conf = conf
-        self.command_service = command_service
-        self.reads = reads
-        self.join_config = join_config
+    conf: cfg.ConfigOpts
+    command_service: CommandService
+    reads: Reads
+    join_config: Callable[[PrepareJoin, JoinFormat, CommandOptions], JoinConfig]
 
 
 class Exchange(Struct, frozen=True):
@@ -45,8 +38,8 @@ class Exchange(Struct, frozen=True):
     request: falcon.Request
     response: falcon.Response
     path: Mapping[str, str]
-    identity: Identity
-    backend: Backend
+    identity: Principal
+    backend: ApiBackend
     authorize: Callable[[str], None]  # Raises Forbidden unless the named policy rule allows the caller.
 
     def allows(self, rule: str) -> bool:
@@ -75,6 +68,9 @@ class Exchange(Struct, frozen=True):
     def query(self, into: type[T]) -> T:
         """Decode the query string into a record."""
         return decoding.from_fields(self.parameters(), into, from_text=True)
+
+    def refuse_parameters(self) -> None:
+        self.query(Query)
 
     def data(self) -> bytes:
         """Return the raw body, or raise TooLarge."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from oslo_config import cfg
 
 from api import access, app
-from api.exchange import Backend
+from api.exchange import ApiBackend
 from api.health import Health
 from api.server import Server
 from conductor.daemon.program import GRACE, ClosableNotifier, Daemon
@@ -22,7 +22,7 @@ class HttpService:
         self,
         program: Daemon,
         database: Database,
-        backend: Backend,
+        backend: ApiBackend,
         other_problem: Callable[[], str | None] = lambda: None,
     ) -> None:
         self._program = program

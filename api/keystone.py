@@ -8,7 +8,7 @@ import webob
 from keystonemiddleware.auth_token import AuthProtocol, list_opts
 from oslo_config import cfg
 
-from api.access import Authenticator, Identity, request_token
+from api.access import Authenticator, Principal, request_token
 from conductor.model import network
 from conductor.model.errors import Forbidden, Invalid, Unauthenticated, Unavailable
 from conductor.model.text import one_line
@@ -38,7 +38,7 @@ def keystone_authenticator(conf: cfg.ConfigOpts) -> Authenticator:
         raise Invalid("[api] auth_strategy = keystone needs a service user in [keystone_authtoken]")
     _check_encrypted(conf)
 
-    def authenticate(request: falcon.Request) -> Identity:
+    def authenticate(request: falcon.Request) -> Principal:
         # The access rules of an application credential match on the method and the path.
         auth_request = webob.Request.blank(
             "/", method=request.method, headers={"X-Auth-Token": request_token(request)}
@@ -64,9 +64,9 @@ def _check_encrypted(conf: cfg.ConfigOpts) -> None:
         )
 
 
-def _identity(user: Any, project_id: str) -> Identity:
+def _identity(user: Any, project_id: str) -> Principal:
     if user.project_id != project_id:
         raise Forbidden("the token is not scoped to the project that [api] keystone_project_id names")
     # Names are unique only within a domain.
     name = user.username if user.user_domain_id == "default" else f"{user.username}@{user.user_domain_name}"
-    return Identity(name, tuple(user.role_names))
+    return Principal(name, tuple(user.role_names))

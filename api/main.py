@@ -3,7 +3,7 @@
 from oslo_config import cfg
 
 import conductor.conf
-from api.exchange import Backend
+from api.exchange import ApiBackend
 from api.http_service import HttpService
 from conductor.daemon.program import ClosableNotifier, Daemon
 from conductor.model.errors import Unavailable
@@ -27,11 +27,8 @@ def main() -> None:
 
 def _serve(conf: cfg.ConfigOpts, program: Daemon) -> None:
     transport = broker.configured(conf)
-    database, commit_notifier, wakeup_publisher = (
-        Database.configured(conf),
-        ClosableNotifier(),
-        WakeupPublisher(transport),
-    )
+    database, commit_notifier = Database.configured(conf), ClosableNotifier()
+    wakeup_publisher = WakeupPublisher(transport)
     reads = Reads(database, wakeup_publisher.broker)
     rpc_client = ConductorClient(transport, timeout=conf.api.command_timeout + _JOIN_TIMEOUT)
 
@@ -41,13 +38,8 @@ def _serve(conf: cfg.ConfigOpts, program: Daemon) -> None:
         context = {"user_name": command_options.caller.name, "request_id": command_options.caller.request_id}
         return rpc_client.join_config(context, prepare.host, form, startup_taints=prepare.startup_taints)
 
-    http_service = HttpService(
-        program,
-        database,
-        Backend(
-            conf, CommandService(database, conf, wakeup_publisher.send, commit_notifier), reads, join_config
-        ),
-    )
+    command_service = CommandService(database, conf, wakeup_publisher.send, commit_notifier)
+    http_service = HttpService(program, database, ApiBackend(conf, command_service, reads, join_config))
     program.spawn("wakeup", lambda: wakeup_publisher.run(probe=True))
     program.spawn("commit-notifier", lambda: relay(database, commit_notifier))
     program.wait()

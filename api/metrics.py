@@ -1,7 +1,8 @@
 """The /metrics route: gauges that are read from the database at each scrape, and this process's counters."""
 
+import collections
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,13 +10,18 @@ from falcon import Request, Response
 from prometheus_client import REGISTRY, Counter, Histogram, disable_created_metrics, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
-from api import health_metrics
 from api.exchange import Exchange, Route
 from conductor import clock
 from conductor.model.budgets.budgets import Availability, Cause
+from conductor.model.conditions.health import cause_of
+from conductor.model.conditions.rollouts import STUCK
+from conductor.model.health.repairs import RepairPhase
+from conductor.model.health.views import HealthCheckView
+from conductor.model.hosts.views import HostView
 from conductor.model.rollouts.hosts import HostStep
 from conductor.model.rollouts.rollout import ENDED, RolloutState
 from conductor.model.rollouts.views import RolloutView
+from conductor.model.status import attention
 from conductor.model.status.views import Broker, HostCounts, Status
 
 PATH = "/metrics"
@@ -46,91 +52,98 @@ class MetricsMiddleware:
 def _answer(exchange: Exchange) -> None:
     reads = exchange.backend.reads
     status = reads.status()
-    gauges = [*_gauges(status, reads.host_counts()), *_budget_gauges(reads.availability())]
-    gauges += health_metrics.gauges(status.health_checks)
+    gauges = [
+        *_service_gauges(status, (host.view for host in reads.fleet.summaries() if host.view)),
+        *_host_gauges(status, reads.host_counts()),
+        *_budget_gauges(reads.availability()),
+        *_rollout_gauges(status.rollouts),
+        *_health_gauges(status.health_checks),
+    ]
     collector: Any = SimpleNamespace(collect=lambda: gauges)
     exchange.response.content_type = "text/plain; version=0.0.4; charset=utf-8"
     exchange.response.data = generate_latest(collector) + generate_latest(REGISTRY)
 
 
-def _gauges(status: Status, host_counts: HostCounts) -> Iterator[GaugeMetricFamily]:
-    def gauge(name: str, description: str, value: float) -> GaugeMetricFamily:
-        return GaugeMetricFamily(f"{_PREFIX}_{name}", description, value)
+def _gauge(name: str, description: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"{_PREFIX}_{name}", description, value)
 
-    yield gauge("conductor_up", "1 if a conductor is active.", status.conductor is not None)
-    yield gauge("cluster_up", "1 if the conductor can use the cluster.", status.cluster_error is None)
+
+def _gauges(name: str, description: str, values: Mapping[Any, float], *labels: str) -> GaugeMetricFamily:
+    """Return a gauge with labels. Each key of `values` is one label's value, or a tuple for several."""
+    family = GaugeMetricFamily(f"{_PREFIX}_{name}", description, labels=labels)
+    for key, value in values.items():
+        family.add_metric(key if isinstance(key, tuple) else [key], value)
+    return family
+
+
+def _service_gauges(status: Status, hosts: Iterable[HostView]) -> Iterator[GaugeMetricFamily]:
+    yield _gauge("conductor_up", "1 if a conductor is active.", status.conductor is not None)
+    yield _gauge("cluster_up", "1 if the conductor can use the cluster.", status.cluster_error is None)
     if status.broker in (Broker.REACHABLE, Broker.UNREACHABLE):
-        yield gauge("broker_up", "1 if this API reaches the broker.", status.broker is Broker.REACHABLE)
-    yield gauge("paused", "1 while the conductor is paused.", status.pause is not None)
-    yield gauge("revision", "The inventory's revision.", status.revision)
-    yield gauge("pending_commands", "Commands that wait in the journal.", status.pending_commands)
-    yield gauge("unadopted_nodes", "Nodes that belong to no host.", status.unadopted_nodes)
-    yield gauge("unsynced_hosts", "Hosts that have a Node, but are not synced with it.", host_counts.unsynced)
-    yield from _rollout_gauges(status.rollouts)
-    yield from _rule_gauges(status)
+        yield _gauge("broker_up", "1 if this API reaches the broker.", status.broker is Broker.REACHABLE)
+    yield _gauge("paused", "1 while the conductor is paused.", status.pause is not None)
+    yield _gauge("revision", "The inventory's revision.", status.revision)
+    yield _gauge("pending_commands", "Commands that wait in the journal.", status.pending_commands)
     if audit := status.last_audit:
         age = (clock.now(time) - audit.finished_at).total_seconds()
-        yield gauge("audit_age_seconds", "Time since the last audit ended.", max(age, 0))
-        yield gauge("audit_failed", "1 if the last audit failed.", audit.error is not None)
-    for label, counts in (
-        ("state", host_counts.by_state),
-        ("node", host_counts.by_node),
-        ("sync", status.hosts),
-    ):
-        family = GaugeMetricFamily(f"{_PREFIX}_hosts_by_{label}", f"Hosts, by {label}.", labels=[label])
-        for value, count in counts.items():
-            family.add_metric([value], count)
-        yield family
+        yield _gauge("audit_age_seconds", "Time since the last audit ended.", max(age, 0))
+        yield _gauge("audit_failed", "1 if the last audit failed.", audit.error is not None)
+    reasons = collections.Counter(each.condition.reason for each in attention.concerns(status, hosts))
+    yield _gauges("needs_attention", "Conditions that need a person, by reason.", reasons, "reason")
 
 
-def _rule_gauges(status: Status) -> Iterator[GaugeMetricFamily]:
-    def family(name: str, description: str) -> GaugeMetricFamily:
-        return GaugeMetricFamily(f"{_PREFIX}_rule_{name}", description, labels=["rule"])
-
-    held = family("held_hosts", "Hosts that keep a rule's entries until 'rule confirm'.")
-    conflicts = family("conflicts", "Entries on which a rule is in conflict.")
-    for rule in status.rules_in_trouble:
-        held.add_metric([rule.name], rule.held)
-        conflicts.add_metric([rule.name], rule.conflicts)
-    yield from (held, conflicts)
-    description = "Nodes that have kept the start-up taint for too long."
-    yield GaugeMetricFamily(f"{_PREFIX}_unconfigured_nodes", description, len(status.unconfigured_nodes))
+def _host_gauges(status: Status, counts: HostCounts) -> Iterator[GaugeMetricFamily]:
+    yield _gauge("unadopted_nodes", "Nodes that belong to no host.", status.unadopted_nodes)
+    yield _gauge("unsynced_hosts", "Hosts that have a Node, but are not synced with it.", counts.unsynced)
+    yield _gauges("hosts_by_state", "Hosts, by state.", counts.by_state, "state")
+    yield _gauges("hosts_by_node", "Hosts, by node.", counts.by_node, "node")
+    yield _gauges("hosts_by_sync", "Hosts, by sync.", status.hosts, "sync")
+    held = {rule.name: rule.held for rule in status.rules_in_trouble}
+    yield _gauges("rule_held_hosts", "Hosts that keep a rule's entries until 'rule confirm'.", held, "rule")
+    conflicts = {rule.name: rule.conflicts for rule in status.rules_in_trouble}
+    yield _gauges("rule_conflicts", "Entries on which a rule is in conflict.", conflicts, "rule")
+    tainted = len(status.unconfigured_nodes)
+    yield _gauge("unconfigured_nodes", "Nodes that have kept the start-up taint for too long.", tainted)
 
 
 def _budget_gauges(report: Availability) -> Iterator[GaugeMetricFamily]:
-    def family(name: str, description: str, *labels: str) -> GaugeMetricFamily:
-        return GaugeMetricFamily(f"{_PREFIX}_{name}", description, labels=labels)
-
-    out = family("out_of_service", "Hosts and unadopted Nodes that are out of service, by cause.", "cause")
-    for cause in Cause:
-        out.add_metric([cause], sum(outage.cause is cause for outage in report.out))
-    cordons = family("foreign_cordon_since_timestamp_seconds", "When someone else cordoned a Node.", "name")
-    for outage in report.out:
-        if outage.cause is Cause.CORDONED and outage.since:
-            cordons.add_metric([outage.name], outage.since.timestamp())
-    room = family("budget_room", "How many more hosts a budget lets go.", "budget", "group")
-    for usage in report.budgets:
-        room.add_metric([usage.name, usage.group or ""], usage.room)
-    yield from (out, cordons, room)
-    yield GaugeMetricFamily(
-        f"{_PREFIX}_queued_locks", "Locks that wait for room in a budget.", len(report.queue)
-    )
+    out = {cause: sum(outage.cause is cause for outage in report.out) for cause in Cause}
+    description = "Hosts and unadopted Nodes that are out of service, by cause."
+    yield _gauges("out_of_service", description, out, "cause")
+    cordons = (outage for outage in report.out if outage.cause is Cause.CORDONED)
+    since = {outage.name: outage.since.timestamp() for outage in cordons if outage.since}
+    description = "When someone else cordoned a Node."
+    yield _gauges("foreign_cordon_since_timestamp_seconds", description, since, "name")
+    room = {(usage.name, usage.group or ""): usage.room for usage in report.budgets}
+    yield _gauges("budget_room", "How many more hosts a budget lets go.", room, "budget", "group")
+    yield _gauge("queued_locks", "Locks that wait for room in a budget.", len(report.queue))
 
 
-def _rollout_gauges(rollouts: Iterable[RolloutView]) -> Iterator[GaugeMetricFamily]:
-    def family(name: str, description: str, *labels: str) -> GaugeMetricFamily:
-        return GaugeMetricFamily(f"{_PREFIX}_rollout_{name}", description, labels=("rollout", *labels))
+def _rollout_gauges(rollouts: Sequence[RolloutView]) -> Iterator[GaugeMetricFamily]:
+    hosts = {(each.name, step): each.count(step) for each in rollouts for step in HostStep}
+    description = "The hosts of each unfinished rollout, by step."
+    yield _gauges("rollout_hosts", description, hosts, "rollout", "step")
+    unfinished = [state for state in RolloutState if state not in ENDED]
+    states = {(each.name, state): each.state is state for each in rollouts for state in unfinished}
+    description = "1 for the state that an unfinished rollout is in."
+    yield _gauges("rollout_state", description, states, "rollout", "state")
+    stuck = {each.name: STUCK.find(each.conditions) is not None for each in rollouts}
+    description = "1 if a running rollout has long been unable to start a host."
+    yield _gauges("rollout_stuck", description, stuck, "rollout")
 
-    hosts = family("hosts", "The hosts of each unfinished rollout, by step.", "step")
-    states = family("state", "1 for the state that an unfinished rollout is in.", "state")
-    stuck = family("stuck", "1 if a running rollout has long been unable to start a host.")
-    for rollout in rollouts:
-        for step in HostStep:
-            hosts.add_metric([rollout.name, step], rollout.count(step))
-        for state in (each for each in RolloutState if each not in ENDED):
-            states.add_metric([rollout.name, state], rollout.state is state)
-        stuck.add_metric([rollout.name], rollout.stuck)
-    yield from (hosts, states, stuck)
+
+def _health_gauges(checks: Sequence[HealthCheckView]) -> Iterator[GaugeMetricFamily]:
+    covered = {check.name: check.hosts for check in checks}
+    yield _gauges("health_covered_hosts", "Hosts that a health check covers.", covered, "check")
+    unhealthy = {check.name: check.unhealthy for check in checks}
+    description = "Hosts that have one of a health check's conditions."
+    yield _gauges("health_unhealthy_hosts", description, unhealthy, "check")
+    phases = {(check.name, phase): check.phases.get(phase, 0) for check in checks for phase in RepairPhase}
+    description = "Hosts, by a health check's latest decision about them."
+    yield _gauges("health_hosts_by_phase", description, phases, "check", "phase")
+    held = {(check.name, cause): 1 for check in checks if (cause := cause_of(check.conditions))}
+    description = "1 while a health check repairs none of its unhealthy hosts, by cause."
+    yield _gauges("health_held", description, held, "check", "cause")
 
 
 ROUTES = [

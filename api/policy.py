@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from oslo_config import cfg
 from oslo_policy import policy
 
-from api.access import Identity
+from api.access import Principal
 from api.exchange import Route
 from api.policy_files import PolicyFiles
 from api.routes import ROUTES
@@ -59,7 +59,7 @@ class Policy:
         self._files = PolicyFiles(conf)
         self._allows = _load(conf)
 
-    def authorize(self, identity: Identity, rule: str) -> None:
+    def authorize(self, identity: Principal, rule: str) -> None:
         scope = identity.scope
         # The conductor checks this too. But a join token is fetched over RPC, which carries no scope.
         if scope and rule not in _READS and not scope.covers_command(rule):
@@ -74,7 +74,7 @@ class Policy:
         self._allows = _load(self._conf)
 
 
-def _load(conf: cfg.ConfigOpts) -> Callable[[Identity, str], bool]:
+def _load(conf: cfg.ConfigOpts) -> Callable[[Principal, str], bool]:
     """Read and check the policy files, and return a function that says whether a rule allows a caller."""
     enforcer = policy.Enforcer(conf)
     enforcer.register_defaults(list_rules())
@@ -89,7 +89,7 @@ def _load(conf: cfg.ConfigOpts) -> Callable[[Identity, str], bool]:
     enforcer.use_conf = False
 
     @functools.lru_cache(maxsize=1_024)
-    def allows(identity: Identity, rule: str) -> bool:
+    def allows(identity: Principal, rule: str) -> bool:
         token_role = {"token_role": str(identity.scope.role)} if identity.scope else {}
         credentials = {"user_name": identity.name, "roles": identity.roles, **token_role}
         return bool(enforcer.authorize(rule, {}, credentials))

@@ -19,7 +19,7 @@ LOG = logging.getLogger(__name__)
 INTERVAL = 1.0
 
 
-class _Version(NamedTuple):
+class _FileVersion(NamedTuple):
     inode: int
     size: int
     changed_at: float
@@ -56,7 +56,7 @@ class PolicyFiles:
                 self._loaded = found
                 LOG.info("the policy has been read again")
 
-    def _check_none_emptied(self, found: dict[Path, _Version]) -> None:
+    def _check_none_emptied(self, found: dict[Path, _FileVersion]) -> None:
         """Refuse a file that is being replaced. Without its rules, the defaults might allow more."""
         for path, before in self._loaded.items():
             if before.size and not (path in found and found[path].size):
@@ -64,7 +64,7 @@ class PolicyFiles:
                     f"the policy file {path} is empty or missing; write {{}} in it to drop its rules"
                 )
 
-    def _look(self) -> dict[Path, _Version]:
+    def _look(self) -> dict[Path, _FileVersion]:
         conf, options = self._conf, self._conf.oslo_policy
         paths = [Path(name) for name in [conf.find_file(options.policy_file)] if name]
         for directory in filter(None, map(conf.find_file, options.policy_dirs)):
@@ -73,5 +73,5 @@ class PolicyFiles:
         for path in paths:
             with contextlib.suppress(OSError):  # A file that was removed a moment ago counts as missing.
                 status = path.stat()
-                versions[path] = _Version(status.st_ino, status.st_size, status.st_ctime)
+                versions[path] = _FileVersion(status.st_ino, status.st_size, status.st_ctime)
         return versions

@@ -30,9 +30,8 @@ from conductor.model.errors import Busy, Invalid
 LOG = logging.getLogger(__name__)
 
 _IDLE_TIMEOUT = 30  # A client is dropped after this many seconds in which it sends or receives nothing.
-_MAX_BODY_IN_MEMORY = (
-    256 * 1024
-)  # A larger body goes to a temporary file, since its sender is not yet authenticated.
+# A larger body goes to a temporary file, since its sender is not yet authenticated.
+_MAX_BODY_IN_MEMORY = 256 * 1024
 _BACKLOG = 1_024
 _MALFORMED = (HttpProcessingError, web.RequestPayloadError)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from oslo_config import cfg
 
 import conductor.conf
-from api.exchange import Backend
+from api.exchange import ApiBackend
 from api.http_service import HttpService
 from conductor.conf.api import check_access
 from conductor.conf.default import state_dir
@@ -69,14 +69,11 @@ def _serve(conf: cfg.ConfigOpts, program: Daemon) -> None:
     schema.sync(database)
     runner, active = Runner(conf, database, cluster, commit_notifier), threading.Event()
     command_service = CommandService(database, conf, lambda _command_id: runner.wake(), commit_notifier)
-    backend = Backend(
-        conf,
-        command_service,
-        Reads(database),
-        JoinConfigService(
-            command_service, database, cluster, conf.lifecycle.startup_taints, conf.lifecycle.cri_socket
-        ).config,
+    lifecycle = conf.lifecycle
+    joining = JoinConfigService(
+        command_service, database, cluster, lifecycle.startup_taints, lifecycle.cri_socket
     )
+    backend = ApiBackend(conf, command_service, Reads(database), joining.config)
     http_service = HttpService(
         program, database, backend, lambda: None if active.is_set() else "the conductor is not active"
     )

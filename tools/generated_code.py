@@ -3,6 +3,7 @@
 import enum
 import importlib
 import pkgutil
+import re
 import subprocess
 import sys
 import types
@@ -110,9 +111,12 @@ def cli_index(path: str) -> str:
     package, found = conductor.cli.ctl, {}
     for _, name, _ in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         for kind in vars(importlib.import_module(name)).values():
-            is_command = isinstance(kind, type) and issubclass(kind, Subcommand) and "name" in vars(kind)
+            is_command = isinstance(kind, type) and issubclass(kind, Subcommand) and "examples" in vars(kind)
             if is_command and kind.__module__ == name:
-                found[kind.name] = f"{name.removeprefix(f'{package.__name__}.')}:{kind.__name__}"
+                words = " ".join(re.findall("[A-Z][a-z]*", kind.__name__.removesuffix("Command"))).lower()
+                found[getattr(kind, "name", words)] = (
+                    f"{name.removeprefix(f'{package.__name__}.')}:{kind.__name__}"
+                )
     summary = "The class of each of conductorctl's commands, so that it imports only the one that it runs."
     return _formatted(f'"""{summary}\n\n{_NOTICE}\n"""\n\nCOMMANDS = {dict(sorted(found.items()))}\n', path)
 

@@ -10,12 +10,11 @@ from conductor.model.history.events import Caller
 from conductor.model.inventory import files, objects
 from conductor.model.inventory.commands import DiffInventory, WantedHost
 from conductor.model.inventory.diffs import InventoryDiff
-from conductor.model.methods import Query
 from conductor.model.records import replace
 
 
 def diff(exchange: Exchange) -> InventoryDiff:
-    exchange.query(Query)  # Refuses any query parameter.
+    exchange.refuse_parameters()
     command, reads = exchange.body(DiffInventory), exchange.backend.reads
     hosts = reads.whole_hosts()
     caller = Caller(exchange.identity.name, scope=exchange.identity.scope)

@@ -25,20 +25,9 @@ _COMMAND_HEADERS = {
     "Prefer": "With `respond-async`, the answer is 202 as soon as the command is stored.",
     "X-Request-Id": "Shown in the history and in logs.",
 }
-_READ_ERRORS: list[type[errors.ConductorError]] = [
-    errors.Invalid,
-    errors.Unauthenticated,
-    errors.Forbidden,
-    errors.NotFound,
-    errors.Busy,
-    errors.Unavailable,
-]
-_WRITE_ERRORS: list[type[errors.ConductorError]] = [
-    *_READ_ERRORS,
-    errors.Refused,
-    errors.TooLarge,
-    errors.OutcomeUnknown,
-]
+_ACCESS_ERRORS = (errors.Unauthenticated, errors.Forbidden)
+_READ_ERRORS = (errors.Invalid, *_ACCESS_ERRORS, errors.NotFound, errors.Busy, errors.Unavailable)
+_WRITE_ERRORS = (*_READ_ERRORS, errors.Refused, errors.TooLarge, errors.OutcomeUnknown)
 
 
 def document(routes: Sequence[Route]) -> Json:

@@ -47,18 +47,14 @@ def _query_route(kind: type[Query], route: str) -> Route:
 
 def _list_cloud_resources(exchange: Exchange) -> CloudListing | None:
     """List the cloud resources through a dry run of a command, since only the conductor talks to a cloud."""
-    _refuse_parameters(exchange)
+    exchange.refuse_parameters()
     outcome = exchange.execute(ListCloudResources(), dry_run=True).outcome
     return outcome.cloud if outcome else None
 
 
 def _describe_api(exchange: Exchange) -> dict[str, Any]:
-    _refuse_parameters(exchange)
+    exchange.refuse_parameters()
     return document()
-
-
-def _refuse_parameters(exchange: Exchange) -> None:
-    exchange.query(Query)
 
 
 ROUTES: list[Route] = [

@@ -18,7 +18,7 @@ from conductor.store.reads import Reads
 _COMMANDS, _EVENTS, _EVENTS_IN_ROW = 25, 100, 10
 
 
-class Filter(Struct, frozen=True, kw_only=True):
+class HistoryFilter(Struct, frozen=True, kw_only=True):
     actor: str = ""
     key: str = ""
     host: str = ""
@@ -65,18 +65,18 @@ def rows(reads: Reads, query: HistoryQuery) -> Page[Row]:
 def by_command(exchange: Exchange) -> dict[str, object]:
     exchange.authorize("list_history")
     exchange.authorize("list_history_by_command")
-    wanted = parameters.read(exchange, Filter)
+    wanted = parameters.read(exchange, HistoryFilter)
     try:
         page, mistake = rows(exchange.backend.reads, wanted.query(_COMMANDS)), None
     except (Invalid, NotFound) as error:
         # The error is shown beside the form, so that the user can correct it.
         page, mistake, exchange.response.status = Page([]), str(error), error.status
-    return {"filter": wanted, "filtered": wanted != Filter(), "page": page, "mistake": mistake}
+    return {"filter": wanted, "filtered": wanted != HistoryFilter(), "page": page, "mistake": mistake}
 
 
 def events(exchange: Exchange) -> dict[str, object]:
     exchange.authorize("list_history")
-    reads, wanted = exchange.backend.reads, parameters.read(exchange, Filter)
+    reads, wanted = exchange.backend.reads, parameters.read(exchange, HistoryFilter)
     if wanted.event is None:
         return {"filter": wanted, "page": reads.history(wanted.query(_EVENTS))}
     found = reads.history(HistoryQuery(marker=wanted.event + 1, limit=1)).items

@@ -27,7 +27,7 @@ _CHOICES = {
 }
 
 
-class Filter(Struct, frozen=True, kw_only=True):
+class HostFilter(Struct, frozen=True, kw_only=True):
     name: str = ""
     selector: str = ""
     condition: Standing | None = None
@@ -54,7 +54,7 @@ class Timeline(Struct, frozen=True):
 def table(exchange: Exchange) -> dict[str, object]:
     """Return the template values for one page of the filtered host list."""
     exchange.authorize("list_hosts")
-    wanted, fleet = parameters.read(exchange, Filter), exchange.backend.reads.fleet
+    wanted, fleet = parameters.read(exchange, HostFilter), exchange.backend.reads.fleet
     try:
         selector = Selector.parse(wanted.selector) if wanted.selector else None
         found, mistake = list(filter(wanted.matches, fleet.summaries(selector))), None
@@ -64,7 +64,7 @@ def table(exchange: Exchange) -> dict[str, object]:
     page = parameters.paginate(found, _ROWS, wanted.page, wanted)
     return {
         "filter": wanted,
-        "filtered": wanted != Filter(page=wanted.page),
+        "filtered": wanted != HostFilter(page=wanted.page),
         "choices": _CHOICES,
         "mistake": mistake,
         "page": page,
@@ -88,11 +88,8 @@ def one(exchange: Exchange) -> dict[str, object]:
         return values
     concern = attention.of_host(host)
     # A blocked drain has a section of its own, which says more than its concern does.
-    own = (
-        [(concern.problem, concern.next_step)]
-        if concern and not DRAIN_BLOCKED.find([concern.condition])
-        else []
-    )
+    is_shown = concern and not DRAIN_BLOCKED.find([concern.condition])
+    own = [(concern.problem, concern.next_step)] if concern and is_shown else []
     return values | {
         "name": host.name,
         "host": host,

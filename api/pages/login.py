@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, quote
 import falcon
 from falcon import Request, Response
 
-from api.access import Identity
+from api.access import Principal
 from api.pages import rendering
 from api.pages.rendering import PREFIX
 from conductor.model.errors import Forbidden, TooLarge
@@ -22,9 +22,9 @@ class Login:
     def __init__(self, sessions: Sessions) -> None:
         self._sessions = sessions
 
-    def identify(self, request: Request) -> Identity | None:
+    def identify(self, request: Request) -> Principal | None:
         token = self._sessions.find(secret) if (secret := request.cookies.get(COOKIE)) else None
-        return Identity.of(token) if token else None
+        return Principal.of(token) if token else None
 
     def prompt(self, request: Request, response: Response) -> None:
         """Send the sign-in form in place of the page that was requested."""

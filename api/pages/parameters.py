@@ -32,9 +32,8 @@ def read(exchange: Exchange, into: type[Q]) -> Q:
     for field in structs.fields(into):
         if text := given.get(field.name, "").strip():
             try:
-                values[field.name] = getattr(
-                    decoding.from_fields({field.name: text}, into, from_text=True), field.name
-                )
+                record = decoding.from_fields({field.name: text}, into, from_text=True)
+                values[field.name] = getattr(record, field.name)
             except Invalid:
                 raise Invalid(f"{field.name} must be {_expected(field.type)}, not {quoted(text)}") from None
     return into(**values)

@@ -36,12 +36,8 @@ def table(exchange: Exchange) -> dict[str, object]:
 def one(exchange: Exchange) -> dict[str, object]:
     exchange.authorize("get_rollout")
     exchange.authorize("list_rollout_hosts")
-    reads, name, wanted = (
-        exchange.backend.reads,
-        exchange.path["rollout"],
-        parameters.read(exchange, TimelinePosition),
-    )
-    viewer = exchange.viewer()
+    reads, name = exchange.backend.reads, exchange.path["rollout"]
+    wanted, viewer = parameters.read(exchange, TimelinePosition), exchange.viewer()
     rollout = reads.rollouts.one(GetRollout(name), viewer)
     page = reads.rollouts.hosts(ListRolloutHosts(rollout=name, marker=wanted.marker, limit=_BARS), viewer)
     # The bars stop growing while nothing is known about the hosts.

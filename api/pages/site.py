@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import falcon
 from falcon import Request, Response
 
-from api.exchange import Backend, Exchange
+from api.exchange import ApiBackend, Exchange
 from api.pages import assets, cloud, fleet, history, hosts, outages, rendering, rollouts, status
 from api.pages.login import Login, see_other
 from api.pages.refreshes import Refreshes
@@ -35,7 +35,9 @@ PAGES: dict[str, tuple[str, Content]] = {
 }
 
 
-def mount(app: falcon.App[Request, Response], backend: Backend, policy: Policy, sessions: Sessions) -> None:
+def mount(
+    app: falcon.App[Request, Response], backend: ApiBackend, policy: Policy, sessions: Sessions
+) -> None:
     login, refreshes = Login(sessions), Refreshes()
 
     def show(template: str, content: Content, request: Request, response: Response, /, **path: str) -> None:

@@ -70,6 +70,7 @@ def ihost(host: Host, power: HostPower | None = None) -> dict[str, Any]:
         "controller" if host.control_plane else "worker" if joined else None
     )
     subfunctions = dict.fromkeys(filter(None, (personality, *details.get("subfunctions", "").split(","))))
+    reinstalling = host.awaiting_install or action == "reinstall"
     return {
         **_BLANK,
         **{name: value for name, value in details.items() if name in DETAILS},
@@ -85,11 +86,7 @@ def ihost(host: Host, power: HostPower | None = None) -> dict[str, Any]:
         "subfunction_oper": operational,
         "subfunction_avail": availability,
         "invprovision": "provisioned" if joined else "provisioning" if unlocked else "unprovisioned",
-        "inv_state": "reinstalling"
-        if host.awaiting_install or action == "reinstall"
-        else "inventoried"
-        if joined
-        else None,
+        "inv_state": "reinstalling" if reinstalling else "inventoried" if joined else None,
         "ihost_action": action,
         "task": task,
         "created_at": host.created_at.isoformat(),

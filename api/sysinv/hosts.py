@@ -35,12 +35,12 @@ _ACTIONS: dict[str, tuple[type[Command], tuple[str, ...]]] = {
 }
 
 
-class _Query(paging.Paging, frozen=True, kw_only=True):
+class _HostQuery(paging.ListQuery, frozen=True, kw_only=True):
     personality: str | None = None
     sort_key: Literal["id", "uuid", "hostname", "personality", "mgmt_mac", "created_at", "updated_at"] = "id"
 
 
-class _Operation(Struct, frozen=True):
+class _PatchOperation(Struct, frozen=True):
     op: Literal["add", "replace", "remove"]
     path: str
     value: Any = None
@@ -52,7 +52,7 @@ def find(exchange: Exchange, parameter: str = "host") -> Host:
 
 def index(exchange: Exchange) -> Json:
     """List the hosts. There is no default limit, because the CLI never asks for a second page."""
-    query = exchange.query(_Query)
+    query = exchange.query(_HostQuery)
     power = exchange.backend.reads.power_by_host_id()
     found = [fields.ihost(host, power.get(host.id)) for host in exchange.backend.reads.bare_hosts()]
     found.sort(key=lambda each: each[query.sort_key] or "", reverse=query.sort_dir == "desc")
@@ -90,7 +90,7 @@ def patch(exchange: Exchange) -> Json:
     """Run an action such as a lock, or update the host. Each falls under its own policy rule."""
     operations = [
         (each.path.removeprefix("/").removesuffix("/locn"), None if each.op == "remove" else each.value)
-        for each in exchange.body(list[_Operation], empty="[]")
+        for each in exchange.body(list[_PatchOperation], empty="[]")
     ]
     decoding.unique_pairs((name, value) for name, value in operations if value is not None)
     changes = dict(operations)

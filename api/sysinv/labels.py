@@ -18,12 +18,12 @@ Json = dict[str, Any]
 _PAGE = 2_000
 
 
-class _Query(paging.Paging, frozen=True, kw_only=True):
+class _LabelQuery(paging.ListQuery, frozen=True, kw_only=True):
     sort_key: Literal["id"] = "id"
 
 
 def index(exchange: Exchange) -> Json:
-    query = exchange.query(_Query)
+    query = exchange.query(_LabelQuery)
     limit = min(query.limit or _PAGE, _PAGE)
     wanted = KeyQuery(
         host=hosts.find(exchange).uuid if "host" in exchange.path else None,

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from api.exchange import Exchange
 
 
-class Paging(Struct, frozen=True, kw_only=True):
+class ListQuery(Struct, frozen=True, kw_only=True):
     limit: Annotated[int, Meta(ge=0, le=2**31)] = 0  # 0 selects the list's own default.
     marker: str | None = None
     sort_dir: Literal["asc", "desc"] = "asc"

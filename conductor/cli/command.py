@@ -98,9 +98,11 @@ class Application(Protocol):
 
 
 class Subcommand:
-    """A subcommand. A subclass's docstring is its help, and the first line appears in the command list."""
+    """A subcommand. A subclass's docstring is its help, and the first line appears in the command list.
 
-    name: ClassVar[str]  # The words that run it, as in "host lock".
+    In conductorctl, `HostLockCommand` is run by "host lock", unless the class has a `name` of its own.
+    """
+
     examples: ClassVar[tuple[str, ...]] = ()  # Each example is the text that follows the command's name.
     takes: ClassVar[Arguments] = ()
     also_takes: ClassVar[Arguments] = ()  # What a base class adds for all of its subclasses.

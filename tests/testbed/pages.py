@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import conductor.conf
 from api import access, app
-from api.exchange import Backend
+from api.exchange import ApiBackend
 from api.pages.site import PAGES
 from api.server import Server
 from conductor.model.hosts.host import Host, NodeState, Sync
@@ -86,7 +86,7 @@ class Pages(Service):
         self.tokens = Tokens(self.database)
         self.token = self.tokens.create("watcher", Role.READER)
 
-        backend = Backend(conf, None, Reads(self.database, lambda: self.broker), None)
+        backend = ApiBackend(conf, None, Reads(self.database, lambda: self.broker), None)
         self.app = app.build(
             backend, access.token_authenticator(self.tokens), lambda: None, Sessions(self.database)
         )

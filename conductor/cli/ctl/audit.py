@@ -11,19 +11,17 @@ from conductor.model import audit
 from conductor.model.audit import AuditReport
 
 
-class RunAudit(ChangeCommand):
+class AuditRunCommand(ChangeCommand):
     """Check every host against a fresh list of the Nodes, and repair what differs."""
 
-    name = "audit run"
     examples = ("",)
     command = audit.RunAudit
     may_ask = False
 
 
-class ListAudits(Lister, ApiCommand):
+class AuditListCommand(Lister, ApiCommand):
     """List what the last audits checked and repaired, newest first."""
 
-    name = "audit list"
     fields = AuditReport.__struct_fields__
     brief = ("id", "finished_at", "checked", "repaired", "unrepaired", "conflicts", "missing", "error")
     examples = ("", "--limit 1 -f json")

@@ -19,14 +19,13 @@ from conductor.model.records import replace
 from conductor.model.text import ago, listed, quoted
 
 
-class Set(ChangeCommand):
+class BudgetSetCommand(ChangeCommand):
     """Limit how many hosts of a pool, or of each rack or zone, may be out of service.
 
     A lock needs room in every budget that covers its host. A percentage is rounded down, but not below one.
     It replaces the whole budget of that name, and asks first if that loosens it.
     """
 
-    name = "budget set"
     examples = (
         "gpu --selector pool=gpu --max-unavailable 2",
         "racks --per rack --max-unavailable 1",
@@ -46,19 +45,17 @@ class Set(ChangeCommand):
     command = SetBudget
 
 
-class Delete(ChangeCommand):
+class BudgetDeleteCommand(ChangeCommand):
     """Delete a budget. Locks that were queued for it go ahead."""
 
-    name = "budget delete"
     examples = ("gpu",)
     takes = (Argument("budget", "NAME", "the budget"),)
     command = DeleteBudget
 
 
-class List(Lister, ApiCommand):
+class BudgetListCommand(Lister, ApiCommand):
     """List the budgets that have been set. 'budget show' also has the built-in ones, and their use."""
 
-    name = "budget list"
     fields = brief = ("name", "selector", "per", "max_unavailable")
     examples = ("",)
 
@@ -66,10 +63,9 @@ class List(Lister, ApiCommand):
         return self.client.get("/budgets", Page[HostBudget]).items
 
 
-class Show(ApiCommand):
+class BudgetShowCommand(ApiCommand):
     """Show what is out of service, why, since when and by whom, and how many more hosts may go."""
 
-    name = "budget show"
     examples = ("", "racks", "-f json")
     takes = (Argument("name", "NAME", "show only this budget", nargs="?"), FORMAT)
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from conductor.cli import terminal
 from conductor.cli.command import FORMAT, Exit
 from conductor.cli.ctl import arguments
-from conductor.cli.ctl.client import ApiCommand, Request
+from conductor.cli.ctl.client import ApiCommand, ApiRequest
 from conductor.cli.ctl.following import ProgressWatcher
 from conductor.model.commands.receipts import Outcome, Receipt
 from conductor.model.methods import Command
@@ -27,14 +27,14 @@ class ChangeCommand(ApiCommand):
         """Check the command line, and return the fields that are not simply an argument's value."""
         return {}
 
-    def request(self, args: argparse.Namespace) -> Request:
+    def request(self, args: argparse.Namespace) -> ApiRequest:
         return request_for(self.command, args, **self.fields(args))
 
     def may_need_confirmation(self, args: argparse.Namespace) -> bool:
         """Return whether to make a dry run first, to learn if the user must confirm."""
         return self.may_ask
 
-    def pin_to_preview(self, request: Request, preview: Outcome) -> Request | None:
+    def pin_to_preview(self, request: ApiRequest, preview: Outcome) -> ApiRequest | None:
         """Return the request, limited to what the dry run showed, or None if there is nothing to do."""
         return request
 
@@ -57,7 +57,7 @@ class ChangeCommand(ApiCommand):
             request = confirmed
         return self.carry_out(request, args)
 
-    def carry_out(self, request: Request, args: argparse.Namespace) -> Exit:
+    def carry_out(self, request: ApiRequest, args: argparse.Namespace) -> Exit:
         """Submit a request that needs no more confirmation, wait for it, and report the result."""
         watcher = ProgressWatcher(self.client, args.timeout, self.max_wait)
         receipt = self.client.submit(request, wait=0 if args.no_wait else watcher.next_wait())
@@ -71,11 +71,11 @@ class ChangeCommand(ApiCommand):
         return _report_result(receipt, args, result, self.success_message)
 
 
-def request_for(kind: type[Command], args: argparse.Namespace, **fields: Any) -> Request:
+def request_for(kind: type[Command], args: argparse.Namespace, **fields: Any) -> ApiRequest:
     """Fill a command from the arguments and `fields`. An option that was not given leaves the default."""
     values = {name: getattr(args, name, None) for name in kind.__struct_fields__} | fields
     given = {name: tuple(each) if isinstance(each, list) else each for name, each in values.items()}
-    return Request.of(kind(**{name: value for name, value in given.items() if value is not None}))
+    return ApiRequest.of(kind(**{name: value for name, value in given.items() if value is not None}))
 
 
 def _confirm(preview: Outcome) -> None:

@@ -34,7 +34,7 @@ _RETRY_PAUSES = (0.2, 1, 2)
 _BUSY_TIMEOUT = 60  # A request that gets 429 is sent again for this many seconds.
 
 
-class Request(Struct, frozen=True):
+class ApiRequest(Struct, frozen=True):
     method: str
     path: str
     body: object = None
@@ -43,7 +43,7 @@ class Request(Struct, frozen=True):
     busy_timeout: float | None = None  # Overrides _BUSY_TIMEOUT.
 
     @classmethod
-    def of(cls, command: methods.Command) -> "Request":
+    def of(cls, command: methods.Command) -> "ApiRequest":
         """Return the request that sends a command by the first of its routes."""
         method, path = command.routes[0].split()
         arguments = command.arguments()
@@ -61,11 +61,11 @@ class Client:
         self._api = api
 
     def get(self, path: str, into: type[T], **query: object) -> T:
-        return self.send(Request("GET", path, query=query), into)
+        return self.send(ApiRequest("GET", path, query=query), into)
 
     def receipt(self, command_id: str, wait: float) -> Receipt:
         """Return a command's receipt, after waiting up to `wait` seconds for the command to finish."""
-        request = Request("GET", f"/commands/{command_id}", query={"wait": wait}, busy_timeout=wait)
+        request = ApiRequest("GET", f"/commands/{command_id}", query={"wait": wait}, busy_timeout=wait)
         return self.send(request, Receipt)
 
     def each(self, path: str, into: type[T], at_most: int | None = None, **query: object) -> Iterator[T]:
@@ -80,7 +80,7 @@ class Client:
             query["marker"] = page.next
         yield from page.items
 
-    def submit(self, request: Request, **query: object) -> Receipt:
+    def submit(self, request: ApiRequest, **query: object) -> Receipt:
         """Submit a command. If the response is lost, retry with the same idempotency key."""
         request = replace(request, query={**request.query, **query})
         key = {"Idempotency-Key": os.urandom(16).hex()}
@@ -98,7 +98,7 @@ class Client:
             raise first_error
         raise OutcomeUnknown(f"{first_error}; the command may have run, so look at 'conductorctl history'")
 
-    def send(self, request: Request, into: type[T], headers: Mapping[str, str] = {}) -> T:
+    def send(self, request: ApiRequest, into: type[T], headers: Mapping[str, str] = {}) -> T:
         response, data = self._round_trip_with_retries(request, headers)
         status = response.status
         try:
@@ -111,7 +111,7 @@ class Client:
             answer = one_line(f"{status} {response.reason}", 80)
             raise kind(f"{self._api} answered {answer}, but not as kube-conductor's API does") from None
 
-    def _round_trip_with_retries(self, request: Request, headers: Mapping[str, str]) -> _Response:
+    def _round_trip_with_retries(self, request: ApiRequest, headers: Mapping[str, str]) -> _Response:
         """Send a request, and retry after each 429 as Retry-After says.
 
         A 429 means that nothing was stored.
@@ -129,7 +129,7 @@ class Client:
                 break
         return response, data
 
-    def _round_trip(self, request: Request, headers: Mapping[str, str]) -> _Response:
+    def _round_trip(self, request: ApiRequest, headers: Mapping[str, str]) -> _Response:
         given = urlencode({name: _text(value) for name, value in request.query.items() if value is not None})
         target = f"{self._api.url.path}/api/v1{quote(request.path)}{'?' if given else ''}{given}"
         body = None if request.body is None else msgspec.json.encode(request.body)

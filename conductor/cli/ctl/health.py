@@ -48,7 +48,7 @@ def _steps(text: str) -> tuple[RepairStep, ...]:
     return tuple(steps)
 
 
-class Set(ChangeCommand):
+class HealthSetCommand(ChangeCommand):
     """Add or replace a health check, which locks and repairs the hosts that fail.
 
     'lock' only drains. 'reboot' cycles the power. 'fence' cuts the power, reads that it is off,
@@ -56,7 +56,6 @@ class Set(ChangeCommand):
     It replaces the whole check of that name, and asks first if that widens or arms it.
     """
 
-    name = "health set"
     examples = (
         "workers --selector pool=web --when Ready=Unknown:5m --repair reboot,fence --observe",
         "kernels --when KernelDeadlock=True:1m --repair reboot:15m --max-unhealthy 2",
@@ -107,39 +106,35 @@ class Set(ChangeCommand):
     command = SetHealthCheck
 
 
-class Pause(ChangeCommand):
+class HealthPauseCommand(ChangeCommand):
     """Stop a health check from starting repairs or their next steps, and from unlocking hosts."""
 
-    name = "health pause"
     examples = ("workers --reason 'switch upgrade'",)
     takes = (_CHECK, arguments.PAUSE_REASON)
     command = PauseHealthCheck
     may_ask = False
 
 
-class Resume(ChangeCommand):
+class HealthResumeCommand(ChangeCommand):
     """Let a paused health check act again."""
 
-    name = "health resume"
     examples = ("workers",)
     takes = (_CHECK,)
     command = ResumeHealthCheck
 
 
-class Delete(ChangeCommand):
+class HealthDeleteCommand(ChangeCommand):
     """Delete a health check. The hosts that it has locked stay locked."""
 
-    name = "health delete"
     examples = ("workers",)
     takes = (_CHECK,)
     command = DeleteHealthCheck
     may_ask = False
 
 
-class List(Lister, ApiCommand):
+class HealthListCommand(Lister, ApiCommand):
     """List the health checks, and how many of their hosts are unhealthy."""
 
-    name = "health list"
     fields = tuple(name for name in HealthCheckView.__struct_fields__ if name != "decisions")
     brief = ("name", "state", "selector", "when", "repair", "hosts", "unhealthy", "allowed")
     examples = ("",)
@@ -150,10 +145,9 @@ class List(Lister, ApiCommand):
             yield asdict(check) | ({} if args.formatter in STRUCTURED else in_words)
 
 
-class Show(ApiCommand):
+class HealthShowCommand(ApiCommand):
     """Show a health check, and what it has done or declined to do about each host."""
 
-    name = "health show"
     examples = ("workers", "workers -f json")
     takes = (_CHECK, FORMAT)
 

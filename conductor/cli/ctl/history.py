@@ -11,7 +11,7 @@ from conductor.cli import terminal
 from conductor.cli.command import Argument, BadUsage, Flag
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
-from conductor.cli.ctl.client import ApiCommand, Request
+from conductor.cli.ctl.client import ApiCommand, ApiRequest
 from conductor.cli.tables import Lister, ShowOne
 from conductor.model.commands.receipts import Outcome, Receipt
 from conductor.model.history import undo
@@ -24,14 +24,13 @@ T = TypeVar("T")
 _TABLE_WIDTH = 100  # The table wraps at this width when there is no terminal to fit it to.
 
 
-class History(Lister, ApiCommand):
+class HistoryCommand(Lister, ApiCommand):
     """Show who changed what and when, newest first. Repairs are there too.
 
     The table describes each change in one column. --long shows every field, including the request id.
     A TIME is an age, such as 2h or 7d, or a date with an optional time, in UTC unless it has an offset.
     """
 
-    name = "history"
     fields = Event.__struct_fields__
     brief = ("at", "actor", "host", "action", "kind", "key", "old", "new", "note", "request_id")
     examples = (
@@ -95,14 +94,13 @@ def _is_summary(args: argparse.Namespace) -> bool:
     return args.formatter == "table" and not (args.long or args.column)
 
 
-class Undo(ChangeCommand):
+class UndoCommand(ChangeCommand):
     """Reverse what one command did to labels, taints and annotations, or bring back forgotten hosts.
 
     It shows what it would do, and asks. A value that was someone else's before the command overwrote it is
     put back and released. 'history --by-command' shows the ids of commands.
     """
 
-    name = "undo"
     success_message = "synced"
     examples = ("--last", "0b9c2f6e-5a41-4d0c-9a53-7c3f2e9a41d8 --skip-changed")
     command = undo.Undo
@@ -112,21 +110,20 @@ class Undo(ChangeCommand):
         Flag("--skip-changed", "leave what has changed again since, and undo the rest"),
     )
 
-    def request(self, args: argparse.Namespace) -> Request:
+    def request(self, args: argparse.Namespace) -> ApiRequest:
         if (args.command_id is not None) == args.last:
             raise BadUsage("give either a COMMAND_ID or --last")
         self._skip_changed = args.skip_changed
         return super().request(args)
 
-    def pin_to_preview(self, request: Request, preview: Outcome) -> Request:
+    def pin_to_preview(self, request: ApiRequest, preview: Outcome) -> ApiRequest:
         """Name the command that was shown, since another may have become the last one meanwhile."""
-        return Request.of(undo.Undo(command_id=preview.undone_command, skip_changed=self._skip_changed))
+        return ApiRequest.of(undo.Undo(command_id=preview.undone_command, skip_changed=self._skip_changed))
 
 
-class ShowCommand(ShowOne, ApiCommand):
+class CommandShowCommand(ShowOne, ApiCommand):
     """Show what became of a command, and how far it has got."""
 
-    name = "command show"
     examples = ("0b9c6c1e-6f0a-4c56-9f6e-3d1f4e1f2a77 -f json",)
     takes = (Argument("id", "ID", "as an unfinished command printed it", type=arguments.uuid),)
 

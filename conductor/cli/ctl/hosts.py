@@ -10,7 +10,7 @@ from conductor.cli import terminal
 from conductor.cli.command import Argument, BadUsage, Flag, OneOf, Repeated
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
-from conductor.cli.ctl.client import ApiCommand, Request
+from conductor.cli.ctl.client import ApiCommand, ApiRequest
 from conductor.cli.tables import STRUCTURED, Lister, ShowOne
 from conductor.model.commands.receipts import Outcome
 from conductor.model.hosts import bmc_addresses
@@ -33,10 +33,9 @@ _DETAIL_OPTIONS = (
 )
 
 
-class List(Lister, ApiCommand):
+class HostListCommand(Lister, ApiCommand):
     """List the hosts, with their Nodes and whether they are in sync."""
 
-    name = "host list"
     fields = (*(name for name in HostView.__struct_fields__ if name != "node_labels"), "why")
     brief = ("name", "state", "node", "sync", "why")
     examples = ("", "--sync failing", "-l team=ml -L rack --wide", "-f value -c name --state locked")
@@ -83,10 +82,9 @@ class List(Lister, ApiCommand):
         return {f"label:{key}" if key in self.fields else key: key for key in args.label_columns}
 
 
-class Show(ShowOne, ApiCommand):
+class HostShowCommand(ShowOne, ApiCommand):
     """Show a host, the step that it is in, and what that waits for."""
 
-    name = "host show"
     examples = ("worker-1", "worker-1 -f value -c state", "worker-1 -c node_labels")
     takes = (arguments.HOST,)
 
@@ -101,10 +99,9 @@ class Show(ShowOne, ApiCommand):
         return fields
 
 
-class Add(ChangeCommand):
+class HostAddCommand(ChangeCommand):
     """Add a host, whether or not its Node exists yet."""
 
-    name = "host add"
     examples = ("worker-9", "worker-9 --node-name worker-9.example.com --detail mgmt_mac=08:00:27:aa:bb:cc")
     takes = (Argument("hostname", "HOSTNAME", "may wait until it is known", nargs="?"), *_DETAIL_OPTIONS)
     command = AddHost
@@ -116,10 +113,9 @@ class Add(ChangeCommand):
         return {"details": _details(args)}
 
 
-class Update(ChangeCommand):
+class HostUpdateCommand(ChangeCommand):
     """Change a host's details, or its names while it has never had a Node."""
 
-    name = "host update"
     examples = ("worker-9 --detail location=hall-2 --drop-detail mgmt_mac", "wroker-17 --hostname worker-17")
     takes = (
         arguments.HOST,
@@ -152,13 +148,12 @@ class Update(ChangeCommand):
         return {"details": details, "instance": instance}
 
 
-class Adopt(ChangeCommand):
+class HostAdoptCommand(ChangeCommand):
     """Make hosts of Nodes that exist.
 
     That writes nothing to a Node, unless some of its labels, taints or annotations are adopted too.
     """
 
-    name = "host adopt"
     examples = ("--all", "worker-1 worker-2 --labels rack tier", "worker-1 --take-over")
     takes = (
         Argument("names", "NAME", "a Node's name", nargs="*"),
@@ -181,7 +176,7 @@ class Adopt(ChangeCommand):
     )
     command = AdoptHosts
 
-    def request(self, args: argparse.Namespace) -> Request:
+    def request(self, args: argparse.Namespace) -> ApiRequest:
         if bool(args.names) == (args.all or args.selector is not None):
             raise BadUsage("give either some NAMEs (before any --labels), --selector or --all")
         return super().request(args)
@@ -190,13 +185,12 @@ class Adopt(ChangeCommand):
         return bool(args.take_over)
 
 
-class Forget(ChangeCommand):
+class HostForgetCommand(ChangeCommand):
     """Drop hosts from the inventory, and leave their Nodes with their labels.
 
     It asks first if a host has entries, details, a BMC, an instance or a lock. 'undo' brings a host back.
     """
 
-    name = "host forget"
     examples = ("worker-1 worker-2", "--missing")
     takes = (
         arguments.hosts("*"),
@@ -204,16 +198,16 @@ class Forget(ChangeCommand):
     )
     command = ForgetHosts
 
-    def request(self, args: argparse.Namespace) -> Request:
+    def request(self, args: argparse.Namespace) -> ApiRequest:
         if not args.hosts and not args.missing:
             raise BadUsage("give a HOST or --missing")
         return super().request(args)
 
-    def pin_to_preview(self, request: Request, preview: Outcome) -> Request | None:
+    def pin_to_preview(self, request: ApiRequest, preview: Outcome) -> ApiRequest | None:
         """Forget only the hosts that the user was shown, even if more Nodes have gone missing since."""
         if not (isinstance(request.body, dict) and request.body["missing"]):
             return request
-        return Request.of(ForgetHosts(hosts=preview.hosts, missing=True)) if preview.hosts else None
+        return ApiRequest.of(ForgetHosts(hosts=preview.hosts, missing=True)) if preview.hosts else None
 
 
 def _details(args: argparse.Namespace) -> dict[str, str]:
@@ -255,14 +249,13 @@ def _why(host: HostView) -> str:
     return "; ".join(filter(None, [*parts, host.reason, *step, *host.notes[:1]]))
 
 
-class Replace(ChangeCommand):
+class HostReplaceCommand(ChangeCommand):
     """Move a host's labels, taints, annotations and details to a host of another name.
 
     What identifies the machine, such as its BMC, MAC, serial number and instance, stays with it.
     If there is no host of that name, its Node is adopted, or a host is added for a Node that is yet to come.
     """
 
-    name = "host replace"
     success_message = "synced"
     examples = ("worker-1 --with worker-9",)
     takes = (

@@ -21,7 +21,7 @@ from conductor.cli.command import (
 )
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
-from conductor.cli.ctl.client import ApiCommand, Request
+from conductor.cli.ctl.client import ApiCommand, ApiRequest
 from conductor.cli.ctl.inventory_diffs import describe
 from conductor.cli.program import explain, problem_of
 from conductor.model.budgets.budgets import HostBudget
@@ -68,14 +68,13 @@ _FILE_ARGUMENTS = (
 )
 
 
-class Export(ApiCommand):
+class InventoryExportCommand(ApiCommand):
     """Print the hosts with their labels, taints and annotations, as a file to edit and apply.
 
     YAML and JSON have the rules and budgets too. CSV holds only hostnames and labels.
     The format ansible is for Ansible, and cannot be applied.
     """
 
-    name = "inventory export"
     examples = ("> hosts.yaml", "-f csv > racks.csv", "-f ansible --group-by rack > ansible.yaml")
     takes = (
         Argument("--format", choices=_EXPORT_FORMATS, default="yaml", help="default: yaml", short="-f"),
@@ -124,20 +123,19 @@ class Export(ApiCommand):
         }
 
 
-class Diff(ApiCommand):
+class InventoryDiffCommand(ApiCommand):
     """Show every change that applying a file would make, and everything for which it would be refused.
 
     It exits 0 if there is none, 1 if there is some, and 2 on any error.
     """
 
-    name = "inventory diff"
     examples = ("hosts.yaml", "inventory/ --prune --complete", "racks.csv -f json")
     takes = (*_FILE_ARGUMENTS, Flag("--complete", "also list the hosts that the file lacks"), FORMAT)
 
     def take_action(self, args: argparse.Namespace) -> int:
         try:
             body = _body(args, **({"complete": True} if args.complete else {}))
-            request = Request("POST", "/inventory/diff", body, timeout=_RESPONSE_TIMEOUT)
+            request = ApiRequest("POST", "/inventory/diff", body, timeout=_RESPONSE_TIMEOUT)
             diff = self.client.send(request, InventoryDiff)
             if args.format == "json":
                 terminal.say_json(diff)
@@ -154,14 +152,13 @@ class Diff(ApiCommand):
         return _DIFFERENT if diff.differs else _EQUAL
 
 
-class Apply(ChangeCommand):
+class InventoryApplyCommand(ChangeCommand):
     """Make the inventory what a file or a directory says, in one change: all of it, or nothing.
 
     It adds hosts, adds and overwrites labels, taints and annotations, and sets rules and budgets.
     It never deletes a host.
     """
 
-    name = "inventory apply"
     examples = (
         "hosts.yaml",
         "inventory/ --prune --require-nodes --yes",
@@ -169,8 +166,8 @@ class Apply(ChangeCommand):
     )
     takes = _FILE_ARGUMENTS
 
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request("POST", "/inventory/apply", _body(args), timeout=_RESPONSE_TIMEOUT)
+    def request(self, args: argparse.Namespace) -> ApiRequest:
+        return ApiRequest("POST", "/inventory/apply", _body(args), timeout=_RESPONSE_TIMEOUT)
 
     def take_action(self, args: argparse.Namespace) -> Exit:
         try:
@@ -180,13 +177,12 @@ class Apply(ChangeCommand):
             return Exit.FAILED
 
 
-class Validate(Subcommand):
+class InventoryValidateCommand(Subcommand):
     """Check inventory files for mistakes. It needs no server and no token.
 
     Each FILE is checked by itself, and the files of a directory together. It exits 1 if any has a mistake.
     """
 
-    name = "inventory validate"
     examples = ("inventory/", "hosts.yaml racks.csv")
     takes = (Argument("files", "FILE", _FILE_HELP, nargs="+"), *_READING_OPTIONS)
 
@@ -207,10 +203,9 @@ class Validate(Subcommand):
         return Exit.DONE
 
 
-class Schema(Subcommand):
+class InventorySchemaCommand(Subcommand):
     """Print the JSON Schema of an inventory file, with which an editor completes and checks it."""
 
-    name = "inventory schema"
     examples = ("> .inventory.schema.json",)
 
     def take_action(self, args: argparse.Namespace) -> None:

@@ -6,7 +6,7 @@ from conductor.cli import terminal
 from conductor.cli.command import Argument, BadUsage, Exit, Flag
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand, request_for
-from conductor.cli.ctl.client import Request
+from conductor.cli.ctl.client import ApiRequest
 from conductor.cli.ctl.following import ProgressWatcher
 from conductor.model.errors import Forbidden, Refused, Unavailable
 from conductor.model.methods import Command
@@ -24,14 +24,13 @@ _COMMANDS: dict[str, type[Command]] = {
 }
 
 
-class Power(ChangeCommand):
+class HostPowerCommand(ChangeCommand):
     """Read a host's power state, or change it through its BMC or cloud.
 
     Off and reboot need a locked host, and try a clean shutdown first. The command is done once the new state
     has been read back.
     """
 
-    name = "host power"
     examples = ("worker-1 status", "worker-1 reboot --reason 'new firmware'", "worker-1 off --force")
     max_wait = 600
     takes = (
@@ -44,7 +43,7 @@ class Power(ChangeCommand):
     )
     may_ask = False
 
-    def request(self, args: argparse.Namespace) -> Request:
+    def request(self, args: argparse.Namespace) -> ApiRequest:
         if args.action in (_STATUS, PowerAction.ON) and (args.force or args.skip_drain):
             raise BadUsage("--force and --skip-drain are for off and reboot")
         return request_for(_COMMANDS[args.action], args)
@@ -62,7 +61,7 @@ class Power(ChangeCommand):
         terminal.say_as(args.format, power, _describe(power))
         return Exit.DONE
 
-    def _read_afresh(self, request: Request, args: argparse.Namespace) -> None:
+    def _read_afresh(self, request: ApiRequest, args: argparse.Namespace) -> None:
         watcher = ProgressWatcher(self.client, args.timeout, self.max_wait)
         progress = watcher.follow(self.client.submit(request, wait=watcher.next_wait())).progress
         if progress and not progress.finished:

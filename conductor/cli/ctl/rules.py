@@ -26,13 +26,12 @@ class _RuleChange(ChangeCommand):
     takes: ClassVar[Arguments] = (_RULE,)
 
 
-class Set(_RuleChange):
+class RuleSetCommand(_RuleChange):
     """Give labels, taints and annotations to every Node that matches, now or later.
 
     This replaces any rule of the same name, so an entry that is left out is taken off the Nodes.
     """
 
-    name = "rule set"
     examples = (
         "gpu --selector nvidia.com/gpu.present=true --adopt --label accel=a100 --taint gpu:NoSchedule",
         "base --all --adopt --label site=ams --lift-startup-taint",
@@ -60,48 +59,43 @@ class Set(_RuleChange):
         return {"labels": labels, "taints": taints, "annotations": arguments.pairs(args.annotation)}
 
 
-class Delete(_RuleChange):
+class RuleDeleteCommand(_RuleChange):
     """Delete a rule, and take its entries off the Nodes. The hosts that it adopted stay."""
 
-    name = "rule delete"
     examples = ("gpu", "gpu --dry-run")
     command = DeleteRule
 
 
-class Confirm(_RuleChange):
+class RuleConfirmCommand(_RuleChange):
     """Let a rule change the hosts on which it is held.
 
     When many Nodes suddenly lose a label, they keep a rule's entries, or do not get its taints,
     until you agree.
     """
 
-    name = "rule confirm"
     examples = ("gpu --dry-run", "gpu")
     command = ConfirmRule
 
 
-class Pause(_RuleChange):
+class RulePauseCommand(_RuleChange):
     """Stop a rule from giving entries, taking them away and adopting Nodes. What it has given stays."""
 
-    name = "rule pause"
     examples = ("gpu --reason 'driver upgrade'",)
     success_message = "done"
     takes = (_RULE, arguments.PAUSE_REASON)
     command = PauseRule
 
 
-class Resume(_RuleChange):
+class RuleResumeCommand(_RuleChange):
     """Let a paused rule act again. If that changes any host, show how, and ask."""
 
-    name = "rule resume"
     examples = ("gpu --dry-run", "gpu")
     command = ResumeRule
 
 
-class List(Lister, ApiCommand):
+class RuleListCommand(Lister, ApiCommand):
     """List the rules, and on how many hosts each applies, is held or is in conflict."""
 
-    name = "rule list"
     fields = (*RuleView.__struct_fields__, "state", "entries")
     brief = ("name", "state", "selector", "entries", "adopt", "hosts", "held", "conflicts")
     examples = ("", "-f json")
@@ -112,10 +106,9 @@ class List(Lister, ApiCommand):
             yield {**_fields(view, args), "state": state, "entries": view.spec().typed_entries()}
 
 
-class Show(ShowOne, ApiCommand):
+class RuleShowCommand(ShowOne, ApiCommand):
     """Show a rule, with the hosts on which it is held or in conflict."""
 
-    name = "rule show"
     examples = ("gpu", "gpu -f value -c held_hosts")
     takes = (_RULE,)
 

@@ -26,14 +26,13 @@ _MAX_CONCERNS = 8  # As many as fit on one screen, at two lines each.
 _PER_SECTION = 3
 
 
-class ShowStatus(ApiCommand):
+class StatusCommand(ApiCommand):
     """Say whether everything is all right, and what to do next if not.
 
     Exits 0 if so; 1 if no change can reach the cluster, or the API does not answer;
     and 3 if the service works but something needs attention.
     """
 
-    name = "status"
     examples = ("", "--all", "-f json")
     takes = (Flag("--all", "go on past one screen"), FORMAT)
 
@@ -117,19 +116,17 @@ def _tally(counts: Counter[str]) -> str:
     return ", ".join(f"{number:,} {what}" for what, number in counts.most_common()) or "none"
 
 
-class Pause(ChangeCommand):
+class PauseCommand(ChangeCommand):
     """Go on recording commands, but change nothing in Kubernetes or a cloud."""
 
-    name = "pause"
     examples = ("--reason 'etcd upgrade, back at noon'",)
     takes = (arguments.PAUSE_REASON,)
     command = commands.Pause
     may_ask = False
 
 
-class Resume(ChangeCommand):
+class ResumeCommand(ChangeCommand):
     """End a pause, and carry out what was recorded during it."""
 
-    name = "resume"
     examples = ("--dry-run", "")
     command = commands.Resume

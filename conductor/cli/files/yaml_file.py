@@ -28,7 +28,7 @@ _PLAIN_TAGS = (_STR, BaseResolver.DEFAULT_SEQUENCE_TAG, BaseResolver.DEFAULT_MAP
 def read(content: bytes | str) -> ApplyInventory:
     data = content.encode() if isinstance(content, str) else content
     try:
-        documents = [each for each in yaml.compose_all(data, _Loader) if each.value != ""]
+        documents = [each for each in yaml.compose_all(data, _InventoryLoader) if each.value != ""]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         raise InvalidFile.at(line, _explain(error) + _advice(data, error)) from None
@@ -45,12 +45,12 @@ def read(content: bytes | str) -> ApplyInventory:
 
 def write(hosts: Sequence[WantedHost], **lists: Sequence[object]) -> str:
     document = tree.document(hosts, lists)
-    text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1)
+    text = yaml.dump(document, Dumper=_InventoryDumper, sort_keys=False, allow_unicode=True, width=-1)
     # The dumper has put such characters in double quotes, and has escaped those that four digits cannot hold.
     return escape_invisible(text, lambda char: f"\\u{ord(char):04X}")
 
 
-class _Loader(Composer, yaml.CBaseLoader):
+class _InventoryLoader(Composer, yaml.CBaseLoader):
     """A loader with the C parser and the Python composer.
 
     The C composer overflows the stack on deep nesting.
@@ -138,7 +138,7 @@ class _AliasExpander:
         return Pairs(line, own)
 
 
-class _Dumper(yaml.CSafeDumper):
+class _InventoryDumper(yaml.CSafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
         if not is_visible(text.replace("\n", "")):
             return self.represent_scalar(_STR, text, '"')
@@ -149,7 +149,7 @@ class _Dumper(yaml.CSafeDumper):
         return self.represent_scalar(_STR, text, "'" if risky else None)
 
 
-_Dumper.add_representer(str, _Dumper.represent_text)
+_InventoryDumper.add_representer(str, _InventoryDumper.represent_text)
 
 
 def _line(node: yaml.Node) -> int:

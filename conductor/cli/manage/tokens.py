@@ -38,7 +38,7 @@ class _TokenChange(Offline):
             self.record(connection, action, note=note)
 
 
-class CreateToken(_TokenChange):
+class TokenCreateCommand(_TokenChange):
     """Create an API token and print it. It works at once, and cannot be shown again.
 
     An editor changes labels, taints and annotations. A maintainer locks, unlocks and rolls hosts.
@@ -89,7 +89,7 @@ class CreateToken(_TokenChange):
         self.note(Action.CREATE_TOKEN, f"{args.name} ({rights}{until})")
 
 
-class ListTokens(Lister, Offline):
+class TokenListCommand(Lister, Offline):
     """List the API's tokens, with their limits."""
 
     fields = brief = ("name", "role", "created_at", "keys", "selector", "expires_at", "expired", "disabled")
@@ -102,7 +102,7 @@ class ListTokens(Lister, Offline):
             yield {**asdict(token), "keys": keys, "selector": selector, "expired": tokens.has_expired(token)}
 
 
-class EnableTokens(Offline):
+class TokenEnableCommand(Offline):
     """Enable tokens that a restore has disabled. Revoke instead those that were revoked after the backup."""
 
     examples = ("alice grafana",)
@@ -116,7 +116,7 @@ class EnableTokens(Offline):
         terminal.say(*(f"enabled the token {name}" for name in args.names))
 
 
-class RevokeToken(_TokenChange):
+class TokenRevokeCommand(_TokenChange):
     """Revoke a token, with effect from its next request."""
 
     examples = ("alice",)

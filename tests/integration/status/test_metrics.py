@@ -1,5 +1,6 @@
 """What Prometheus and `conductorctl status` can learn from the running processes."""
 
+import json
 import re
 from pathlib import Path
 
@@ -43,6 +44,10 @@ def test_metrics_follow_a_label_to_its_node_and_through_a_repair(standalone, clu
     http.post("pause")
     http.assign("worker-0", {"zone": "a"})
     assert (metrics()["paused"], metrics()["unsynced_hosts"]) == (1, 1)
+    concerns = json.loads(standalone.ctl("status", "-f", "json", check=False).stdout)["attention"]
+    expected = {f"needs_attention{{{each['condition']['reason']}}}": 1 for each in concerns}
+    assert expected
+    assert {name: value for name, value in metrics().items() if "needs_attention" in name} == expected
     assert http.send("GET", "/metrics", headers={"X-Auth-Token": ""}).status == 401
 
 

@@ -6,7 +6,7 @@ import threading
 import sqlalchemy as sa
 
 from api import access, app
-from api.exchange import Backend
+from api.exchange import ApiBackend
 from api.server import Server
 from conductor import conf
 from conductor.daemon.program import ClosableNotifier
@@ -55,7 +55,7 @@ class LocalService(contextlib.ExitStack):
         )
         self.reads, self.tokens = Reads(self.database), Tokens(self.database)
         self.joining = JoinConfigService(self.command_service, self.database, cluster)
-        backend = Backend(self.conf, self.command_service, self.reads, self.joining.config)
+        backend = ApiBackend(self.conf, self.command_service, self.reads, self.joining.config)
         server = Server(self.conf, app.build(backend, access.token_authenticator(self.tokens), lambda: None))
         self.url, self.port = server.url, server.address[1]
         self._in_thread(server.serve, server.stop)

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from api.access import Identity
+from api.access import Principal
 from api.policy import Policy
 from api.routes import ROUTES
 from conductor.model.access import COMMANDS_OF, Role
@@ -49,7 +49,7 @@ def test_the_scope_reaches_the_conductor_on_sysinvs_routes(service):
 
 def test_a_keystone_role_named_editor_gains_nothing(serve):
     with pytest.raises(Forbidden):
-        Policy(serve(conductor=False).conf).authorize(Identity("kim", ("editor",)), "assign_labels")
+        Policy(serve(conductor=False).conf).authorize(Principal("kim", ("editor",)), "assign_labels")
 
 
 @pytest.mark.parametrize(

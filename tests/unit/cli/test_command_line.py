@@ -113,7 +113,7 @@ def test_each_argument_of_a_plain_change_fills_a_field():
     ]
     assert plain
     for each in plain:
-        assert {argument.dest for argument in each.takes} == set(each.command.__struct_fields__), each.name
+        assert {argument.dest for argument in each.takes} == set(each.command.__struct_fields__), each
 
 
 def test_completion_is_bash_that_knows_the_options(ctl):

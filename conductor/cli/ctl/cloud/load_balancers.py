@@ -15,13 +15,12 @@ from conductor.model.cloud.views import LoadBalancerView
 from conductor.model.methods import Page
 
 
-class Create(ChangeCommand):
+class LbCreateCommand(ChangeCommand):
     """Make an OpenStack load balancer for the cluster's API.
 
     Its members follow the hosts. If the cloud refuses it half-way, clear the cause and repeat the command.
     """
 
-    name = "lb create"
     max_wait = 900
     examples = ("api --subnet private", "api --subnet private --floating-network public --allow 192.0.2.0/24")
     command = CreateLoadBalancer
@@ -36,10 +35,9 @@ class Create(ChangeCommand):
     may_ask = False
 
 
-class List(Lister, ApiCommand):
+class LbListCommand(Lister, ApiCommand):
     """List the load balancers, as the conductor last saw them."""
 
-    name = "lb list"
     fields = (*LoadBalancerView.__struct_fields__, "why")
     brief = ("name", "state", "status", "address", "floating_address", "port", "members", "why")
     examples = ("", "-f json")
@@ -49,10 +47,9 @@ class List(Lister, ApiCommand):
         return [{**asdict(view), "why": view.blocked or view.waiting_for} for view in views]
 
 
-class Show(ShowOne, ApiCommand):
+class LbShowCommand(ShowOne, ApiCommand):
     """Show a load balancer, the ids of its parts, and what it waits for."""
 
-    name = "lb show"
     examples = ("api", "api -f value -c floating_address")
     takes = (Argument("balancer", "NAME"),)
 
@@ -61,13 +58,12 @@ class Show(ShowOne, ApiCommand):
         return self.client.get(f"/load-balancers/{args.balancer}", LoadBalancerView)
 
 
-class Delete(ChangeCommand):
+class LbDeleteCommand(ChangeCommand):
     """Delete a load balancer, with its floating IP and security groups.
 
     The deletion goes on after this command has returned, and after a restart of the conductor.
     """
 
-    name = "lb delete"
     max_wait = 900
     examples = ("api", "api --force --dry-run", "api --force")
     command = DeleteLoadBalancer

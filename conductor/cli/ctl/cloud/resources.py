@@ -23,10 +23,9 @@ from conductor.model.text import quoted
 _FORCE = "even while a load balancer's members are serving, which cuts off the cluster's API"
 
 
-class List(Lister, ApiCommand):
+class CloudListCommand(Lister, ApiCommand):
     """List the ledger beside what the clouds have now. It fails if a cloud does not answer."""
 
-    name = "cloud list"
     fields = CloudResource.__struct_fields__
     brief = ("owner", "part", "id", "ledger", "cloud", "note")
     examples = ("", "-f json")
@@ -46,27 +45,25 @@ class List(Lister, ApiCommand):
         return Exit.FAILED if errors else code
 
 
-class Teardown(ChangeCommand):
+class CloudTeardownCommand(ChangeCommand):
     """Delete everything that this inventory has made in a cloud.
 
     It needs no Kubernetes, and goes on after this command has returned and after a restart of the conductor.
     """
 
-    name = "cloud teardown"
     max_wait = 900
     examples = ("--force --dry-run", "--force", "--force --instances --yes")
     command = commands.TeardownCloud
     takes = (Flag("--instances", "also the instances of bound hosts"), Flag("--force", _FORCE))
 
 
-class Purge(ChangeCommand):
+class CloudPurgeCommand(ChangeCommand):
     """Delete leftover resources that carry our owner tag, but that the ledger records as deleted.
 
     A resource that is not in the ledger is deleted only if you give its ID, because it may be in use
     and newer than a restored backup.
     """
 
-    name = "cloud purge"
     max_wait = 900
     examples = ("--dry-run", "", "5d1b0c52-7a47-4f0e-9d35-0c2f6f1f8a11")
     command = commands.PurgeCloud
@@ -76,10 +73,9 @@ class Purge(ChangeCommand):
     )
 
 
-class CreateProfile(ChangeCommand):
+class CloudProfileCreateCommand(ChangeCommand):
     """Make an AWS instance profile, its role and its policy, all with the same name."""
 
-    name = "cloud profile create"
     examples = ("workers --policy workers.json",)
     command = commands.CreateProfile
     takes = (
@@ -92,10 +88,9 @@ class CreateProfile(ChangeCommand):
         return {"policy": read_policy(Path(args.policy))}
 
 
-class ListProfiles(Lister, ApiCommand):
+class CloudProfileListCommand(Lister, ApiCommand):
     """List the AWS instance profiles, as the conductor last saw them."""
 
-    name = "cloud profile list"
     fields = (*ProfileView.__struct_fields__, "why")
     brief = ("name", "state", "parts", "why")
     examples = ("", "-f json")
@@ -105,10 +100,9 @@ class ListProfiles(Lister, ApiCommand):
         return [{**asdict(view), "why": view.blocked or view.waiting_for} for view in views]
 
 
-class DeleteProfile(ChangeCommand):
+class CloudProfileDeleteCommand(ChangeCommand):
     """Delete an AWS instance profile, its role and its policy."""
 
-    name = "cloud profile delete"
     examples = ("workers",)
     command = commands.DeleteProfile
     takes = (Argument("profile", "NAME"),)

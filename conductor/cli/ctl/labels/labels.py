@@ -7,10 +7,9 @@ from conductor.cli.ctl.labels.base import AssignEntries, DropEntries, RenameEntr
 from conductor.model.labels import commands
 
 
-class LabelAssign(AssignEntries):
+class LabelAssignCommand(AssignEntries):
     """Put labels on Nodes and keep them there."""
 
-    name = "label assign"
     command = commands.AssignLabels
     examples = (
         "worker-1 rack=r12 node-role.kubernetes.io/storage=",
@@ -18,40 +17,36 @@ class LabelAssign(AssignEntries):
     )
 
 
-class LabelRemove(DropEntries):
+class LabelRemoveCommand(DropEntries):
     """Take managed labels off Nodes for good."""
 
-    name = "label remove"
     command = commands.RemoveLabels
     examples = ("worker-1 rack tier", "--all tier --dry-run")
 
 
-class LabelRelease(DropEntries):
+class LabelReleaseCommand(DropEntries):
     """Stop managing labels, and leave them on the Nodes."""
 
-    name = "label release"
     command = commands.ReleaseLabels
     examples = ("worker-1 rack",)
 
 
-class LabelRename(RenameEntries):
+class LabelRenameCommand(RenameEntries):
     """Give a managed label another key, and keep its value on each host.
 
     Each Node gets one patch, so it always has one of the two keys.
     """
 
-    name = "label rename"
     command = commands.RenameLabel
     examples = ("worker-1 rack example.com/rack", "--all tier example.com/tier")
 
 
-class TaintAssign(AssignEntries):
+class TaintAssignCommand(AssignEntries):
     """Put taints on Nodes and keep them there.
 
     They are written as for kubectl. EFFECT is NoSchedule, PreferNoSchedule or NoExecute.
     """
 
-    name = "taint assign"
     command = commands.AssignTaints
     item = arguments.TAINT
     examples = ("worker-1 dedicated=gpu:NoSchedule", "--selector rack=r12 maintenance:NoExecute")
@@ -60,65 +55,58 @@ class TaintAssign(AssignEntries):
         return {"taints": arguments.taints(items)}
 
 
-class TaintRemove(DropEntries):
+class TaintRemoveCommand(DropEntries):
     """Take managed taints off Nodes for good.
 
     A key without an effect stands for all of its effects.
     """
 
-    name = "taint remove"
     command = commands.RemoveTaints
     item = "KEY[:EFFECT]"
     examples = ("worker-1 dedicated:NoSchedule", "--all maintenance")
 
 
-class TaintRelease(DropEntries):
+class TaintReleaseCommand(DropEntries):
     """Stop managing taints, and leave them on the Nodes."""
 
-    name = "taint release"
     command = commands.ReleaseTaints
     item = "KEY[:EFFECT]"
     examples = ("worker-1 dedicated",)
 
 
-class TaintRename(RenameEntries):
+class TaintRenameCommand(RenameEntries):
     """Give a managed taint another key or effect, and keep its value on each host.
 
     OLD and NEW are KEY or KEY:EFFECT. Without an effect in NEW, each taint keeps its own.
     """
 
-    name = "taint rename"
     command = commands.RenameTaint
     examples = ("--all gpu nvidia.com/gpu", "worker-1 spot:NoSchedule spot:PreferNoSchedule")
 
 
-class AnnotationAssign(AssignEntries):
+class AnnotationAssignCommand(AssignEntries):
     """Put annotations on Nodes and keep them there."""
 
-    name = "annotation assign"
     command = commands.AssignAnnotations
     examples = ("worker-1 'example.com/owner=Storage team, building 4'",)
 
 
-class AnnotationRemove(DropEntries):
+class AnnotationRemoveCommand(DropEntries):
     """Take managed annotations off Nodes for good."""
 
-    name = "annotation remove"
     command = commands.RemoveAnnotations
     examples = ("worker-1 example.com/owner",)
 
 
-class AnnotationRelease(DropEntries):
+class AnnotationReleaseCommand(DropEntries):
     """Stop managing annotations, and leave them on the Nodes."""
 
-    name = "annotation release"
     command = commands.ReleaseAnnotations
     examples = ("--all example.com/owner",)
 
 
-class AnnotationRename(RenameEntries):
+class AnnotationRenameCommand(RenameEntries):
     """Give a managed annotation another key, and keep its value on each host."""
 
-    name = "annotation rename"
     command = commands.RenameAnnotation
     examples = ("--all owner example.com/owner",)

@@ -36,18 +36,16 @@ class _EntryList(Lister, ApiCommand):
         return sorted(found, key=lambda entry: (entry.host, entry.key, entry.effect))
 
 
-class Labels(_EntryList):
+class LabelListCommand(_EntryList):
     """List the managed labels."""
 
-    name = "label list"
     kind = Kind.LABEL
     examples = ("worker-1", "--key rack -f csv", "--selector team=ml")
 
 
-class Taints(_EntryList):
+class TaintListCommand(_EntryList):
     """List the managed taints."""
 
-    name = "taint list"
     kind = Kind.TAINT
     brief = ("host", "key", "value", "effect", "synced")
     examples = ("worker-1", "--key dedicated", "worker-1 -f value -c taint")
@@ -68,9 +66,8 @@ class Taints(_EntryList):
             yield {**asdict(entry), "taint": taint}
 
 
-class Annotations(_EntryList):
+class AnnotationListCommand(_EntryList):
     """List the managed annotations."""
 
-    name = "annotation list"
     kind = Kind.ANNOTATION
     examples = ("worker-1", "--key example.com/owner -f json")

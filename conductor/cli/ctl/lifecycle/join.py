@@ -6,7 +6,7 @@ from conductor.cli import terminal
 from conductor.cli.command import Argument, Exit, Repeated
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import show_dry_run
-from conductor.cli.ctl.client import ApiCommand, Request
+from conductor.cli.ctl.client import ApiCommand, ApiRequest
 from conductor.model.commands.receipts import Receipt
 from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat
 from conductor.model.records import replace
@@ -14,7 +14,7 @@ from conductor.model.records import replace
 _FORMATS = [*map(str, JoinFormat), "json"]
 
 
-class ShowJoinConfig(ApiCommand):
+class HostJoinConfigCommand(ApiCommand):
     """Print what a machine needs in order to join, with a live token.
 
     It never asks for confirmation, and it always waits until the token is ready.
@@ -42,7 +42,9 @@ class ShowJoinConfig(ApiCommand):
         body = {"format": JoinFormat.KUBEADM if as_json else args.format}
         if args.startup_taint:
             body["startup_taints"] = arguments.taints(args.startup_taint)
-        request = Request("POST", arguments.host_path(args.host, "join-config"), body, timeout=args.timeout)
+        request = ApiRequest(
+            "POST", arguments.host_path(args.host, "join-config"), body, timeout=args.timeout
+        )
         if args.dry_run:
             receipt = self.client.send(replace(request, query={"dry_run": True}), Receipt)
             show_dry_run(receipt, as_json=as_json)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from conductor.cli.command import Argument, BadUsage, Flag
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
-from conductor.cli.ctl.client import Request
+from conductor.cli.ctl.client import ApiRequest
 from conductor.model.commands.receipts import Outcome
 from conductor.model.records import replace
 from conductor.model.text import listed
@@ -22,7 +22,7 @@ ETCD_HELP = "go ahead for a host that runs etcd, whose member you then remove yo
 _HOSTS = (arguments.hosts("*"), arguments.selector("in place of HOST: match the Nodes' labels"))
 
 
-class _Operation(ChangeCommand):
+class _LifecycleCommand(ChangeCommand):
     max_wait = 900
     takes: ClassVar[Sequence[Argument]]
 
@@ -32,25 +32,24 @@ class _Operation(ChangeCommand):
         return {name: value for name in names if (value := getattr(args, name))}
 
 
-class _OnSeveralHosts(_Operation):
+class _OnSeveralHosts(_LifecycleCommand):
     action: ClassVar[str]
 
-    def request(self, args: argparse.Namespace) -> Request:
+    def request(self, args: argparse.Namespace) -> ApiRequest:
         if bool(args.hosts) == (args.selector is not None):
             raise BadUsage("give either some HOSTs or --selector")
         if len(args.hosts) == 1:
-            return Request("POST", arguments.host_path(args.hosts[0], self.action), self.fields(args))
+            return ApiRequest("POST", arguments.host_path(args.hosts[0], self.action), self.fields(args))
         which = {"hosts": args.hosts} if args.hosts else {"selector": args.selector}
-        return Request("POST", f"/fleet/{self.action}", which | self.fields(args))
+        return ApiRequest("POST", f"/fleet/{self.action}", which | self.fields(args))
 
 
-class Lock(_OnSeveralHosts):
+class HostLockCommand(_OnSeveralHosts):
     """Cordon hosts' Nodes and drain them.
 
     Disruption budgets are respected. A dry run lists what would be evicted and what would block.
     """
 
-    name = "host lock"
     action = "lock"
     takes = (
         *_HOSTS,
@@ -75,33 +74,31 @@ class Lock(_OnSeveralHosts):
         verb = "is" if len(outcome.hosts) == 1 else "are"
         return [f"{listed(outcome.hosts)} {verb} locked"] if outcome.hosts else []
 
-    def pin_to_preview(self, request: Request, preview: Outcome) -> Request | None:
+    def pin_to_preview(self, request: ApiRequest, preview: Outcome) -> ApiRequest | None:
         """Lock the hosts that the person was asked about, even if the selector matches others by now."""
         if not (preview.caution and isinstance(request.body, dict)):
             return request
         return replace(request, body={**request.body, "hosts": preview.hosts, "selector": None})
 
 
-class Unlock(_OnSeveralHosts):
+class HostUnlockCommand(_OnSeveralHosts):
     """Bring hosts back into service, cancel their drains, or take them out of the queue.
 
     It is finished when the Node is Ready. If there is no Node, 'host join-config' prints how to join.
     """
 
-    name = "host unlock"
     action = "unlock"
     examples = ("worker-1", "worker-1 --timeout 30m", "--selector rack=r7")
     takes = _HOSTS
     may_ask = False
 
 
-class Reinstall(_Operation):
+class HostReinstallCommand(_LifecycleCommand):
     """Delete a locked host's Node, so that a fresh installation can join in its place.
 
     The host keeps its labels, and they return with the new Node.
     """
 
-    name = "host reinstall"
     takes = (
         arguments.HOST,
         Flag("--will-remove-etcd-member", ETCD_HELP),
@@ -109,14 +106,13 @@ class Reinstall(_Operation):
     )
     examples = ("worker-1",)
 
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request("POST", arguments.host_path(args.host, "reinstall"), self.fields(args))
+    def request(self, args: argparse.Namespace) -> ApiRequest:
+        return ApiRequest("POST", arguments.host_path(args.host, "reinstall"), self.fields(args))
 
 
-class Delete(_Operation):
+class HostDeleteCommand(_LifecycleCommand):
     """Delete a locked host, with its Node and any cloud instance. Its history stays."""
 
-    name = "host delete"
     takes = (
         arguments.HOST,
         Flag("--drain", "lock it first"),
@@ -130,5 +126,5 @@ class Delete(_Operation):
     )
     examples = ("worker-1", "worker-1 --drain --yes")
 
-    def request(self, args: argparse.Namespace) -> Request:
-        return Request("DELETE", arguments.host_path(args.host), query=self.fields(args))
+    def request(self, args: argparse.Namespace) -> ApiRequest:
+        return ApiRequest("DELETE", arguments.host_path(args.host), query=self.fields(args))

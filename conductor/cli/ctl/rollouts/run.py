@@ -42,14 +42,13 @@ CHECK = Argument("--check", "COMMAND", _CHECK_HELP, type=_shell_command)
 CLAIM_TTL = Argument("--claim-ttl", "TIME", _CLAIM_HELP, type=_claim_ttl, default=120)
 
 
-class Attach(ApiCommand):
+class RolloutRunCommand(ApiCommand):
     """Attach to a rollout: run its commands, if you give them, and show its progress.
 
     It exits 0 when every host is done, 1 if the rollout has stopped on a failure or was aborted, and 3 if it
     goes on or has left hosts out. Ctrl-C lets the running commands end, and leaves the rollout as it is.
     """
 
-    name = "rollout run"
     examples = ("kernel-6.12", "kernel-6.12 --exec ./patch-host --check ./ceph-is-healthy")
     takes = (
         Argument("rollout", "NAME", "the rollout"),

@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Mapping
 
-from conductor.cli.ctl.client import Client, Request
+from conductor.cli.ctl.client import ApiRequest, Client
 from conductor.cli.ctl.rollouts import shell
 from conductor.model.errors import Busy, ConductorError, NotFound, OutcomeUnknown, Refused, Unavailable
 from conductor.model.rollouts.commands import ClaimRolloutHost, ReportRolloutHost, RunnerCommand
@@ -174,4 +174,4 @@ class _TaskThread(threading.Thread):
             time.sleep(_RETRY_PAUSE)
 
     def _send(self, command: RunnerCommand) -> None:
-        self._runner.client.submit(Request.of(command))
+        self._runner.client.submit(ApiRequest.of(command))

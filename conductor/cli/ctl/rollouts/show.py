@@ -19,10 +19,9 @@ from conductor.model.rollouts.views import RolloutHostView, RolloutView
 from conductor.model.text import timestamp
 
 
-class List(Lister, ApiCommand):
+class RolloutListCommand(Lister, ApiCommand):
     """List the rollouts, newest first."""
 
-    name = "rollout list"
     brief = ("name", "state", "actions", "progress", "created_by", "created_at")
     fields = (*brief, "ended_at", "counts", "waiting_for", "seconds_left", "spec")
     examples = ("", "-f json")
@@ -32,10 +31,9 @@ class List(Lister, ApiCommand):
             yield msgspec.structs.asdict(rollout) | {"progress": wording.progress(rollout)}
 
 
-class Show(ApiCommand):
+class RolloutShowCommand(ApiCommand):
     """Show how far a rollout is, what it waits for, and the hosts that are in flight or in trouble."""
 
-    name = "rollout show"
     examples = ("kernel-6.12", "kernel-6.12 --all-hosts -f json")
     takes = (
         Argument("rollout", "NAME", "the rollout"),

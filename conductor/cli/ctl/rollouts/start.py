@@ -8,7 +8,7 @@ from conductor.cli.command import Argument, BadUsage, Exit, Flag, Group, Repeate
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.arguments import count, duration
 from conductor.cli.ctl.change import ChangeCommand, describe
-from conductor.cli.ctl.client import Request
+from conductor.cli.ctl.client import ApiRequest
 from conductor.cli.ctl.lifecycle.operations import DRAIN_FLAGS, ETCD_HELP, UNSAFE
 from conductor.cli.ctl.rollouts import run
 from conductor.model.rollouts.commands import StartRollout
@@ -54,14 +54,13 @@ _LOCK_OPTIONS = Group(
 )
 
 
-class Start(ChangeCommand):
+class RolloutStartCommand(ChangeCommand):
     """Take hosts out of service in turn, change each, and bring it back once it is healthy.
 
     The conductor runs the rollout. This command stays attached like 'rollout run', with the same exit codes.
     A dry run prints the order, the hosts that would block, and an estimate.
     """
 
-    name = "rollout start"
     examples = (
         "kernel-6.12 --all --max-unavailable 10% --expect-reboot --exec ./patch-host --dry-run",
         "kernel-6.12 --selector pool=web --by topology.kubernetes.io/zone --canary 1 --exec ./patch-host",
@@ -89,7 +88,7 @@ class Start(ChangeCommand):
             raise BadUsage("--exec and --check are run by this program, so --no-wait would run neither")
         return {"labels": arguments.pairs(args.label), "exec": bool(args.exec), "check": bool(args.check)}
 
-    def carry_out(self, request: Request, args: argparse.Namespace) -> Exit:
+    def carry_out(self, request: ApiRequest, args: argparse.Namespace) -> Exit:
         receipt = self.client.submit(request)
         if args.format == "text":
             terminal.say(*describe(receipt.outcome))
