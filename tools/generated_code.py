@@ -49,11 +49,10 @@ def rpc_methods(path: str) -> str:
         if name in QUERIES:
             reply = type_name(kind.reply)
             imported |= {typing.get_origin(kind.reply) or kind.reply, *typing.get_args(kind.reply)}
-            send = f"query({kind.__name__}, {reply}, locals())"
+            send = f"query({name!r}, {reply}, locals())"
         else:
             parameters.append("**options: Unpack[Options]")
-            reply, send = "Receipt | None", f"command({kind.__name__}, locals())"
-        imported.add(kind)
+            reply, send = "Receipt | None", f"command({name!r}, locals())"
         methods.append(
             _METHOD.format(
                 name=name, parameters=", ".join(parameters), reply=reply, summary=kind.summary(), send=send

@@ -4,87 +4,20 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Unpack
 
-from conductor.model.audit import AuditReport, ListAudits, RunAudit
+from conductor.model.audit import AuditReport
 from conductor.model.budgets.budgets import Availability, HostBudget
-from conductor.model.budgets.commands import DeleteBudget, GetAvailability, ListBudgets, SetBudget
-from conductor.model.cloud.commands import (
-    CreateLoadBalancer,
-    CreateProfile,
-    DeleteLoadBalancer,
-    DeleteProfile,
-    PurgeCloud,
-    TeardownCloud,
-)
-from conductor.model.cloud.views import (
-    GetLoadBalancer,
-    ListLoadBalancers,
-    ListProfiles,
-    LoadBalancerView,
-    ProfileView,
-)
+from conductor.model.cloud.views import LoadBalancerView, ProfileView
 from conductor.model.commands.receipts import Receipt
-from conductor.model.health.commands import (
-    DeleteHealthCheck,
-    PauseHealthCheck,
-    ResumeHealthCheck,
-    SetHealthCheck,
-)
-from conductor.model.health.views import GetHealthCheck, HealthCheckView, ListHealthChecks
+from conductor.model.health.views import HealthCheckView
 from conductor.model.history.events import Event
-from conductor.model.history.undo import Undo
-from conductor.model.history.views import CommandSummary, ListHistory, ListHistoryByCommand
-from conductor.model.hosts.commands import AddHost, AdoptHosts, ForgetHosts, ReplaceHost, UpdateHost
-from conductor.model.hosts.views import GetHost, HostView, ListHosts
-from conductor.model.inventory.commands import ApplyInventory, DiffInventory
-from conductor.model.labels.commands import (
-    AssignAnnotations,
-    AssignLabels,
-    AssignTaints,
-    ReleaseAnnotations,
-    ReleaseLabels,
-    ReleaseTaints,
-    RemoveAnnotations,
-    RemoveLabels,
-    RemoveTaints,
-    RenameAnnotation,
-    RenameLabel,
-    RenameTaint,
-)
-from conductor.model.labels.views import EntryView, ListAnnotations, ListLabels, ListTaints
-from conductor.model.lifecycle.commands import (
-    DeleteHost,
-    LockHost,
-    LockHosts,
-    PrepareJoin,
-    ReinstallHost,
-    UnlockHost,
-    UnlockHosts,
-)
+from conductor.model.history.views import CommandSummary
+from conductor.model.hosts.views import HostView
+from conductor.model.labels.views import EntryView
 from conductor.model.methods import Page
-from conductor.model.power.commands import CheckPower, PowerOffHost, PowerOnHost, RebootHost
-from conductor.model.power.views import GetPower, PowerView
-from conductor.model.rollouts.commands import (
-    AbortRollout,
-    ClaimRolloutHost,
-    DeleteRollout,
-    PauseRollout,
-    ReportRolloutHost,
-    ResumeRollout,
-    RetryRolloutHosts,
-    SkipRolloutHosts,
-    StartRollout,
-)
-from conductor.model.rollouts.views import (
-    GetRollout,
-    ListRolloutHosts,
-    ListRollouts,
-    RolloutHostView,
-    RolloutView,
-)
-from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
-from conductor.model.rules.views import GetRule, ListRules, RuleView
-from conductor.model.status.commands import Pause, Resume
-from conductor.model.status.views import GetStatus, Status
+from conductor.model.power.views import PowerView
+from conductor.model.rollouts.views import RolloutHostView, RolloutView
+from conductor.model.rules.views import RuleView
+from conductor.model.status.views import Status
 from conductor.rpc.sender import Context, Options, Sender
 
 
@@ -93,7 +26,7 @@ class GeneratedMethods:
 
     def run_audit(self, context: Context, **options: Unpack[Options]) -> Receipt | None:
         """Check every host against a fresh list of the Nodes."""
-        return self._sender.command(RunAudit, locals())
+        return self._sender.command("run_audit", locals())
 
     def set_budget(
         self,
@@ -106,11 +39,11 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Add a budget, or replace the one of that name."""
-        return self._sender.command(SetBudget, locals())
+        return self._sender.command("set_budget", locals())
 
     def delete_budget(self, context: Context, budget: str, **options: Unpack[Options]) -> Receipt | None:
         """Delete a budget."""
-        return self._sender.command(DeleteBudget, locals())
+        return self._sender.command("delete_budget", locals())
 
     def create_load_balancer(
         self,
@@ -125,35 +58,35 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Make a load balancer for the cluster's API. A repeat continues one that was refused half-way."""
-        return self._sender.command(CreateLoadBalancer, locals())
+        return self._sender.command("create_load_balancer", locals())
 
     def delete_load_balancer(
         self, context: Context, balancer: str, *, force: bool = False, **options: Unpack[Options]
     ) -> Receipt | None:
         """Delete a load balancer with its floating IP and security groups."""
-        return self._sender.command(DeleteLoadBalancer, locals())
+        return self._sender.command("delete_load_balancer", locals())
 
     def create_profile(
         self, context: Context, profile: str, policy: Mapping[str, Any], **options: Unpack[Options]
     ) -> Receipt | None:
         """Make an IAM policy, a role that has it, and an instance profile that holds the role."""
-        return self._sender.command(CreateProfile, locals())
+        return self._sender.command("create_profile", locals())
 
     def delete_profile(self, context: Context, profile: str, **options: Unpack[Options]) -> Receipt | None:
         """Delete an instance profile, its role and its policy."""
-        return self._sender.command(DeleteProfile, locals())
+        return self._sender.command("delete_profile", locals())
 
     def teardown_cloud(
         self, context: Context, *, instances: bool = False, force: bool = False, **options: Unpack[Options]
     ) -> Receipt | None:
         """Delete everything that carries this inventory's mark."""
-        return self._sender.command(TeardownCloud, locals())
+        return self._sender.command("teardown_cloud", locals())
 
     def purge_cloud(
         self, context: Context, ids: Sequence[str] = (), *, force: bool = False, **options: Unpack[Options]
     ) -> Receipt | None:
         """Delete marked leftovers: those that the ledger has as deleted, or else those with these ids."""
-        return self._sender.command(PurgeCloud, locals())
+        return self._sender.command("purge_cloud", locals())
 
     def set_health_check(
         self,
@@ -173,21 +106,21 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Add a health check, or replace the one of that name."""
-        return self._sender.command(SetHealthCheck, locals())
+        return self._sender.command("set_health_check", locals())
 
     def pause_health_check(
         self, context: Context, check: str, *, reason: str = "", **options: Unpack[Options]
     ) -> Receipt | None:
         """Start no repair and no further step, and unlock no host, until the check is resumed."""
-        return self._sender.command(PauseHealthCheck, locals())
+        return self._sender.command("pause_health_check", locals())
 
     def resume_health_check(self, context: Context, check: str, **options: Unpack[Options]) -> Receipt | None:
         """Let a paused health check act again."""
-        return self._sender.command(ResumeHealthCheck, locals())
+        return self._sender.command("resume_health_check", locals())
 
     def delete_health_check(self, context: Context, check: str, **options: Unpack[Options]) -> Receipt | None:
         """Delete a health check. The hosts that it has locked stay locked."""
-        return self._sender.command(DeleteHealthCheck, locals())
+        return self._sender.command("delete_health_check", locals())
 
     def undo(
         self,
@@ -199,7 +132,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Reverse what one command did to labels, taints and annotations, or bring back forgotten hosts."""
-        return self._sender.command(Undo, locals())
+        return self._sender.command("undo", locals())
 
     def add_host(
         self,
@@ -211,7 +144,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Add a host, whether or not its Node exists yet. The Node's name defaults to the hostname."""
-        return self._sender.command(AddHost, locals())
+        return self._sender.command("add_host", locals())
 
     def update_host(
         self,
@@ -225,7 +158,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Change a host's details (null drops one), or its names while it has never had a Node."""
-        return self._sender.command(UpdateHost, locals())
+        return self._sender.command("update_host", locals())
 
     def adopt_hosts(
         self,
@@ -242,7 +175,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Add a host for each existing Node, optionally with some of its labels, taints and annotations."""
-        return self._sender.command(AdoptHosts, locals())
+        return self._sender.command("adopt_hosts", locals())
 
     def forget_hosts(
         self,
@@ -253,7 +186,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Drop hosts from the inventory, and leave their Nodes. `missing` selects those with no Node."""
-        return self._sender.command(ForgetHosts, locals())
+        return self._sender.command("forget_hosts", locals())
 
     def replace_host(
         self,
@@ -265,7 +198,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Move a host's entries and details to a host of another name, which is added if need be."""
-        return self._sender.command(ReplaceHost, locals())
+        return self._sender.command("replace_host", locals())
 
     def apply_inventory(
         self,
@@ -281,7 +214,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Add missing hosts and set their labels, taints and annotations, as one atomic change."""
-        return self._sender.command(ApplyInventory, locals())
+        return self._sender.command("apply_inventory", locals())
 
     def diff_inventory(
         self,
@@ -298,7 +231,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """List every change that applying this inventory would make, and every refusal."""
-        return self._sender.command(DiffInventory, locals())
+        return self._sender.command("diff_inventory", locals())
 
     def assign_labels(
         self,
@@ -312,7 +245,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Put labels on Nodes and keep them there."""
-        return self._sender.command(AssignLabels, locals())
+        return self._sender.command("assign_labels", locals())
 
     def remove_labels(
         self,
@@ -325,7 +258,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Take managed labels off Nodes for good."""
-        return self._sender.command(RemoveLabels, locals())
+        return self._sender.command("remove_labels", locals())
 
     def release_labels(
         self,
@@ -338,7 +271,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Stop managing labels, and leave them on the Nodes."""
-        return self._sender.command(ReleaseLabels, locals())
+        return self._sender.command("release_labels", locals())
 
     def assign_taints(
         self,
@@ -352,7 +285,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Put taints, given as {"key:Effect": "value"}, on Nodes and keep them there."""
-        return self._sender.command(AssignTaints, locals())
+        return self._sender.command("assign_taints", locals())
 
     def remove_taints(
         self,
@@ -365,7 +298,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Take managed taints, given as "key:Effect" or as "key" for every effect, off Nodes for good."""
-        return self._sender.command(RemoveTaints, locals())
+        return self._sender.command("remove_taints", locals())
 
     def release_taints(
         self,
@@ -378,7 +311,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Stop managing taints, and leave them on the Nodes."""
-        return self._sender.command(ReleaseTaints, locals())
+        return self._sender.command("release_taints", locals())
 
     def assign_annotations(
         self,
@@ -392,7 +325,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Put annotations on Nodes and keep them there."""
-        return self._sender.command(AssignAnnotations, locals())
+        return self._sender.command("assign_annotations", locals())
 
     def remove_annotations(
         self,
@@ -405,7 +338,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Take managed annotations off Nodes for good."""
-        return self._sender.command(RemoveAnnotations, locals())
+        return self._sender.command("remove_annotations", locals())
 
     def release_annotations(
         self,
@@ -418,7 +351,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Stop managing annotations, and leave them on the Nodes."""
-        return self._sender.command(ReleaseAnnotations, locals())
+        return self._sender.command("release_annotations", locals())
 
     def rename_label(
         self,
@@ -433,7 +366,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Give a managed label another key, and keep its value on each host."""
-        return self._sender.command(RenameLabel, locals())
+        return self._sender.command("rename_label", locals())
 
     def rename_taint(
         self,
@@ -448,7 +381,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Give a managed taint, as "key" or "key:Effect", another key or effect, and keep its value."""
-        return self._sender.command(RenameTaint, locals())
+        return self._sender.command("rename_taint", locals())
 
     def rename_annotation(
         self,
@@ -463,7 +396,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Give a managed annotation another key, and keep its value on each host."""
-        return self._sender.command(RenameAnnotation, locals())
+        return self._sender.command("rename_annotation", locals())
 
     def lock_host(
         self,
@@ -481,7 +414,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Cordon a host's Node and drain it."""
-        return self._sender.command(LockHost, locals())
+        return self._sender.command("lock_host", locals())
 
     def lock_hosts(
         self,
@@ -500,11 +433,11 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Lock several hosts. Without `queue`, none is locked unless the budgets have room for all."""
-        return self._sender.command(LockHosts, locals())
+        return self._sender.command("lock_hosts", locals())
 
     def unlock_host(self, context: Context, host: str, **options: Unpack[Options]) -> Receipt | None:
         """Bring a host back into service. This also cancels a drain."""
-        return self._sender.command(UnlockHost, locals())
+        return self._sender.command("unlock_host", locals())
 
     def unlock_hosts(
         self,
@@ -515,7 +448,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Unlock several hosts. A selector matches only those that are locked or queued."""
-        return self._sender.command(UnlockHosts, locals())
+        return self._sender.command("unlock_hosts", locals())
 
     def reinstall_host(
         self,
@@ -527,7 +460,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Delete a locked host's Node so that a fresh installation can join in its place."""
-        return self._sender.command(ReinstallHost, locals())
+        return self._sender.command("reinstall_host", locals())
 
     def delete_host(
         self,
@@ -544,7 +477,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Delete a locked host, its instance and its Node. With `drain`, lock it first."""
-        return self._sender.command(DeleteHost, locals())
+        return self._sender.command("delete_host", locals())
 
     def prepare_join(
         self,
@@ -555,11 +488,11 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Make sure that a host has a valid join token. The token itself is read with `join_config`."""
-        return self._sender.command(PrepareJoin, locals())
+        return self._sender.command("prepare_join", locals())
 
     def check_power(self, context: Context, host: str, **options: Unpack[Options]) -> Receipt | None:
         """Read a host's power state from its BMC or its cloud. `get_power` returns what was read."""
-        return self._sender.command(CheckPower, locals())
+        return self._sender.command("check_power", locals())
 
     def power_on_host(
         self,
@@ -571,7 +504,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Power a host on."""
-        return self._sender.command(PowerOnHost, locals())
+        return self._sender.command("power_on_host", locals())
 
     def power_off_host(
         self,
@@ -585,7 +518,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Shut a locked host down, and cut its power if that takes too long."""
-        return self._sender.command(PowerOffHost, locals())
+        return self._sender.command("power_off_host", locals())
 
     def reboot_host(
         self,
@@ -599,7 +532,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Power a locked host off, and then on again."""
-        return self._sender.command(RebootHost, locals())
+        return self._sender.command("reboot_host", locals())
 
     def start_rollout(
         self,
@@ -634,39 +567,39 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Lock, change and unlock many hosts in turn. A dry run gives the order and an estimate."""
-        return self._sender.command(StartRollout, locals())
+        return self._sender.command("start_rollout", locals())
 
     def pause_rollout(
         self, context: Context, rollout: str, *, reason: str = "", **options: Unpack[Options]
     ) -> Receipt | None:
         """Start no more hosts until the rollout is resumed. Those in flight go on."""
-        return self._sender.command(PauseRollout, locals())
+        return self._sender.command("pause_rollout", locals())
 
     def resume_rollout(self, context: Context, rollout: str, **options: Unpack[Options]) -> Receipt | None:
         """Go on after a pause, or despite the failures so far. The failed hosts stay locked."""
-        return self._sender.command(ResumeRollout, locals())
+        return self._sender.command("resume_rollout", locals())
 
     def retry_rollout_hosts(
         self, context: Context, rollout: str, hosts: Sequence[str] = (), **options: Unpack[Options]
     ) -> Receipt | None:
         """Do some hosts again from the start: by default, all that failed, were passed over or put back."""
-        return self._sender.command(RetryRolloutHosts, locals())
+        return self._sender.command("retry_rollout_hosts", locals())
 
     def skip_rollout_hosts(
         self, context: Context, rollout: str, hosts: Sequence[str], **options: Unpack[Options]
     ) -> Receipt | None:
         """Take hosts out of a rollout. One that an action has touched stays locked."""
-        return self._sender.command(SkipRolloutHosts, locals())
+        return self._sender.command("skip_rollout_hosts", locals())
 
     def abort_rollout(
         self, context: Context, rollout: str, *, reason: str = "", **options: Unpack[Options]
     ) -> Receipt | None:
         """Start nothing more, and unlock the hosts that were only drained. Actions that have begun go on."""
-        return self._sender.command(AbortRollout, locals())
+        return self._sender.command("abort_rollout", locals())
 
     def delete_rollout(self, context: Context, rollout: str, **options: Unpack[Options]) -> Receipt | None:
         """Delete the record of a rollout that has ended, so that its name can be used again."""
-        return self._sender.command(DeleteRollout, locals())
+        return self._sender.command("delete_rollout", locals())
 
     def claim_rollout_host(
         self,
@@ -680,7 +613,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Claim the task that a rollout offers for a host, or renew the claim. Begin only once applied."""
-        return self._sender.command(ClaimRolloutHost, locals())
+        return self._sender.command("claim_rollout_host", locals())
 
     def report_rollout_host(
         self,
@@ -695,7 +628,7 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Say how a claimed task ended."""
-        return self._sender.command(ReportRolloutHost, locals())
+        return self._sender.command("report_rollout_host", locals())
 
     def set_rule(
         self,
@@ -714,82 +647,82 @@ class GeneratedMethods:
         **options: Unpack[Options],
     ) -> Receipt | None:
         """Add a rule, or replace the one of that name. It holds for every Node that matches, now or later."""
-        return self._sender.command(SetRule, locals())
+        return self._sender.command("set_rule", locals())
 
     def delete_rule(self, context: Context, rule: str, **options: Unpack[Options]) -> Receipt | None:
         """Delete a rule, and take its entries off the Nodes."""
-        return self._sender.command(DeleteRule, locals())
+        return self._sender.command("delete_rule", locals())
 
     def confirm_rule(self, context: Context, rule: str, **options: Unpack[Options]) -> Receipt | None:
         """Let a rule change the hosts on which it is held."""
-        return self._sender.command(ConfirmRule, locals())
+        return self._sender.command("confirm_rule", locals())
 
     def pause_rule(
         self, context: Context, rule: str, *, reason: str = "", **options: Unpack[Options]
     ) -> Receipt | None:
         """Stop a rule from giving entries, taking them away and adopting Nodes. What it has given stays."""
-        return self._sender.command(PauseRule, locals())
+        return self._sender.command("pause_rule", locals())
 
     def resume_rule(self, context: Context, rule: str, **options: Unpack[Options]) -> Receipt | None:
         """Let a paused rule act again, on all that has changed meanwhile."""
-        return self._sender.command(ResumeRule, locals())
+        return self._sender.command("resume_rule", locals())
 
     def pause(self, context: Context, reason: str = "", **options: Unpack[Options]) -> Receipt | None:
         """Keep recording commands, but change nothing in Kubernetes or a cloud."""
-        return self._sender.command(Pause, locals())
+        return self._sender.command("pause", locals())
 
     def resume(self, context: Context, **options: Unpack[Options]) -> Receipt | None:
         """End a pause, and carry out what was recorded during it."""
-        return self._sender.command(Resume, locals())
+        return self._sender.command("resume", locals())
 
     def list_audits(
         self, context: Context, *, limit: int | None = None, marker: int | None = None
     ) -> Page[AuditReport]:
         """List audits, newest first."""
-        return self._sender.query(ListAudits, Page[AuditReport], locals())
+        return self._sender.query("list_audits", Page[AuditReport], locals())
 
     def list_budgets(
         self,
         context: Context,
     ) -> Page[HostBudget]:
         """List the budgets that have been set."""
-        return self._sender.query(ListBudgets, Page[HostBudget], locals())
+        return self._sender.query("list_budgets", Page[HostBudget], locals())
 
     def get_availability(
         self,
         context: Context,
     ) -> Availability:
         """Show what is out of service, the queue of locks, and the room in each budget."""
-        return self._sender.query(GetAvailability, Availability, locals())
+        return self._sender.query("get_availability", Availability, locals())
 
     def list_load_balancers(
         self,
         context: Context,
     ) -> Page[LoadBalancerView]:
         """List load balancers."""
-        return self._sender.query(ListLoadBalancers, Page[LoadBalancerView], locals())
+        return self._sender.query("list_load_balancers", Page[LoadBalancerView], locals())
 
     def get_load_balancer(self, context: Context, balancer: str) -> LoadBalancerView:
         """Show a load balancer."""
-        return self._sender.query(GetLoadBalancer, LoadBalancerView, locals())
+        return self._sender.query("get_load_balancer", LoadBalancerView, locals())
 
     def list_profiles(
         self,
         context: Context,
     ) -> Page[ProfileView]:
         """List AWS instance profiles."""
-        return self._sender.query(ListProfiles, Page[ProfileView], locals())
+        return self._sender.query("list_profiles", Page[ProfileView], locals())
 
     def list_health_checks(
         self,
         context: Context,
     ) -> Page[HealthCheckView]:
         """List the health checks, each with the hosts that most need attention."""
-        return self._sender.query(ListHealthChecks, Page[HealthCheckView], locals())
+        return self._sender.query("list_health_checks", Page[HealthCheckView], locals())
 
     def get_health_check(self, context: Context, check: str) -> HealthCheckView:
         """Show a health check, with its latest decision about every host that is or lately was unhealthy."""
-        return self._sender.query(GetHealthCheck, HealthCheckView, locals())
+        return self._sender.query("get_health_check", HealthCheckView, locals())
 
     def list_history(
         self,
@@ -805,7 +738,7 @@ class GeneratedMethods:
         command_id: str | None = None,
     ) -> Page[Event]:
         """List changes, newest first."""
-        return self._sender.query(ListHistory, Page[Event], locals())
+        return self._sender.query("list_history", Page[Event], locals())
 
     def list_history_by_command(
         self,
@@ -821,7 +754,7 @@ class GeneratedMethods:
         command_id: str | None = None,
     ) -> Page[CommandSummary]:
         """List changes, newest first, with one row for all that a command changed."""
-        return self._sender.query(ListHistoryByCommand, Page[CommandSummary], locals())
+        return self._sender.query("list_history_by_command", Page[CommandSummary], locals())
 
     def list_hosts(
         self,
@@ -836,11 +769,11 @@ class GeneratedMethods:
         in_service: bool | None = None,
     ) -> Page[HostView]:
         """List hosts."""
-        return self._sender.query(ListHosts, Page[HostView], locals())
+        return self._sender.query("list_hosts", Page[HostView], locals())
 
     def get_host(self, context: Context, host: str) -> HostView:
         """Show a host."""
-        return self._sender.query(GetHost, HostView, locals())
+        return self._sender.query("get_host", HostView, locals())
 
     def list_labels(
         self,
@@ -853,7 +786,7 @@ class GeneratedMethods:
         selector: str | None = None,
     ) -> Page[EntryView]:
         """List managed labels."""
-        return self._sender.query(ListLabels, Page[EntryView], locals())
+        return self._sender.query("list_labels", Page[EntryView], locals())
 
     def list_taints(
         self,
@@ -866,7 +799,7 @@ class GeneratedMethods:
         selector: str | None = None,
     ) -> Page[EntryView]:
         """List managed taints."""
-        return self._sender.query(ListTaints, Page[EntryView], locals())
+        return self._sender.query("list_taints", Page[EntryView], locals())
 
     def list_annotations(
         self,
@@ -879,22 +812,22 @@ class GeneratedMethods:
         selector: str | None = None,
     ) -> Page[EntryView]:
         """List managed annotations."""
-        return self._sender.query(ListAnnotations, Page[EntryView], locals())
+        return self._sender.query("list_annotations", Page[EntryView], locals())
 
     def get_power(self, context: Context, host: str) -> PowerView:
         """Show a host's power state as it was last read, and its last power request."""
-        return self._sender.query(GetPower, PowerView, locals())
+        return self._sender.query("get_power", PowerView, locals())
 
     def list_rollouts(
         self,
         context: Context,
     ) -> Page[RolloutView]:
         """List the rollouts, newest first."""
-        return self._sender.query(ListRollouts, Page[RolloutView], locals())
+        return self._sender.query("list_rollouts", Page[RolloutView], locals())
 
     def get_rollout(self, context: Context, rollout: str) -> RolloutView:
         """Show a rollout, with the hosts that are in flight and the tasks that it offers to runners."""
-        return self._sender.query(GetRollout, RolloutView, locals())
+        return self._sender.query("get_rollout", RolloutView, locals())
 
     def list_rollout_hosts(
         self,
@@ -906,22 +839,22 @@ class GeneratedMethods:
         step: str | None = None,
     ) -> Page[RolloutHostView]:
         """List a rollout's hosts, each with its step and its times."""
-        return self._sender.query(ListRolloutHosts, Page[RolloutHostView], locals())
+        return self._sender.query("list_rollout_hosts", Page[RolloutHostView], locals())
 
     def list_rules(
         self,
         context: Context,
     ) -> Page[RuleView]:
         """List the rules."""
-        return self._sender.query(ListRules, Page[RuleView], locals())
+        return self._sender.query("list_rules", Page[RuleView], locals())
 
     def get_rule(self, context: Context, rule: str) -> RuleView:
         """Show a rule, with the hosts on which it is held or in conflict."""
-        return self._sender.query(GetRule, RuleView, locals())
+        return self._sender.query("get_rule", RuleView, locals())
 
     def get_status(
         self,
         context: Context,
     ) -> Status:
         """Show the state of the service and of the inventory."""
-        return self._sender.query(GetStatus, Status, locals())
+        return self._sender.query("get_status", Status, locals())
