@@ -46,7 +46,7 @@ def test_metrics_follow_a_label_to_its_node_and_through_a_repair(standalone, clu
     assert (metrics()["paused"], metrics()["unsynced_hosts"]) == (1, 1)
     concerns = json.loads(standalone.ctl("status", "-f", "json", check=False).stdout)["attention"]
     expected = {f"needs_attention{{{each['condition']['reason']}}}": 1 for each in concerns}
-    assert expected
+    assert [each["subject"] for each in concerns] == ["conductor"]
     assert {name: value for name, value in metrics().items() if "needs_attention" in name} == expected
     assert http.send("GET", "/metrics", headers={"X-Auth-Token": ""}).status == 401
 
