@@ -43,7 +43,8 @@ def test_a_fleet_that_turns_over_leaves_nothing_behind(rig):
         (0,),
         (0,),
     ]
-    assert rig.database.rows("SELECT kind, name FROM objects") == [("rule", "gpu")]
+    stored = rig.database.rows("SELECT kind, name FROM objects ORDER BY kind")
+    assert stored == [("availability", "latest"), ("rule", "gpu")]
 
 
 def test_a_host_is_kept_if_its_node_comes_back_in_time(rig):
