@@ -12,7 +12,7 @@ SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 def upgrade() -> None:
     op.create_table(
         "header",
-        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("id", sa.Text, primary_key=True),
         sa.Column("incarnation", sa.Text, nullable=False),
         sa.Column("earlier_incarnations", sa.Text, nullable=False),
         sa.Column("revision", sa.BigInteger, nullable=False),
@@ -23,12 +23,11 @@ def upgrade() -> None:
         sa.Column("unadopted", sa.Integer, nullable=False),
         sa.Column("audits_started", sa.BigInteger, nullable=False),
         sa.Column("audit_due", sa.Boolean, nullable=False),
-        sa.PrimaryKeyConstraint("id", name="pk_header"),
     )
     op.create_table(
         "hosts",
-        sa.Column("id", SERIAL, nullable=False, autoincrement=False),
-        sa.Column("uuid", sa.Text, nullable=False),
+        sa.Column("id", SERIAL, autoincrement=False, primary_key=True),
+        sa.Column("uuid", sa.Text, nullable=False, unique=True),
         sa.Column("hostname", sa.Text),
         sa.Column("node_name", sa.Text),
         sa.Column("details", sa.Text, nullable=False),
@@ -56,31 +55,27 @@ def upgrade() -> None:
         sa.Column("delivered_revision", sa.BigInteger, nullable=False),
         sa.Column("sync", sa.Text, nullable=False),
         sa.Column("reason", sa.Text, nullable=False),
-        sa.PrimaryKeyConstraint("id", name="pk_hosts"),
-        sa.UniqueConstraint("uuid", name="uq_hosts_uuid"),
     )
     op.create_index("ix_hosts_hostname", "hosts", ["hostname"])
     op.create_index("ix_hosts_node_name", "hosts", ["node_name"])
     op.create_table(
         "entries",
-        sa.Column("id", SERIAL, nullable=False),
-        sa.Column("uuid", sa.Text, nullable=False),
+        sa.Column("id", SERIAL, primary_key=True),
+        sa.Column("uuid", sa.Text, nullable=False, unique=True),
         sa.Column("host_id", sa.BigInteger, nullable=False),
         sa.Column("kind", sa.Text, nullable=False),
         sa.Column("key", sa.Text, nullable=False),
         sa.Column("effect", sa.Text, nullable=False),
         sa.Column("value", sa.Text),
         sa.Column("revision", sa.BigInteger, nullable=False),
-        sa.PrimaryKeyConstraint("id", name="pk_entries"),
         sa.ForeignKeyConstraint(["host_id"], ["hosts.id"], name="fk_entries_host_id", ondelete="CASCADE"),
         sa.UniqueConstraint("host_id", "kind", "key", "effect", name="uq_entries_host_id_kind_key_effect"),
-        sa.UniqueConstraint("uuid", name="uq_entries_uuid"),
         sqlite_autoincrement=True,
     )
     op.create_table(
         "journal",
-        sa.Column("position", SERIAL, nullable=False),
-        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("position", SERIAL, primary_key=True),
+        sa.Column("id", sa.Text, nullable=False, unique=True),
         sa.Column("command", sa.Text, nullable=False),
         sa.Column("arguments", sa.Text, nullable=False),
         sa.Column("actor", sa.Text, nullable=False),
@@ -94,15 +89,13 @@ def upgrade() -> None:
         sa.Column("outcome", sa.Text),
         sa.Column("error", sa.Text),
         sa.Column("goal", sa.Text),
-        sa.PrimaryKeyConstraint("position", name="pk_journal"),
         sa.UniqueConstraint("actor", "idempotency_key", name="uq_journal_actor_idempotency_key"),
-        sa.UniqueConstraint("id", name="uq_journal_id"),
         sqlite_autoincrement=True,
     )
     op.create_index("ix_journal_state_position", "journal", ["state", "position"])
     op.create_table(
         "history",
-        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("id", SERIAL, primary_key=True),
         sa.Column("at", sa.DateTime, nullable=False),
         sa.Column("revision", sa.BigInteger, nullable=False),
         sa.Column("actor", sa.Text, nullable=False),
@@ -115,7 +108,6 @@ def upgrade() -> None:
         sa.Column("old", sa.Text),
         sa.Column("new", sa.Text),
         sa.Column("note", sa.Text, nullable=False),
-        sa.PrimaryKeyConstraint("id", name="pk_history"),
         sqlite_autoincrement=True,
     )
     op.create_index("ix_history_host_id", "history", ["host", "id"])
@@ -123,7 +115,7 @@ def upgrade() -> None:
     op.create_index("ix_history_key_id", "history", ["key", "id"])
     op.create_table(
         "audits",
-        sa.Column("id", SERIAL, nullable=False, autoincrement=False),
+        sa.Column("id", SERIAL, autoincrement=False, primary_key=True),
         sa.Column("started_at", sa.DateTime, nullable=False),
         sa.Column("finished_at", sa.DateTime, nullable=False),
         sa.Column("checked", sa.Integer, nullable=False),
@@ -133,21 +125,17 @@ def upgrade() -> None:
         sa.Column("conflicts", sa.Integer, nullable=False),
         sa.Column("missing", sa.Integer, nullable=False),
         sa.Column("error", sa.Text),
-        sa.PrimaryKeyConstraint("id", name="pk_audits"),
     )
     op.create_table(
         "lease",
-        sa.Column("epoch", sa.BigInteger, nullable=False, autoincrement=False),
+        sa.Column("epoch", sa.BigInteger, autoincrement=False, primary_key=True),
         sa.Column("holder", sa.Text),
         sa.Column("expires", sa.Double, nullable=False),
-        sa.PrimaryKeyConstraint("epoch", name="pk_lease"),
     )
     op.create_table(
         "api_tokens",
-        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, primary_key=True),
         sa.Column("role", sa.Text, nullable=False),
-        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("digest", sa.Text, nullable=False, unique=True),
         sa.Column("created_at", sa.DateTime, nullable=False),
-        sa.PrimaryKeyConstraint("name", name="pk_api_tokens"),
-        sa.UniqueConstraint("digest", name="uq_api_tokens_digest"),
     )

@@ -10,7 +10,6 @@ down_revision = "0001"
 def upgrade() -> None:
     op.create_table(
         "sysinv_imports",
-        sa.Column("uuid", sa.Text, nullable=False),
+        sa.Column("uuid", sa.Text, primary_key=True),
         sa.Column("host_id", sa.BigInteger, nullable=False),
-        sa.PrimaryKeyConstraint("uuid", name="pk_sysinv_imports"),
     )

@@ -10,13 +10,11 @@ down_revision = "0003"
 def upgrade() -> None:
     op.create_table(
         "sessions",
-        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("digest", sa.Text, primary_key=True),
         sa.Column("token_digest", sa.Text, nullable=False),
         sa.Column("expires_at", sa.DateTime, nullable=False),
-        sa.PrimaryKeyConstraint("digest", name="pk_sessions"),
     )
     op.create_table(
         "notification_cursor",
-        sa.Column("sent", sa.BigInteger, nullable=False, autoincrement=False),
-        sa.PrimaryKeyConstraint("sent", name="pk_notification_cursor"),
+        sa.Column("sent", sa.BigInteger, autoincrement=False, primary_key=True),
     )

@@ -36,9 +36,8 @@ def upgrade() -> None:
     op.add_column("audits", sa.Column("pods_on_locked_hosts", sa.Text, nullable=False, server_default="[]"))
     op.create_table(
         "availability",
-        sa.Column("id", sa.Integer, autoincrement=False),
+        sa.Column("id", sa.Integer, autoincrement=False, primary_key=True),
         sa.Column("report", sa.Text, nullable=False),
-        sa.PrimaryKeyConstraint("id", name="pk_availability"),
     )
     op.execute(sa.text("INSERT INTO availability (id, report) VALUES (1, '{}')"))
     _describe_existing_locks(op.get_bind())

@@ -10,12 +10,11 @@ down_revision = "0007"
 def upgrade() -> None:
     op.create_table(
         "nodes",
-        sa.Column("host_id", sa.BigInteger, autoincrement=False),
+        sa.Column("host_id", sa.BigInteger, autoincrement=False, primary_key=True),
         sa.Column("labels", sa.Text, nullable=False),
         sa.Column("address", sa.Text, nullable=False),
         sa.Column("kernel", sa.Text, nullable=False),
         sa.Column("kubelet_version", sa.Text, nullable=False),
-        sa.PrimaryKeyConstraint("host_id", name="pk_nodes"),
     )
     op.add_column("api_tokens", sa.Column("scope", sa.Text))
     op.add_column("api_tokens", sa.Column("expires_at", sa.DateTime))

@@ -10,7 +10,6 @@ down_revision = "0012"
 def upgrade() -> None:
     table = op.create_table(
         "compatibility",
-        sa.Column("oldest_schema", sa.Text, nullable=False),
-        sa.PrimaryKeyConstraint("oldest_schema", name="pk_compatibility"),
+        sa.Column("oldest_schema", sa.Text, primary_key=True),
     )
     op.bulk_insert(table, [{"oldest_schema": revision}])
