@@ -1,5 +1,6 @@
 """What the migration adds to the rules, and to their entries, that an earlier release stored."""
 
+import json
 from contextlib import closing
 from datetime import UTC, datetime
 
@@ -9,14 +10,18 @@ from msgspec.structs import asdict
 
 from conductor.model.access import Role, Scope
 from conductor.model.history.events import Event
-from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.entries import Kind
 from conductor.model.rules.rules import Rule, RuleSpec
 from conductor.store import objects
 from conductor.store.sql import schema, tables
 from conductor.store.sql.database import Database
+from tests.fixtures import host_operations
 
 NOW = datetime.now(UTC)
+HOST = next(iter(json.loads(host_operations.ROWS.read_text()).values())) | {
+    "created_at": NOW,
+    "updated_at": NOW,
+}
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -42,8 +47,8 @@ def log(connection, host_id, action, **fields):
 
 def test_each_host_remembers_what_its_present_node_had_before_a_rule(connection):
     for host_id in (1, 2, 3):
-        host = Host(id=host_id, uuid=str(host_id), hostname=f"w{host_id}", node_name=None, created_at=NOW)
-        insert(connection, tables.hosts, **asdict(host))
+        row = HOST | {"id": host_id, "uuid": str(host_id), "hostname": f"w{host_id}"}
+        connection.execute(sa.Table("hosts", sa.MetaData(), autoload_with=connection).insert(), row)
         for kind, key, effect in ((Kind.LABEL, "accel", ""), (Kind.TAINT, "gpu", "NoSchedule")):
             entry = {"kind": kind, "key": key, "effect": effect, "value": "b", "revision": 1, "rule": "gpu"}
             insert(connection, tables.entries, uuid=f"{host_id}{key}", host_id=host_id, **entry)
