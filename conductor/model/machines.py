@@ -28,7 +28,7 @@ class Machine(Struct, frozen=True):
     name: str
     uid: str
     version: int
-    stamp: str  # This is the inventory's stamp when the Machine was created.
+    stamp: str  # The inventory's stamp when the Machine was created.
     view: MachineView
     finalizers: tuple[str, ...] = ()
     terminating: bool = False

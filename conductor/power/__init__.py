@@ -1,1 +1,1 @@
-"""Talking to BMCs. This is the only code that imports sushy, and the only code that sees their passwords."""
+"""Talking to BMCs. No other code imports sushy, or sees their passwords."""

@@ -44,24 +44,20 @@ class Bmcs:
         """Send a request and return its result. This is thread-safe, and raises nothing but Failure."""
         assert isinstance(request, GetBmcPower | SetBmcPower)
         redfish = load_driver()
-        login = self._credentials_for(request.address)
+        try:
+            login = self._credentials_for(request.address)
+        except Invalid as error:
+            raise Failure(str(error), kind=FailureKind.MISCONFIGURED) from None
         return cast(T, redfish.perform(request, login, self._options.ca_file, self._options.timeout))
 
     def _credentials_for(self, address: BmcAddress) -> BmcCredentials:
         """Read the file afresh, so that a new password needs no restart."""
         if not (path := self._options.credentials_file):
-            raise Failure("the conductor has no [power] credentials_file", kind=FailureKind.MISCONFIGURED)
-        try:
-            login = credentials.find(path, address.host)
-        except Invalid as error:
-            raise Failure(str(error), kind=FailureKind.MISCONFIGURED) from None
-        if login is None:
-            raise Failure(
-                f"no entry of {path} has {address.host} among its addresses", kind=FailureKind.MISCONFIGURED
-            )
+            raise Invalid("the conductor has no [power] credentials_file")
+        if (login := credentials.find(path, address.host)) is None:
+            raise Invalid(f"no entry of {path} has {address.host} among its addresses")
         if address.scheme == "http" and not login.allow_http:
-            raise Failure(
-                f"{address} would get its password unencrypted; use https, or set allow_http in {path}",
-                kind=FailureKind.MISCONFIGURED,
+            raise Invalid(
+                f"{address} would get its password unencrypted; use https, or set allow_http in {path}"
             )
         return login

@@ -15,13 +15,7 @@ from sushy.resources.system.system import System, SystemCollection
 
 from conductor.model.errors import Invalid
 from conductor.model.hosts.bmc_addresses import BmcAddress
-from conductor.model.power.requests import (
-    GetBmcPower,
-    MachinePower,
-    PowerState,
-    SetBmcPower,
-    Signal,
-)
+from conductor.model.power.requests import GetBmcPower, MachinePower, PowerState, SetBmcPower, Signal
 from conductor.model.requests import Failure, FailureKind
 from conductor.model.text import listed, one_line, quoted
 from conductor.power.credentials import BmcCredentials
@@ -36,7 +30,10 @@ _RESET_TYPES = {
 # A BMC's 404 means a wrong address, and its 409 means "not now".
 _KINDS = {404: FailureKind.DENIED, 409: FailureKind.BUSY, 412: FailureKind.DENIED}
 _MAX_REDIRECTS = 3
-_NO_PROXIES = {"http": None, "https": None, "all": None}
+
+
+def _direct() -> dict[str, Any]:
+    return {"allow_redirects": False, "proxies": {"http": None, "https": None, "all": None}}
 
 
 class _ConfinedConnector(Connector):  # type: ignore[misc]
@@ -59,24 +56,17 @@ class _ConfinedConnector(Connector):  # type: ignore[misc]
     def get(self, path: str = "", **options: Any) -> requests.Response:
         for _ in range(_MAX_REDIRECTS):
             path = self._own_url(path)
-            response: requests.Response = super().get(
-                path, **options, allow_redirects=False, proxies=dict(_NO_PROXIES)
-            )
+            response: requests.Response = super().get(path, **options, **_direct())
             if not response.is_redirect:
                 return response
             path = urljoin(path, response.headers["Location"])
-        raise Failure("it redirects again and again", kind=FailureKind.MISCONFIGURED)
+        raise Invalid("it redirects again and again")
 
     def post(self, path: str = "", **options: Any) -> requests.Response:
         url, self.has_posted = self._own_url(path), True
-        response: requests.Response = super().post(
-            url, **options, allow_redirects=False, proxies=dict(_NO_PROXIES)
-        )
+        response: requests.Response = super().post(url, **options, **_direct())
         if response.is_redirect and response.status_code != HTTPStatus.SEE_OTHER:
-            raise Failure(
-                "it answered the power change with a redirect, which is not followed",
-                kind=FailureKind.MISCONFIGURED,
-            )
+            raise Invalid("it answered the power change with a redirect, which is not followed")
         return response
 
     def _own_url(self, path: str) -> str:
@@ -86,9 +76,7 @@ class _ConfinedConnector(Connector):  # type: ignore[misc]
             url = urllib3.util.parse_url(urljoin(origin, path))
             if BmcAddress.parse(f"{url.scheme}://{url.netloc}").origin == origin:
                 return origin + url.request_uri
-        raise Failure(
-            f"it refers to {quoted(path)}, where its credentials are not sent", kind=FailureKind.MISCONFIGURED
-        )
+        raise Invalid(f"it refers to {quoted(path)}, where its credentials are not sent")
 
 
 def perform(
@@ -112,7 +100,7 @@ def _only_system(connector: Connector) -> str:
     paths: list[str] = list(SystemCollection(connector, _SYSTEMS).members_identities)
     if len(paths) != 1:
         advice = f"; add the path of one to its address: {one_line(listed(paths))}" if paths else ""
-        raise Failure(f"it manages {len(paths)} systems{advice}", kind=FailureKind.MISCONFIGURED)
+        raise Invalid(f"it manages {len(paths)} systems{advice}")
     return paths[0]
 
 
@@ -135,6 +123,8 @@ def _explain(error: Exception) -> Failure:
     match error:
         case Failure():
             return error
+        case Invalid():
+            return Failure(str(error), kind=FailureKind.MISCONFIGURED)
         case exceptions.AccessError():
             return Failure(f"it refused the credentials with {error.status_code}", error.status_code)
         case exceptions.HTTPError(status_code=status):

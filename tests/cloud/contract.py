@@ -4,8 +4,9 @@ import pytest
 
 from conductor.model.cloud import aws, openstack
 from conductor.model.cloud.ledger import PoolMember
-from conductor.model.cloud.resources import Backend, IngressRule
-from conductor.model.owner_tags import OwnerTag, Part
+from conductor.model.cloud.requests import DeleteInstance, GetInstance, ListInstances
+from conductor.model.cloud.resources import IngressRule, PoolBackend
+from conductor.model.owner_tags import OwnerTag, Part, System
 from conductor.model.requests import Failure, FailureKind
 from tests.cloud.sites import POLICY
 
@@ -53,7 +54,7 @@ class OpenStackContract:
         assert change(openstack.CreateMonitor(None, Part.MONITOR, "api", MARK, pool.id)).pools[0].monitor_id
         for address in ("10.9.0.11", "10.9.0.12"):
             members = openstack.SetMembers(None, Part.POOL, pool.id, (PoolMember(1, "cp", address),), 6443)
-            assert change(members, duplicate=False).backends == [Backend(address, 6443, serving=True)]
+            assert change(members, duplicate=False).backends == [PoolBackend(address, 6443, serving=True)]
         update = openstack.UpdateListener(None, Part.LISTENER, listener.id, pool.id, frozenset())
         assert change(update, duplicate=False).listeners[0].allow == frozenset()
 
@@ -133,14 +134,19 @@ class OpenStackContract:
         assert refusal(site, openstack.FindPlace(None, "no-such-subnet")) == 404
         with site.in_another_project():
             assert refusal(site, openstack.SnapshotProject(scope)) is FailureKind.MISCONFIGURED
-            assert refusal(site, openstack.GetServer(scope, NO_SUCH_ID)) is FailureKind.MISCONFIGURED
-        assert site.perform(openstack.GetServer(scope, NO_SUCH_ID)) is None
+            assert (
+                refusal(site, GetInstance(scope, System.OPENSTACK, NO_SUCH_ID)) is FailureKind.MISCONFIGURED
+            )
+        assert site.perform(GetInstance(scope, System.OPENSTACK, NO_SUCH_ID)) is None
 
     def test_a_server_is_deleted_some_time_after_it_is_asked(self, site):
         server = site.new_server("w-1")
-        get, delete = openstack.GetServer(None, server), openstack.DeleteServer(None, Part.INSTANCE, server)
+        get, delete = (
+            GetInstance(None, System.OPENSTACK, server),
+            DeleteInstance(None, Part.INSTANCE, server, System.OPENSTACK),
+        )
         assert (site.perform(get).name, site.perform(get).deleting) == ("w-1", False)
-        assert site.perform(openstack.ListServers(None)).by_id == {server: site.perform(get)}
+        assert site.perform(ListInstances(None, System.OPENSTACK)).by_id == {server: site.perform(get)}
         site.lock_server(server)
         assert refusal(site, delete) == 409
         site.lock_server(server, False)
@@ -203,11 +209,11 @@ class AwsContract:
 
     def test_a_terminated_instance_is_gone(self, site):
         instance = site.new_instance("w-1")
-        machine = site.perform(aws.GetInstance(None, instance))
+        machine = site.perform(GetInstance(None, System.AWS, instance))
         assert (machine.name, machine.scope.region) == ("w-1", "eu-west-1")
-        assert site.perform(aws.ListInstances(None)).by_id == {instance: machine}
+        assert site.perform(ListInstances(None, System.AWS)).by_id == {instance: machine}
         elsewhere = type(machine.scope)(machine.scope.system, machine.scope.account, "us-west-2")
-        assert refusal(site, aws.GetInstance(elsewhere, instance)) is FailureKind.MISCONFIGURED
+        assert refusal(site, GetInstance(elsewhere, System.AWS, instance)) is FailureKind.MISCONFIGURED
         for each in (instance, instance, "i-0000000000000dead"):
-            site.perform(aws.TerminateInstance(machine.scope, Part.INSTANCE, each))
-            assert site.perform(aws.GetInstance(machine.scope, each)) is None
+            site.perform(DeleteInstance(machine.scope, Part.INSTANCE, each, System.AWS))
+            assert site.perform(GetInstance(machine.scope, System.AWS, each)) is None

@@ -9,6 +9,8 @@ from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
 from conductor.model.cloud import aws
+from conductor.model.cloud.requests import ListInstances
+from conductor.model.owner_tags import System
 from conductor.model.requests import Failure
 from tests.cloud.test_teardown import PROFILE
 
@@ -63,8 +65,8 @@ def use_key(front, tmp_path):
 @pytest.mark.parametrize(
     ("read", "refusal"),
     [
-        (aws.ListInstances(None), (400, "RequestExpired")),
-        (aws.ListInstances(None), (401, "AuthFailure")),
+        (ListInstances(None, System.AWS), (400, "RequestExpired")),
+        (ListInstances(None, System.AWS), (401, "AuthFailure")),
         (aws.SnapshotAccount(None), (403, "ExpiredToken")),
     ],
 )
@@ -83,7 +85,7 @@ def test_credentials_that_stay_expired_are_reported_after_one_more_try(aws_site,
     front.refusal = lambda action, key: (400, "RequestExpired") if action == "DescribeInstances" else None
 
     with pytest.raises(Failure, match="RequestExpired"):
-        aws_site.perform(aws.ListInstances(None))
+        aws_site.perform(ListInstances(None, System.AWS))
 
     assert [each["Action"] for each in front.asked].count("DescribeInstances") == 2
 
@@ -112,6 +114,6 @@ def test_a_region_is_listed_in_pages(aws_site, front, monkeypatch):
     monkeypatch.setattr("conductor.cloud.aws.driver._INSTANCES_PER_PAGE", 5)
     made = {aws_site.new_instance(f"w{number}") for number in range(6)}
 
-    assert aws_site.perform(aws.ListInstances(None)).by_id.keys() == made
+    assert aws_site.perform(ListInstances(None, System.AWS)).by_id.keys() == made
 
     assert [each["MaxResults"] for each in front.asked if each["Action"] == "DescribeInstances"] == ["5", "5"]

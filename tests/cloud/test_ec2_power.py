@@ -85,7 +85,7 @@ def bind(rig, machine, name):
 
 
 def test_a_rollout_stops_and_starts_an_instance(machine):
-    with rollouts.CloudAccount() as site:
+    with rollouts.RolloutRig() as site:
         site.add("w1")
         bind(site, machine, "w1")
         site.begin(reboot=True, exec=False)

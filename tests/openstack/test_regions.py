@@ -5,9 +5,10 @@ import contextlib
 import pytest
 import yaml
 
-from conductor.model.cloud import openstack
 from conductor.model.cloud.commands import PurgeCloud, TeardownCloud
+from conductor.model.cloud.requests import GetInstance
 from conductor.model.errors import Refused
+from conductor.model.owner_tags import System
 from conductor.model.requests import Failure
 from tests.cloud.rig import API, Rig
 
@@ -57,4 +58,4 @@ def test_another_regions_nova_is_never_asked_whether_a_server_is_gone(site, move
     name_no_region(site)
 
     with pytest.raises(Failure, match="compute"):
-        site.perform(openstack.GetServer(None, "0b1e5f0a-9d6b-4c7e-8f2a-3b4c5d6e7f80"))
+        site.perform(GetInstance(None, System.OPENSTACK, "0b1e5f0a-9d6b-4c7e-8f2a-3b4c5d6e7f80"))

@@ -9,7 +9,15 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from conductor.cloud.aws.snapshot import marked_entities
 from conductor.model.cloud import aws
-from conductor.model.cloud.requests import CloudRequest, InstanceList, InstanceStatus, Write
+from conductor.model.cloud.requests import (
+    CloudRequest,
+    DeleteInstance,
+    GetInstance,
+    InstanceList,
+    InstanceStatus,
+    ListInstances,
+    Write,
+)
 from conductor.model.cloud.resources import Snapshot
 from conductor.model.owner_tags import CloudScope, Part, System
 from conductor.model.power.requests import (
@@ -63,9 +71,9 @@ class Aws:
                     return self._account
                 case aws.SnapshotAccount():
                     return Snapshot(self._account, tuple(marked_entities(self._iam, request.row)))
-                case aws.GetInstance():
+                case GetInstance():
                     return self._instances(InstanceIds=[request.id]).get(request.id)
-                case aws.ListInstances():
+                case ListInstances():
                     return InstanceList(self.scope, self._instances(MaxResults=_INSTANCES_PER_PAGE))
                 case GetInstancePower():
                     state = self._describe(request.id)["State"]["Name"]
@@ -76,7 +84,7 @@ class Aws:
                     return self._change(request)
         except ClientError as error:
             code, message = (error.response["Error"].get(key) or "" for key in ("Code", "Message"))
-            if code in _GONE and isinstance(request, (aws.GetInstance, *aws.REMOVALS)):
+            if code in _GONE and isinstance(request, (GetInstance, DeleteInstance, *aws.REMOVALS)):
                 return None
             status = 401 if code in _EXPIRED else error.response["ResponseMetadata"]["HTTPStatusCode"]
             why = f"{code}: {one_line(message).rstrip('.')}"
@@ -159,7 +167,7 @@ class Aws:
                 profile = iam.get_instance_profile(InstanceProfileName=name)["InstanceProfile"]
                 if profile["Path"] == request.mark.path:
                     iam.delete_instance_profile(InstanceProfileName=name)
-            case aws.TerminateInstance():
+            case DeleteInstance():
                 self._ec2.terminate_instances(InstanceIds=[name])
             case _:
                 raise NotImplementedError(request)

@@ -7,11 +7,20 @@ from conductor.cloud.openstack.project import Json, Project
 from conductor.cloud.openstack.snapshot import SnapshotReader
 from conductor.model.cloud import openstack
 from conductor.model.cloud.ledger import Place
-from conductor.model.cloud.requests import CloudRequest, InstanceList, InstanceStatus, Write
-from conductor.model.power.requests import GetServerPower, SetServerPower
+from conductor.model.cloud.requests import (
+    CloudRequest,
+    DeleteInstance,
+    GetInstance,
+    InstanceList,
+    InstanceStatus,
+    ListInstances,
+    Write,
+)
+from conductor.model.power.requests import GetInstancePower, SetInstancePower
 from conductor.model.requests import Failure, FailureKind
 from conductor.model.text import listed, quoted
 
+_POOL = {"protocol": "TCP", "lb_algorithm": "ROUND_ROBIN"}
 # A dead API server is out of the pool within a quarter of a minute.
 _MONITOR = {"type": "TCP", "delay": 5, "timeout": 4, "max_retries": 2, "max_retries_down": 3}
 
@@ -28,80 +37,60 @@ class OpenStack:
             case openstack.FindPlace():
                 return self._place(request)
             case openstack.AwaitBalancer():
-                found = self._project.octavia.find(f"/lbaas/loadbalancers/{request.id}", "loadbalancer")
+                found = self._project.octavia.find(f"/loadbalancers/{request.id}", "loadbalancer")
                 return found and found["provisioning_status"]
-            case openstack.GetServer():
+            case GetInstance():
                 return self._machine(self._project.nova.find(f"/servers/{request.id}", "server"))
-            case openstack.ListServers():
+            case ListInstances():
                 servers = self._project.nova.list_all("/servers/detail", key="servers")
                 by_id = {each["id"]: machine for each in servers if (machine := self._machine(each))}
                 return InstanceList(self.scope, by_id)
-            case openstack.DeleteServer():
+            case DeleteInstance():
                 return self._project.nova.delete(f"/servers/{request.target}")
-            case GetServerPower():
+            case GetInstancePower():
                 return power.read(self._project, request.id)
-            case SetServerPower():
+            case SetInstancePower():
                 return power.send(self._project, request)
-            case Write() if request.part in openstack.OCTAVIA_PARTS:
-                return self._change_octavia(request)
-        return self._change_neutron(request)
+            case Write():
+                return self._change(request)
+        raise NotImplementedError(request)
 
-    def _change_octavia(self, request: Write) -> None:
-        octavia = self._project.octavia
-
-        def create(kind: str, **fields: Any) -> None:
-            octavia.call("POST", f"/lbaas/{kind}s", json={kind: {"name": request.target, **fields}})
-
+    def _change(self, request: Write) -> None:
+        project = self._project
         match request:
             case openstack.CreateBalancer(address=address):
                 same = {"vip_address": address} if address else {}
-                create(
-                    "loadbalancer", description=request.description, vip_subnet_id=request.subnet_id, **same
+                project.octavia.create(
+                    "loadbalancer", **request.naming, vip_subnet_id=request.subnet_id, **same
                 )
             case openstack.CreateListener(allow=allow):
-                create(
-                    "listener",
-                    description=request.description,
-                    loadbalancer_id=request.parent_id,
-                    protocol="TCP",
-                    protocol_port=request.port,
-                    **({"allowed_cidrs": sorted(allow)} if allow else {}),
+                fields: Json = {"protocol": "TCP", "protocol_port": request.port}
+                if allow:
+                    fields["allowed_cidrs"] = sorted(allow)
+                project.octavia.create(
+                    "listener", **request.naming, loadbalancer_id=request.parent_id, **fields
                 )
             case openstack.CreatePool():
-                create(
-                    "pool",
-                    description=request.description,
-                    listener_id=request.parent_id,
-                    protocol="TCP",
-                    lb_algorithm="ROUND_ROBIN",
-                )
+                project.octavia.create("pool", **request.naming, listener_id=request.parent_id, **_POOL)
             case openstack.CreateMonitor():
-                create("healthmonitor", pool_id=request.parent_id, **_MONITOR)
+                project.octavia.create(
+                    "healthmonitor", name=request.target, pool_id=request.parent_id, **_MONITOR
+                )
             case openstack.UpdateListener():
                 fields = {"default_pool_id": request.pool_id, "allowed_cidrs": sorted(request.allow) or None}
-                octavia.call("PUT", f"/lbaas/listeners/{request.target}", json={"listener": fields})
+                project.octavia.call("PUT", f"/listeners/{request.target}", json={"listener": fields})
             case openstack.SetMembers():
                 members = [
                     {"name": member.name, "address": member.address, "protocol_port": request.port}
                     for member in request.members
                 ]
-                octavia.call("PUT", f"/lbaas/pools/{request.target}/members", json={"members": members})
+                project.octavia.call("PUT", f"/pools/{request.target}/members", json={"members": members})
             case openstack.DeleteBalancer():
-                octavia.delete(f"/lbaas/loadbalancers/{request.target}", cascade="true")
-            case _:
-                raise NotImplementedError(request)
-
-    def _change_neutron(self, request: CloudRequest[Any]) -> None:
-        neutron = self._project.neutron
-
-        def create(kind: str, **fields: Any) -> None:
-            neutron.call("POST", f"/{kind.replace('_', '-')}s", json={kind: fields})
-
-        match request:
+                project.octavia.delete(f"/loadbalancers/{request.target}", cascade="true")
             case openstack.CreateGroup():
-                create("security_group", name=request.target, description=request.description)
+                project.neutron.create("security_group", **request.naming)
             case openstack.AddRule(rule=rule):
-                create(
+                project.neutron.create(
                     "security_group_rule",
                     security_group_id=request.target,
                     direction="ingress",
@@ -112,21 +101,17 @@ class OpenStack:
                     remote_ip_prefix=rule.cidr,
                 )
             case openstack.CreateFloatingIp():
-                create(
-                    "floatingip",
-                    description=request.description,
-                    floating_network_id=request.network_id,
-                    port_id=request.port_id,
-                )
+                fields = {"floating_network_id": request.network_id, "port_id": request.port_id}
+                project.neutron.create("floatingip", description=request.description, **fields)
             case openstack.AttachFloatingIp():
                 body = {"floatingip": {"port_id": request.port_id}}
-                neutron.call("PUT", f"/floatingips/{request.target}", json=body)
+                project.neutron.call("PUT", f"/floatingips/{request.target}", json=body)
             case openstack.AttachGroup() | openstack.DetachGroup():
                 self._update_port_groups(request)
             case openstack.DeleteFloatingIp():
-                neutron.delete(f"/floatingips/{request.target}")
+                project.neutron.delete(f"/floatingips/{request.target}")
             case openstack.DeleteGroup():
-                neutron.delete(f"/security-groups/{request.target}")
+                project.neutron.delete(f"/security-groups/{request.target}")
             case _:
                 raise NotImplementedError(request)
 
@@ -148,18 +133,13 @@ class OpenStack:
         if not self._project.has_octavia:
             raise Failure(f"the catalog has no load-balancer service (Octavia) for {self.scope}", 400)
         subnet = self._find_one("subnet", request.subnet)
-        floating = None
+        floating_id = None
         if request.floating_network is not None:
             floating = self._find_one("network", request.floating_network)
             if not floating.get("router:external"):
                 raise Failure(f"network {quoted(request.floating_network)} is not an external one", 400)
-        return Place(
-            self.scope,
-            subnet["id"],
-            subnet["network_id"],
-            subnet["cidr"],
-            floating["id"] if floating else None,
-        )
+            floating_id = floating["id"]
+        return Place(self.scope, subnet["id"], subnet["network_id"], subnet["cidr"], floating_id)
 
     def _find_one(self, kind: str, reference: str) -> Json:
         neutron = self._project.neutron

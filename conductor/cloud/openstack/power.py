@@ -3,7 +3,7 @@
 from http import HTTPStatus
 
 from conductor.cloud.openstack.project import Json, Project
-from conductor.model.power.requests import MachinePower, PowerState, SetServerPower, Signal
+from conductor.model.power.requests import MachinePower, PowerState, SetInstancePower, Signal
 from conductor.model.requests import Failure, FailureKind
 
 _STATES = {"ACTIVE": PowerState.ON, "SHUTOFF": PowerState.OFF}
@@ -18,7 +18,7 @@ def read(project: Project, server_id: str) -> MachinePower:
     return MachinePower(state or PowerState.UNKNOWN, server["id"])
 
 
-def send(project: Project, request: SetServerPower) -> None:
+def send(project: Project, request: SetInstancePower) -> None:
     action = "os-start" if request.signal is Signal.ON else "os-stop"
     try:
         project.nova.call("POST", f"/servers/{request.id}/action", json={action: None})

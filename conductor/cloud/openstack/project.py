@@ -20,11 +20,12 @@ _OCTAVIA = "load-balancer"  # Octavia's service type in the catalog.
 
 
 class Service:
-    def __init__(self, proxy: Any) -> None:
-        self._proxy = proxy
+    def __init__(self, proxy: Any, root: str = "") -> None:
+        self._proxy, self._root = proxy, root
 
     def call(self, method: str, path: str, **options: Any) -> Json:
-        response = self._proxy.request(path, method, connect_retries=0, status_code_retries=0, **options)
+        url = self._root + path
+        response = self._proxy.request(url, method, connect_retries=0, status_code_retries=0, **options)
         try:
             exceptions.raise_from_response(response)
         except exceptions.HttpException as error:
@@ -52,6 +53,9 @@ class Service:
             if not page[key] or all(link["rel"] != "next" for link in page.get(f"{key}_links", ())):
                 return found
             filters["marker"] = found[-1]["id"]
+
+    def create(self, kind: str, **fields: Any) -> None:
+        self.call("POST", f"/{kind.replace('_', '-')}s", json={kind: fields})
 
     def delete(self, path: str, **params: Any) -> None:
         try:
@@ -104,7 +108,7 @@ class Project:
 
     @cached_property
     def octavia(self) -> Service:
-        return Service(self._connection.load_balancer)
+        return Service(self._connection.load_balancer, "/lbaas")
 
     @cached_property
     def nova(self) -> Service:

@@ -6,12 +6,12 @@ from typing import Any
 from conductor.cloud.openstack.project import Json, Project
 from conductor.model.cloud.openstack import SnapshotProject
 from conductor.model.cloud.resources import (
-    Backend,
     Balancer,
     BalancerListener,
     FloatingIp,
     IngressRule,
     Pool,
+    PoolBackend,
     Port,
     SecurityGroup,
     Snapshot,
@@ -58,7 +58,7 @@ class SnapshotReader:
         # must ask Octavia, or the load balancer would look deleted.
         if self._request.row is None and not self._project.has_octavia:
             return
-        listed = self._project.octavia.list_all("/lbaas/loadbalancers", project_id=self._project.id)
+        listed = self._project.octavia.list_all("/loadbalancers", project_id=self._project.id)
         for item, common in self._tagged(listed, Part.BALANCER):
             # The children of a load balancer that is being deleted can vanish between two calls.
             children = {} if common["status"] == "PENDING_DELETE" else self._children(item, common["mark"])
@@ -67,7 +67,7 @@ class SnapshotReader:
     def _children(self, balancer: Json, mark: OwnerTag) -> dict[str, Any]:
         def ours(collection: str, part: Part) -> list[tuple[Json, dict[str, Any]]]:
             ids = {child["id"] for child in balancer[collection]}
-            path = f"/lbaas/{collection}"
+            path = f"/{collection}"
             listed = self._project.octavia.list_all(path, loadbalancer_id=balancer["id"]) if ids else []
             children = [child for child in listed if child["id"] in ids]
             found = [
@@ -90,12 +90,10 @@ class SnapshotReader:
         )
         return {"listeners": listeners, "pools": pools, "foreign_children": tuple(foreign_children)}
 
-    def _backends(self, pool: Json) -> tuple[Backend, ...]:
-        members = (
-            self._project.octavia.list_all(f"/lbaas/pools/{pool['id']}/members") if pool["members"] else []
-        )
+    def _backends(self, pool: Json) -> tuple[PoolBackend, ...]:
+        members = self._project.octavia.list_all(f"/pools/{pool['id']}/members") if pool["members"] else []
         return tuple(
-            Backend(
+            PoolBackend(
                 member["address"],
                 member["protocol_port"],
                 member["admin_state_up"] and member["operating_status"] != "ERROR",

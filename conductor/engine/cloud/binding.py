@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from conductor.engine.cloud import records
 from conductor.engine.cloud.command_reads import or_raise, read, read_each
 from conductor.engine.runtime.change import Change
+from conductor.model.cloud.requests import GetInstance, ListInstances
 from conductor.model.conditions import cloud as conditions
 from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.instances import Instance, InstanceId
 from conductor.model.hosts.states import BEING_REMOVED
-from conductor.model.power.drivers import CLOUD_DRIVERS
 from conductor.model.reasons import Reason
 from conductor.model.records import replace
 from conductor.model.text import listed
@@ -27,7 +27,7 @@ def bind(change: Change, host: Host, text: str) -> Host:
     if not text:
         return _set_instance(change, host, None)
     asked, node = InstanceId.parse(text), change.last_seen_node(host)
-    if (machine := read(change, CLOUD_DRIVERS[asked.system](None, asked.id).status_request())) is None:
+    if (machine := read(change, GetInstance(None, asked.system, asked.id))) is None:
         raise NotFound(
             f"there is no instance {asked.id} where the conductor's {asked.system} credentials lead",
             Reason.CLOUD_RESOURCE_NOT_FOUND,
@@ -55,7 +55,7 @@ def bind_by_provider_id(change: Change, hosts: Iterable[Host]) -> None:
             skipped.setdefault("no providerID names one in OpenStack or AWS", []).append(host.name)
 
     systems = sorted({each.system for each in asked.values()})
-    answers = read_each(change, [CLOUD_DRIVERS[system].list_request for system in systems])
+    answers = read_each(change, [ListInstances(None, system) for system in systems])
     machines = {key: machine for answer in answers for key, machine in or_raise(answer).by_id.items()}
     owners = _owners(change)
     for host in (host for host in hosts if host.id in asked):

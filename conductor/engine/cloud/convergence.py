@@ -2,19 +2,40 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from datetime import timedelta
-from typing import Any, TypeVar
+from collections.abc import Awaitable
+from datetime import datetime, timedelta
+from typing import Any, Protocol, TypeVar
 
-from conductor.engine.runtime.operations import Run
 from conductor.model.cloud.plans import DONE, CloudPlan, Outcomes
 from conductor.model.cloud.requests import AwaitStatus, CloudRequest, Write
 from conductor.model.conditions.condition import Condition
-from conductor.model.requests import Failure
+from conductor.model.operations import Operation
+from conductor.model.requests import Failure, Request
 
 T = TypeVar("T")
 
 # A plan that has waited this long for a resource to settle is stale, and is made again.
 _PLAN_LIFETIME = timedelta(seconds=30)
+
+
+class CloudContext(Protocol):
+    def now(self) -> datetime: ...
+
+    def send(self, request: Request[T]) -> Awaitable[T]: ...
+
+
+class CloudRun(Protocol):
+    """As much of a `Run` as cloud work uses. The offline purge has no conductor, and brings its own."""
+
+    @property
+    def context(self) -> CloudContext: ...
+
+    @property
+    def operation(self) -> Operation: ...
+
+    def report(self, *conditions: Condition) -> None: ...
+
+    async def poll(self, *conditions: Condition, at_least: float, at_most: float) -> None: ...
 
 
 class Convergence(ABC):
@@ -23,7 +44,7 @@ class Convergence(ABC):
     A request that fails becomes a condition, and does not end the step, so that other chains can go on.
     """
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: CloudRun) -> None:
         self.run = run
         self._outcomes = Outcomes()
         self._plan = DONE

@@ -9,11 +9,10 @@ from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.cloud import snapshots
 from conductor.model.cloud.commands import ListCloudResources
-from conductor.model.cloud.requests import InstanceList
+from conductor.model.cloud.requests import InstanceList, ListInstances
 from conductor.model.cloud.resources import Snapshot
 from conductor.model.cloud.views import CloudListing, CloudResource
 from conductor.model.owner_tags import Part, System
-from conductor.model.power.drivers import CLOUD_DRIVERS
 from conductor.model.requests import Failure
 from conductor.model.text import counted
 
@@ -27,7 +26,7 @@ def list_cloud_resources(change: Change, _: ListCloudResources) -> str:
     )
     answers: list[Any] = read_each(
         change,
-        [*map(snapshots.list_request, systems), *(CLOUD_DRIVERS[each].list_request for each in hosting)],
+        [*map(snapshots.list_request, systems), *(ListInstances(None, each) for each in hosting)],
     )
     for system, answer in zip(systems, answers, strict=False):
         snapshot = answer if isinstance(answer, Snapshot) else None
@@ -68,6 +67,5 @@ def _instances(change: Change, system: System, machines: InstanceList | Failure)
 
 def snapshot_all(change: Change) -> dict[System, Snapshot | Failure]:
     systems = records.systems(change.context)
-    return dict(
-        zip(systems, read_each(change, [snapshots.list_request(system) for system in systems]), strict=True)
-    )
+    answers = read_each(change, [snapshots.list_request(system) for system in systems])
+    return dict(zip(systems, answers, strict=True))

@@ -1,39 +1,34 @@
 """Purges an inventory's cloud resources by their owner tags alone, with no conductor and no database."""
 
-import math
+import contextlib
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 from conductor.clock import Clock, now
 from conductor.engine.cloud.convergence import Convergence
-from conductor.engine.runtime.context import Context
-from conductor.engine.runtime.loop import Loop
-from conductor.engine.runtime.operations import Run
 from conductor.model.cloud import snapshots, teardown
 from conductor.model.cloud.ledger import SweepSpec
 from conductor.model.cloud.plans import CloudPlan
 from conductor.model.cloud.requests import CloudRequest, Write
 from conductor.model.cloud.resources import Snapshot
 from conductor.model.conditions.cloud import PENDING
-from conductor.model.conditions.condition import Condition
-from conductor.model.operations import Operation, Step
+from conductor.model.conditions.condition import Condition, dated
+from conductor.model.operations import Operation
 from conductor.model.owner_tags import CloudScope
+from conductor.model.records import replace
 from conductor.model.requests import Request
 
+_POLL = 2.0
 
-class PurgeEnvironment:
-    """As much of a `Context` as cloud work uses. It sends each request at once, on the caller's thread."""
 
-    def __init__(
-        self,
-        perform: Callable[[Request[Any]], Any],
-        clock: Clock,
-        sleep: Callable[[float], None],
-        say: Callable[[str], None],
-    ) -> None:
-        self.perform, self.clock, self.sleep, self.say = perform, clock, sleep, say
-        self.loop = Loop(0)
+class PurgeEnvironment(NamedTuple):
+    """Sends each request at once, and sleeps, on the caller's thread."""
+
+    perform: Callable[[Request[Any]], Any]
+    clock: Clock
+    sleep: Callable[[float], None]
+    say: Callable[[str], None]
 
     def now(self) -> datetime:
         return now(self.clock)
@@ -42,48 +37,45 @@ class PurgeEnvironment:
         return self.perform(request)
 
 
-class OfflinePurge(Run):
-    """A sweep whose operation is kept only in memory. It uses up its environment."""
+class OfflinePurge:
+    """A sweep whose operation is kept only in memory."""
 
     def __init__(self, environment: PurgeEnvironment, scope: CloudScope, inventory: str, force: bool) -> None:
-        super().__init__(cast(Context, environment))
-        self.environment, self.scope, self.inventory = environment, scope, inventory
+        self.context, self.scope, self.inventory = environment, scope, inventory
         self.spec = SweepSpec(everything=True, force=force)
-        self._operation = Operation.of(environment.now(), "delete")
-
-    def load(self) -> Operation:
-        return self._operation
-
-    def store(self, operation: Operation) -> None:
-        for each in operation.conditions:
-            if not each.needs_person and each not in self._operation.conditions:
-                self.environment.say(f"waiting: {each}")
-        self._operation = operation
-
-    async def perform(self, step: Step) -> None:
-        await _Sweep(self).finish()
+        self.operation = Operation.of(environment.now(), "delete")
+        self._deadline: float | None = None
 
     def finish(self, timeout: float | None) -> list[Condition] | None:
         """Run the purge. Return None once nothing is left, or else what blocked it when it gave up.
 
         Without a timeout, it gives up as soon as everything that is left is blocked.
         """
-        loop, clock = self.environment.loop, self.environment.clock
-        began, end = clock.monotonic(), math.inf if timeout is None else timeout
-        task = loop.create_task(self.take_step())
+        self._deadline = None if timeout is None else self.context.clock.monotonic() + timeout
         try:
-            while True:
-                loop.now = clock.monotonic() - began
-                rest = loop.run_until_idle()
-                if task.done():
-                    return task.result()
-                blocked = [each for each in self._operation.conditions if each.needs_person]
-                is_stuck = timeout is None and blocked and not PENDING.find(self._operation.conditions)
-                if is_stuck or loop.now >= end:
-                    return blocked
-                self.environment.sleep(max(0.001, min(rest, end - loop.now)))
-        finally:
-            loop.abandon()
+            # Nothing suspends, so no event loop is needed. `asyncio.run` would hold back the first Ctrl-C.
+            with contextlib.suppress(StopIteration):
+                _Sweep(self).finish().send(None)
+        except TimeoutError:
+            return [each for each in self.operation.conditions if each.needs_person]
+        return None
+
+    def report(self, *conditions: Condition) -> None:
+        conditions = dated(conditions, self.operation.conditions, self.context.now())
+        for each in conditions:
+            if not each.needs_person and each not in self.operation.conditions:
+                self.context.say(f"waiting: {each}")
+        self.operation = replace(self.operation, conditions=conditions)
+
+    async def poll(self, *conditions: Condition, at_least: float, at_most: float) -> None:
+        seconds = max(at_least, min(_POLL, at_most))
+        if self._deadline is not None:
+            seconds = min(seconds, self._deadline - self.context.clock.monotonic())
+        elif any(each.needs_person for each in conditions) and not PENDING.find(conditions):
+            raise TimeoutError
+        if seconds <= 0:
+            raise TimeoutError
+        self.context.sleep(max(0.001, seconds))
 
 
 class _Sweep(Convergence):
@@ -97,4 +89,4 @@ class _Sweep(Convergence):
         return teardown.plan_sweep(self.run.spec, to_delete, observed)
 
     def log_write(self, request: Write) -> None:
-        self.run.environment.say(f"sent: {request}")
+        self.run.context.say(f"sent: {request}")

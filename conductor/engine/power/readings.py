@@ -3,7 +3,6 @@
 import asyncio
 from typing import TypeVar
 
-from conductor.engine.power import readings
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.model.errors import Refused, Unavailable
@@ -64,7 +63,7 @@ def require_off(change: Change, host: Host) -> None:
     context, refusal = change.context, f"cannot lock {host.name} as powered off"
     target = drivers.require_target(host, "read the power of")
     try:
-        reading = change.awaited(target.read_request(), lambda: readings.read(context, host, target))
+        reading = change.awaited(target.read_request(), lambda: read(context, host, target))
     except Failure as failure:
         if failure.denied:
             raise Refused(f"{refusal}: {failure}", Reason.POWER_CONTROL_REFUSED) from None
@@ -76,6 +75,6 @@ def require_off(change: Change, host: Host) -> None:
         )
     if reading.state is not PowerState.OFF:
         raise Refused(f"{refusal}: {target} says that its power is {reading.state}", Reason.NOT_POWERED_OFF)
-    power = planner.with_reading(readings.power_of(context, host), reading, readings.timeouts(context))
+    power = planner.with_reading(power_of(context, host), reading, timeouts(context))
     if not power.confirmed_off_since(reading.at):
         raise Refused(f"{refusal}: it has been asked to power on", Reason.NOT_POWERED_OFF)

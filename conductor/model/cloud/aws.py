@@ -1,43 +1,26 @@
 """Requests to AWS. Deleting something that is already gone counts as success."""
 
-from typing import Generic, TypeVar
-
-from conductor.model.cloud.requests import CloudRequest, InstanceList, InstanceStatus, Write
+from conductor.model.cloud.requests import CloudRequest, Write
 from conductor.model.cloud.resources import Snapshot
 from conductor.model.conditions import cloud as conditions
-from conductor.model.owner_tags import CloudScope, OwnerTag, Part, System
-
-T = TypeVar("T", covariant=True)
+from conductor.model.owner_tags import CloudScope, OwnerTag, System
 
 
-class _Read(CloudRequest[T], Generic[T], frozen=True):
+class FindAccount(CloudRequest[CloudScope], frozen=True):
+    """Returns the account's IAM scope, which has no region."""
+
     system = System.AWS
 
 
-class FindAccount(_Read[CloudScope], frozen=True):
-    """Returns the account's IAM scope, which has no region."""
-
-
-class SnapshotAccount(_Read[Snapshot], frozen=True):
+class SnapshotAccount(CloudRequest[Snapshot], frozen=True):
     """Lists the IAM entities that have an owner tag. If `row` is set, lists only that resource's."""
+
+    system = System.AWS
 
     row: str | None = None
 
     def __str__(self) -> str:
         return "list the AWS account"
-
-
-class GetInstance(_Read[InstanceStatus | None], frozen=True):
-    """Reads an EC2 instance. A terminated instance counts as gone."""
-
-    id: str
-
-    def __str__(self) -> str:
-        return f"read {Part.INSTANCE} {self.id}"
-
-
-class ListInstances(_Read[InstanceList], frozen=True):
-    """Lists the region's EC2 instances."""
 
 
 class _Write(Write, frozen=True):
@@ -104,15 +87,4 @@ class DeleteEntity(_Write, frozen=True):
     blocked_as = conditions.ENTITY_IN_USE
 
 
-class TerminateInstance(_Write, frozen=True):
-    verb = "terminate"
-
-
-REMOVALS = (
-    DetachPolicy,
-    RemoveRole,
-    DeleteInlinePolicy,
-    DeletePolicyVersion,
-    DeleteEntity,
-    TerminateInstance,
-)
+REMOVALS = (DetachPolicy, RemoveRole, DeleteInlinePolicy, DeletePolicyVersion, DeleteEntity)

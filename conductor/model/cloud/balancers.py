@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from conductor.model.cloud import openstack, teardown
+from conductor.model.cloud import openstack, plans, teardown
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource
 from conductor.model.cloud.plans import DONE, CloudPlan, report, send
 from conductor.model.cloud.requests import Write
@@ -19,11 +19,12 @@ from conductor.model.cloud.resources import (
 )
 from conductor.model.conditions import cloud as conditions
 from conductor.model.owner_tags import Part
+from conductor.model.records import replace
 
 
 def list_request(managed: ManagedResource, spec: BalancerSpec) -> openstack.SnapshotProject:
     """Return the request that lists a load balancer's parts and its members' ports."""
-    addresses = tuple(member.address for member in managed.members) if managed.wanted else ()
+    addresses = tuple(member.address for member in managed.members)
     return openstack.SnapshotProject(managed.scope, managed.id, spec.place.network_id, addresses)
 
 
@@ -39,36 +40,26 @@ class _Builder:
         self, managed: ManagedResource, spec: BalancerSpec, snapshot: Snapshot, now: datetime
     ) -> None:
         self.managed, self.spec, self.snapshot, self.now = managed, spec, snapshot, now
-        self.scope = snapshot.scope
+        self.scope, self.mark = snapshot.scope, managed.mark
         self.name = f"{managed.mark.cluster}-{managed.title}"
         self.kept = managed.parts_to_keep(snapshot)
 
     def plan(self) -> CloudPlan:
-        duplicates = [
-            each for each in self.snapshot.owned_by(self.managed.mark) if each not in self.kept.values()
-        ]
+        duplicates = [each for each in self.snapshot.owned_by(self.mark) if each not in self.kept.values()]
         # The groups come first, so that a new member can be reached by the time that it is in the pool.
         return self._member_group() + self._balancer() + teardown.remove(duplicates, self.snapshot)
 
     def _create(self, request: Write) -> CloudPlan:
-        return (
-            send(request) if self.managed.overdue(request.part, self.now) else teardown.awaiting(request.part)
-        )
+        return plans.create(self.managed, request, self.now)
 
     def _balancer(self) -> CloudPlan:
         balancer, place = self.kept.get(Part.BALANCER), self.spec.place
         if not isinstance(balancer, Balancer):
             # Certificates and kubeconfigs name the address, so a replacement asks for the same one.
-            return self._create(
-                openstack.CreateBalancer(
-                    self.scope,
-                    Part.BALANCER,
-                    self.name,
-                    self.managed.mark,
-                    place.subnet_id,
-                    self.managed.address,
-                )
+            create = openstack.CreateBalancer(
+                self.scope, Part.BALANCER, self.name, self.mark, place.subnet_id
             )
+            return self._create(replace(create, address=self.managed.address))
         await_active = openstack.AwaitBalancer(self.scope, balancer.id, expected=ACTIVE)
         if is_pending(balancer.status):
             return send(await_active)
@@ -84,7 +75,7 @@ class _Builder:
 
     def _next_change(self, balancer: Balancer) -> Write | None:
         """Return the next change to the listener or the pool. Octavia accepts only one change at a time."""
-        scope, spec, mark = self.scope, self.spec, self.managed.mark
+        scope, spec, mark = self.scope, self.spec, self.mark
         if not balancer.listeners:
             return openstack.CreateListener(
                 scope, Part.LISTENER, self.name, mark, balancer.id, spec.port, spec.allow
@@ -108,9 +99,7 @@ class _Builder:
             return DONE
         if not isinstance(floating, FloatingIp):
             return self._create(
-                openstack.CreateFloatingIp(
-                    self.scope, Part.FLOATING_IP, self.name, self.managed.mark, network, vip
-                )
+                openstack.CreateFloatingIp(self.scope, Part.FLOATING_IP, self.name, self.mark, network, vip)
             )
         if floating.port_id is None:
             return send(openstack.AttachFloatingIp(self.scope, floating.part, floating.id, vip))
@@ -121,9 +110,7 @@ class _Builder:
     def _vip_group(self, vip: str) -> CloudPlan:
         group = self.kept.get(Part.VIP_GROUP)
         if not isinstance(group, SecurityGroup):
-            return self._create(
-                openstack.CreateGroup(self.scope, Part.VIP_GROUP, f"{self.name}-vip", self.managed.mark)
-            )
+            return self._create_group(Part.VIP_GROUP, "vip")
         everyone = "::/0" if ":" in self.spec.place.cidr else "0.0.0.0/0"
         steps = self._rules(group, self.spec.allow or [everyone])
         if any(
@@ -135,11 +122,7 @@ class _Builder:
     def _member_group(self) -> CloudPlan:
         group = self.kept.get(Part.MEMBER_GROUP)
         if not isinstance(group, SecurityGroup):
-            return self._create(
-                openstack.CreateGroup(
-                    self.scope, Part.MEMBER_GROUP, f"{self.name}-members", self.managed.mark
-                )
-            )
+            return self._create_group(Part.MEMBER_GROUP, "members")
         members = {member.address for member in self.managed.members}
         pooled = members | {member.address for member in self.managed.leaving}
         plan = send(*self._rules(group, [self.spec.place.cidr]))
@@ -149,6 +132,9 @@ class _Builder:
             elif group.id not in port.groups and port.secured and not members.isdisjoint(port.addresses):
                 plan += send(openstack.AttachGroup(self.scope, group.part, group.id, port.id))
         return plan
+
+    def _create_group(self, part: Part, suffix: str) -> CloudPlan:
+        return self._create(openstack.CreateGroup(self.scope, part, f"{self.name}-{suffix}", self.mark))
 
     def _rules(self, group: SecurityGroup, cidrs: Iterable[str]) -> list[Write]:
         missing = {IngressRule(cidr, self.spec.port) for cidr in cidrs} - group.rules

@@ -3,7 +3,7 @@
 from typing import ClassVar, Generic, TypeVar
 
 from conductor.model.cloud.ledger import Place, PoolMember
-from conductor.model.cloud.requests import AwaitStatus, CloudRequest, InstanceList, InstanceStatus, Write
+from conductor.model.cloud.requests import AwaitStatus, CloudRequest, Write
 from conductor.model.cloud.resources import IngressRule, Snapshot, is_pending
 from conductor.model.conditions import cloud as conditions
 from conductor.model.conditions.condition import Condition
@@ -51,17 +51,6 @@ class AwaitBalancer(AwaitStatus, frozen=True):
         return conditions.PENDING(f"{Part.BALANCER} {self.id}", status=status) if is_pending(status) else None
 
 
-class GetServer(_Read[InstanceStatus | None], frozen=True):
-    id: str
-
-    def __str__(self) -> str:
-        return f"read {Part.INSTANCE} {self.id}"
-
-
-class ListServers(_Read[InstanceList], frozen=True):
-    """Lists the project's servers."""
-
-
 class _Write(Write, frozen=True):
     system = System.OPENSTACK
 
@@ -76,6 +65,10 @@ class _Create(_Write, frozen=True):
     @property
     def description(self) -> str:
         return self.mark.description(self.part)
+
+    @property
+    def naming(self) -> dict[str, str]:
+        return {"name": self.target, "description": self.description}
 
 
 class CreateBalancer(_Create, frozen=True):
@@ -198,10 +191,3 @@ class DeleteGroup(_Delete, frozen=True):
     def blocked(self, cause: Condition) -> Condition:
         ports = f"port {listed(self.used_by)}" if self.used_by else "the ports that use it"
         return conditions.GROUP_IN_USE(self, cause, ports=ports)
-
-
-class DeleteServer(_Delete, frozen=True):
-    pass
-
-
-OCTAVIA_PARTS = frozenset({Part.BALANCER, Part.LISTENER, Part.POOL, Part.MONITOR})

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from conductor.model.cloud.ledger import ManagedResource
 from conductor.model.cloud.requests import AwaitStatus, CloudRequest, Write
 from conductor.model.conditions import cloud as conditions
 from conductor.model.conditions.condition import Condition, dated
@@ -35,6 +36,13 @@ def send(*requests: Write | AwaitStatus) -> CloudPlan:
 
 def report(*causes: Condition) -> CloudPlan:
     return CloudPlan(conditions=causes)
+
+
+def create(managed: ManagedResource, request: Write, now: datetime) -> CloudPlan:
+    """Plan to create an absent part, unless an earlier create of it may still arrive."""
+    return (
+        send(request) if managed.overdue(request.part, now) else report(conditions.MAY_ARRIVE(request.part))
+    )
 
 
 class _Attempts(Struct):

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from conductor.model.cloud import aws, teardown
+from conductor.model.cloud import aws, plans
 from conductor.model.cloud.ledger import ManagedResource, ProfileSpec
 from conductor.model.cloud.plans import DONE, CloudPlan, send
 from conductor.model.cloud.requests import Write
@@ -18,7 +18,7 @@ def plan(managed: ManagedResource, spec: ProfileSpec, snapshot: Snapshot, now: d
     """
 
     def create(request: Write) -> CloudPlan:
-        return send(request) if managed.overdue(request.part, now) else teardown.awaiting(request.part)
+        return plans.create(managed, request, now)
 
     scope, kept = snapshot.scope, managed.parts_to_keep(snapshot)
     policy, role, profile = (kept.get(part) for part in (Part.POLICY, Part.ROLE, Part.INSTANCE_PROFILE))

@@ -1,4 +1,4 @@
-"""The base classes of requests to OpenStack and to AWS."""
+"""What the requests to OpenStack and to AWS share, and those for instances, which both serve."""
 
 from typing import ClassVar, Generic, TypeVar
 
@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from conductor.model.conditions import cloud as conditions
 from conductor.model.conditions.condition import Condition, Template
-from conductor.model.owner_tags import CloudScope, Part
+from conductor.model.owner_tags import CloudScope, Part, System
 from conductor.model.requests import Request
 
 T = TypeVar("T", covariant=True)
@@ -54,10 +54,6 @@ class Write(CloudRequest[None], frozen=True):
     def writes(self) -> str:
         return f"{self.system}/{self.part}/{self.target}"
 
-    @property
-    def fails_if_object_busy(self) -> bool:
-        return self.part is Part.INSTANCE
-
 
 class InstanceStatus(Struct, frozen=True):
     """An OpenStack server or an EC2 instance that exists."""
@@ -71,3 +67,28 @@ class InstanceStatus(Struct, frozen=True):
 class InstanceList(Struct, frozen=True):
     scope: CloudScope
     by_id: dict[str, InstanceStatus]
+
+
+class ListInstances(CloudRequest[InstanceList], frozen=True):
+    system: System
+
+
+class GetInstance(CloudRequest[InstanceStatus | None], frozen=True):
+    """Reads an instance. One that is terminated or soft-deleted counts as gone."""
+
+    system: System
+    id: str
+
+    def __str__(self) -> str:
+        return f"read {Part.INSTANCE} {self.id}"
+
+
+class DeleteInstance(Write, frozen=True):
+    system: System
+
+    def __str__(self) -> str:
+        return f"{'terminate' if self.system is System.AWS else 'delete'} {self.part} {self.target}"
+
+    @property
+    def fails_if_object_busy(self) -> bool:
+        return True

@@ -35,7 +35,7 @@ class Port(Struct, frozen=True):
     secured: bool = True  # A port without port security can have no security group, and needs none.
 
 
-class Backend(Struct, frozen=True):
+class PoolBackend(Struct, frozen=True):
     """A member of a pool, as the cloud has it."""
 
     address: str
@@ -50,7 +50,7 @@ class BalancerListener(Resource, frozen=True, kw_only=True):
 
 class Pool(Resource, frozen=True, kw_only=True):
     monitor_id: str | None
-    backends: tuple[Backend, ...]
+    backends: tuple[PoolBackend, ...]
 
 
 class Balancer(Resource, frozen=True, kw_only=True):
@@ -61,7 +61,7 @@ class Balancer(Resource, frozen=True, kw_only=True):
     foreign_children: tuple[str, ...] = ()  # Listeners and pools that someone else has added to it.
 
     @property
-    def backends(self) -> list[Backend]:
+    def backends(self) -> list[PoolBackend]:
         return [backend for pool in self.pools for backend in pool.backends]
 
     @property

@@ -33,8 +33,8 @@ from conductor.model.text import listed
 def plan(managed: ManagedResource, snapshot: Snapshot, now: datetime) -> CloudPlan:
     """Plan the deletion of a managed resource. It is done once no part is listed, or may still arrive."""
     found = snapshot.owned_by(managed.mark)
-    coming = (awaiting(part) for part in managed.awaited if not managed.overdue(part, now))
-    return remove(found, snapshot) + sum(coming, DONE) + block_on_lost_tags(managed, snapshot)
+    coming = (conditions.MAY_ARRIVE(part) for part in managed.awaited if not managed.overdue(part, now))
+    return remove(found, snapshot) + report(*coming) + block_on_lost_tags(managed, snapshot)
 
 
 def plan_sweep(spec: SweepSpec, to_delete: Collection[Resource], snapshot: Snapshot) -> CloudPlan:
@@ -55,9 +55,8 @@ def sweep_targets(
 
 def remove(to_delete: Iterable[Resource], snapshot: Snapshot) -> CloudPlan:
     remove_family = _remove_from_openstack if snapshot.scope.system is System.OPENSTACK else _remove_from_iam
-    families = groupby(
-        sorted(to_delete, key=lambda each: (each.mark.row, each.id)), lambda each: each.mark.row
-    )
+    ordered = sorted(to_delete, key=lambda each: (each.mark.row, each.id))
+    families = groupby(ordered, lambda each: each.mark.row)
     return sum((remove_family(list(family), snapshot) for _, family in families), DONE)
 
 
@@ -78,10 +77,6 @@ def purge_blocker(hosts: Iterable[Host]) -> Condition | None:
     if disputed := [host.name for host in hosts if host.conflict]:
         return conditions.PURGE_IN_CONFLICT(hosts=listed(disputed))
     return None
-
-
-def awaiting(part: Part) -> CloudPlan:
-    return report(conditions.MAY_ARRIVE(part))
 
 
 def block_on_lost_tags(managed: ManagedResource, snapshot: Snapshot) -> CloudPlan:

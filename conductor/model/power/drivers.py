@@ -8,9 +8,8 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from conductor.model.cloud import aws, openstack
 from conductor.model.cloud.plans import DONE, CloudPlan, report, send
-from conductor.model.cloud.requests import CloudRequest, InstanceList, InstanceStatus, Write
+from conductor.model.cloud.requests import CloudRequest, DeleteInstance, GetInstance, InstanceStatus, Write
 from conductor.model.conditions import power
 from conductor.model.conditions.cloud import BEING_DELETED
 from conductor.model.errors import Invalid, Refused
@@ -19,7 +18,7 @@ from conductor.model.hosts.bmc_addresses import BmcAddress
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.instances import Instance
 from conductor.model.owner_tags import CloudScope, Part, System
-from conductor.model.power import drivers, requests
+from conductor.model.power import requests
 from conductor.model.power.requests import MachinePower, Signal
 from conductor.model.reasons import Reason
 from conductor.model.requests import Request
@@ -80,7 +79,7 @@ class CloudDriver(MachineDriver, frozen=True):
 
     flag = "instance"
     abilities = frozenset({Ability.POWER, Ability.DELETE})
-    list_request: ClassVar[CloudRequest[InstanceList]]
+    system: ClassVar[System]
 
     scope: CloudScope | None  # None looks wherever the credentials lead.
     id: str
@@ -88,46 +87,31 @@ class CloudDriver(MachineDriver, frozen=True):
     def __str__(self) -> str:
         return f"{Part.INSTANCE} {self.id}"
 
-
-class NovaServer(CloudDriver, frozen=True, tag="nova"):
-    title = "Nova"
-    list_request = openstack.ListServers(None)
-
     def read_request(self) -> Request[MachinePower]:
-        return requests.GetServerPower(self.scope, self.id)
+        return requests.GetInstancePower(self.scope, self.system, self.id)
 
     def signal_request(self, signal: Signal, machine_id: str) -> Request[None]:
-        return requests.SetServerPower(self.scope, machine_id, signal)
+        return requests.SetInstancePower(self.scope, self.system, machine_id, signal)
 
     def status_request(self) -> CloudRequest[InstanceStatus | None]:
-        return openstack.GetServer(self.scope, self.id)
+        return GetInstance(self.scope, self.system, self.id)
 
     def delete_request(self) -> Write:
-        return openstack.DeleteServer(self.scope, Part.INSTANCE, self.id)
+        return DeleteInstance(self.scope, Part.INSTANCE, self.id, self.system)
+
+
+class NovaServer(CloudDriver, frozen=True, tag="nova"):
+    title, system = "Nova", System.OPENSTACK
 
 
 class Ec2Instance(CloudDriver, frozen=True, tag="ec2"):
-    title = "EC2"
-    list_request = aws.ListInstances(None)
-
-    def read_request(self) -> Request[MachinePower]:
-        return requests.GetInstancePower(self.scope, self.id)
-
-    def signal_request(self, signal: Signal, machine_id: str) -> Request[None]:
-        return requests.SetInstancePower(self.scope, machine_id, signal)
-
-    def status_request(self) -> CloudRequest[InstanceStatus | None]:
-        return aws.GetInstance(self.scope, self.id)
-
-    def delete_request(self) -> Write:
-        return aws.TerminateInstance(self.scope, Part.INSTANCE, self.id)
+    title, system = "EC2", System.AWS
 
 
 Target = Bmc | NovaServer | Ec2Instance
 
 CLOUD_DRIVERS: dict[System, type[NovaServer | Ec2Instance]] = {
-    System.OPENSTACK: NovaServer,
-    System.AWS: Ec2Instance,
+    driver.system: driver for driver in (NovaServer, Ec2Instance)
 }
 
 
@@ -142,7 +126,7 @@ def target_of(host: Host) -> Target | None:
             return Bmc(address)
     except Invalid:
         pass  # sysinv's hosts may bring along a BMC that we cannot use.
-    return drivers.of_instance(host.instance) if host.instance else None
+    return of_instance(host.instance) if host.instance else None
 
 
 def require_target(host: Host, verb: str) -> Target:

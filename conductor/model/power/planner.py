@@ -12,7 +12,7 @@ from conductor.model.conditions import power as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host, NodeState
 from conductor.model.hosts.states import DRAINING_STATES, State
-from conductor.model.power.records import HostPower, Identity, Match, Reading, SentSignal
+from conductor.model.power.records import Comparison, HostPower, Match, Reading, SentSignal
 from conductor.model.power.requests import PowerState, Signal
 from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind
@@ -79,7 +79,7 @@ def _is_settled(power: HostPower, sent: SentSignal, reading: Reading, timeouts: 
     return reading.state is sent.signal.result or (is_abandoned and is_overdue)
 
 
-def why_not_this_machine(identity: Identity, require_match: bool) -> Condition | None:
+def why_not_this_machine(identity: Comparison, require_match: bool) -> Condition | None:
     if identity.match is Match.MISMATCH:
         return conditions.ANOTHER_MACHINE(detail=identity.detail)
     if identity.match is Match.UNCONFIRMED and require_match:

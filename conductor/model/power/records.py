@@ -39,7 +39,7 @@ class Match(StrEnum):
     MISMATCH = "mismatch"
 
 
-class Identity(Struct, frozen=True):
+class Comparison(Struct, frozen=True):
     match: Match
     detail: str  # Says what was compared, or why nothing could be.
 
@@ -50,7 +50,7 @@ class Reading(Struct, frozen=True, kw_only=True):
     target: Target
     state: PowerState
     machine_id: str  # The BMC's system UUID or the instance's id. It is empty if the BMC has none.
-    identity: Identity
+    identity: Comparison
     at: datetime  # When the question was sent.
     boot_id: str = ""  # The boot id that the host's Node had by then.
 

@@ -59,19 +59,19 @@ class SetBmcPower(Request[None], frozen=True):
         return True
 
 
-class GetServerPower(CloudRequest[MachinePower], frozen=True):
-    system = System.OPENSTACK
-
-    id: str
-
-
 class GetInstancePower(CloudRequest[MachinePower], frozen=True):
-    system = System.AWS
-
+    system: System
     id: str
 
 
-class _SetCloudPower(CloudRequest[None], frozen=True):
+class SetInstancePower(CloudRequest[None], frozen=True):
+    """Start or stop an instance.
+
+    Nova has one way to stop: a clean shutdown, after which it cuts the power. An EC2 instance is not stopped
+    if it would lose its data, or be replaced.
+    """
+
+    system: System
     id: str
     signal: Signal
 
@@ -84,15 +84,3 @@ class _SetCloudPower(CloudRequest[None], frozen=True):
     @property
     def fails_if_object_busy(self) -> bool:
         return True
-
-
-class SetServerPower(_SetCloudPower, frozen=True):
-    """Start or stop a server. Nova has one way to stop: a clean shutdown, after which it cuts the power."""
-
-    system = System.OPENSTACK
-
-
-class SetInstancePower(_SetCloudPower, frozen=True):
-    """Start or stop an EC2 instance. It is not stopped if it would lose its data, or be replaced."""
-
-    system = System.AWS

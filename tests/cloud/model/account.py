@@ -96,5 +96,5 @@ class Account:
             self.scope, {key: self.on_GetInstance(SimpleNamespace(id=key)) for key in self.instances}
         )
 
-    def on_TerminateInstance(self, request):
+    def on_DeleteInstance(self, request):
         self.instances.pop(request.target, None)

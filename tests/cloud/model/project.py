@@ -6,11 +6,11 @@ from types import SimpleNamespace
 from conductor.model.cloud.ledger import Place
 from conductor.model.cloud.requests import InstanceList, InstanceStatus
 from conductor.model.cloud.resources import (
-    Backend,
     Balancer,
     BalancerListener,
     FloatingIp,
     Pool,
+    PoolBackend,
     Port,
     SecurityGroup,
     Snapshot,
@@ -85,13 +85,13 @@ class Project:
     def on_AwaitBalancer(self, request):
         return self.things[request.id].status if request.id in self.things else None
 
-    def on_GetServer(self, request):
+    def on_GetInstance(self, request):
         server = self.things.get(request.id)
         return server and InstanceStatus(self.scope, server.name, server.status, server.deleting)
 
-    def on_ListServers(self, _):
+    def on_ListInstances(self, _):
         return InstanceList(
-            self.scope, {server.id: self.on_GetServer(server) for server in self.all("server")}
+            self.scope, {server.id: self.on_GetInstance(server) for server in self.all("server")}
         )
 
     def on_SnapshotProject(self, request):
@@ -200,7 +200,7 @@ class Project:
     def on_SetMembers(self, request):
         pool = self.get(request.target)
         self._update(pool.parent)
-        pool.backends = tuple(Backend(member.address, request.port) for member in request.members)
+        pool.backends = tuple(PoolBackend(member.address, request.port) for member in request.members)
 
     def on_DeleteBalancer(self, request):
         if balancer := self.things.get(request.target):
@@ -254,7 +254,7 @@ class Project:
     def new_server(self, name):
         return self.add("server", name, status="ACTIVE", deleting=False, locked=False, task=None).id
 
-    def on_GetServerPower(self, request):
+    def on_GetInstancePower(self, request):
         if request.id not in self.things:
             raise Failure(f"{self.scope} has no instance {request.id}", 404, kind=FailureKind.DENIED)
         server = self.get(request.id)
@@ -263,7 +263,7 @@ class Project:
         )
         return MachinePower(states.get(server.status, PowerState.UNKNOWN), server.id)
 
-    def on_SetServerPower(self, request):
+    def on_SetInstancePower(self, request):
         server = self.get(request.id)
         status = "ACTIVE" if request.signal.result is PowerState.ON else "SHUTOFF"
         if (server.task or server.status) == status:
@@ -273,7 +273,7 @@ class Project:
         server.task = status
         self._later("nova", server, lambda: vars(server).update(status=status, task=None), may_fail=False)
 
-    def on_DeleteServer(self, request):
+    def on_DeleteInstance(self, request):
         if server := self.things.get(request.target):
             if server.locked:
                 raise Failure(f"Instance {server.id} is locked", 409)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import pytest
 from msgspec.structs import replace
 
-from conductor.model.cloud.openstack import GetServer
+from conductor.model.cloud.requests import GetInstance
+from conductor.model.owner_tags import System
 from conductor.model.power.drivers import NovaServer
 from conductor.model.power.requests import MachinePower, PowerState, Signal
 from conductor.model.requests import Failure, FailureKind
@@ -61,7 +62,9 @@ class NovaContract(PowerContract):
     @pytest.fixture
     def machine(self, site):
         key = site.new_server("w1")
-        return Machine(site, NovaServer(site.perform(GetServer(None, key)).scope, key), key)
+        return Machine(
+            site, NovaServer(site.perform(GetInstance(None, System.OPENSTACK, key)).scope, key), key
+        )
 
     def test_a_locked_server_refuses_and_stays_on(self, machine):
         machine.site.lock_server(machine.id)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from conductor.engine.lifecycle import locks
 from conductor.engine.power import readings
 from conductor.model.power import drivers, identity, planner
-from conductor.model.power.records import Identity, Match
+from conductor.model.power.records import Comparison, Match
 from conductor.model.power.requests import SetBmcPower
 from tests.simulation import seeds
 from tests.simulation.bmcs import ModelBmcs
@@ -56,7 +56,7 @@ def the_bmcs_yes_is_believed():
 
 
 def no_comparison_of_uuids():
-    return mock.patch.object(identity, "compare", lambda *_: Identity(Match.CONFIRMED, ""))
+    return mock.patch.object(identity, "compare", lambda *_: Comparison(Match.CONFIRMED, ""))
 
 
 def nothing_to_compare_is_a_match():

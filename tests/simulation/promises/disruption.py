@@ -3,8 +3,7 @@
 from collections import defaultdict
 
 from conductor.engine.runtime.outbox import Reply
-from conductor.model.cloud.aws import TerminateInstance
-from conductor.model.cloud.openstack import DeleteServer
+from conductor.model.cloud.requests import DeleteInstance
 from conductor.model.hosts.states import CORDONED, DRAINING_STATES
 from conductor.model.labels.sync import CORDON_KEY, DeleteNode, PatchNode
 from conductor.model.lifecycle.drain import DeletePod, EvictPod, ListPods
@@ -52,7 +51,7 @@ class Disruption:
                     require(begun, 5, f"we began to drain {name}, which had no room")
                 case DeleteNode(name):
                     self._check_drained(name, f"Node {name}")
-                case DeleteServer() | TerminateInstance():
+                case DeleteInstance():
                     self._check_instance(flight, observed)
 
     def _observe_pods(self, name, pods):
