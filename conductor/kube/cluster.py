@@ -10,67 +10,45 @@ from conductor.kube.join import JoinSecret
 from conductor.kube.transport import Transport
 from conductor.model.hosts.host import Host
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.labels.sync import (
-    DeleteNode,
-    GetNode,
-    GetNodeLease,
-    IdentifyCluster,
-    ListNodeVersions,
-    PatchNode,
-)
-from conductor.model.lifecycle.drain import (
-    DeletePod,
-    EvictPod,
-    ListAttachedVolumes,
-    ListDisruptionBudgets,
-    ListPods,
-)
-from conductor.model.lifecycle.join import CreateToken, DeleteToken, ExtendToken, GetToken
-from conductor.model.machines import (
-    CreateMachine,
-    DeleteMachine,
-    GetMachine,
-    IsMachineKindServed,
-    PatchMachine,
-    RecordRefusal,
-)
+from conductor.model.labels.sync import IdentifyCluster
 from conductor.model.meta import InventoryMeta
 from conductor.model.requests import Request
-from conductor.model.rollouts.jobs import CreateJob, DeleteJob, GetJob, GetJobPod, ResumeJob
 from conductor.model.watch_events import Observation
 
 T = TypeVar("T")
 
 _WATCHES = 2  # Each watch needs a connection of its own.
 
-_SENDERS: dict[type[Request[Any]], Callable[[Transport, Any], Any]] = {
-    IdentifyCluster: lambda transport, _: access.cluster_uid(transport),
-    GetNode: nodes.get,
-    GetNodeLease: nodes.get_lease,
-    ListNodeVersions: nodes.list_versions,
-    PatchNode: nodes.patch,
-    DeleteNode: nodes.delete,
-    ListPods: drain.list_pods,
-    ListDisruptionBudgets: drain.list_budgets,
-    ListAttachedVolumes: volumes.list_attached,
-    EvictPod: drain.evict,
-    DeletePod: drain.delete,
-    GetJob: jobs.get,
-    GetJobPod: jobs.get_pod,
-    CreateJob: jobs.create,
-    ResumeJob: jobs.resume,
-    DeleteJob: jobs.delete,
-    GetToken: tokens.get,
-    CreateToken: tokens.create,
-    ExtendToken: tokens.extend,
-    DeleteToken: tokens.delete,
-    GetMachine: machines.get,
-    IsMachineKindServed: machines.is_served,
-    CreateMachine: machines.create,
-    PatchMachine: machines.patch,
-    DeleteMachine: machines.delete,
-    RecordRefusal: machines.record_refusal,
-}
+# Each function sends the kind of request that its `request` parameter is annotated with.
+_FUNCTIONS: tuple[Callable[[Transport, Any], Any], ...] = (
+    nodes.get,
+    nodes.get_lease,
+    nodes.list_versions,
+    nodes.patch,
+    nodes.delete,
+    drain.list_pods,
+    drain.list_budgets,
+    volumes.list_attached,
+    drain.evict,
+    drain.delete,
+    jobs.get,
+    jobs.get_pod,
+    jobs.create,
+    jobs.resume,
+    jobs.delete,
+    tokens.get,
+    tokens.create,
+    tokens.extend,
+    tokens.delete,
+    machines.get,
+    machines.is_served,
+    machines.create,
+    machines.patch,
+    machines.delete,
+    machines.record_refusal,
+)
+_SENDERS = {function.__annotations__["request"]: function for function in _FUNCTIONS}
+_SENDERS[IdentifyCluster] = lambda transport, _: access.cluster_uid(transport)
 
 
 class Cluster:

@@ -69,14 +69,9 @@ class _PodSpec(Wire):
     priority: int | None = None
 
 
-class _Condition(Wire):
-    type: str = ""
-    status: str = ""
-
-
 class _PodStatus(Wire):
     phase: str = ""
-    conditions: list[_Condition] | None = None
+    conditions: list[wire.StatusCondition] | None = None
 
 
 class _Expression(Wire):

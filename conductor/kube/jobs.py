@@ -41,14 +41,8 @@ class _JobSpec(Wire):
     suspend: bool = False
 
 
-class _Condition(Wire):
-    type: str = ""
-    status: str = ""
-    message: str = ""
-
-
 class _JobStatus(Wire):
-    conditions: list[_Condition] | None = None
+    conditions: list[wire.StatusCondition] | None = None
 
 
 class _Job(Wire):
@@ -106,9 +100,7 @@ def resume(transport: Transport, request: ResumeJob) -> None:
 
 
 def delete(transport: Transport, request: DeleteJob) -> None:
-    path, uid = f"{_JOBS}/{request.job.name}", request.job.uid
-    with transport.unless_gone(path, uid):
-        transport.send("DELETE", path, {"preconditions": {"uid": uid}, "propagationPolicy": "Foreground"})
+    transport.delete(f"{_JOBS}/{request.job.name}", request.job.uid, propagationPolicy="Foreground")
 
 
 def _manifest(template: _PodTemplate, request: CreateJob) -> dict[str, Any]:

@@ -17,8 +17,6 @@ from conductor.model.watch_events import ClusterFound, ClusterLost, MachinesList
 
 LOG = logging.getLogger(__name__)
 
-_DEFINITION_POLL = 3.0
-
 
 class NodeWatch(Watch[Node]):
     """Watches Nodes, and also reports when the cluster as a whole is lost or found again."""
@@ -51,6 +49,7 @@ class MachineWatch(Watch[Machine]):
     """
 
     path = machines.MACHINES
+    max_backoff = 3.0  # Also how often it looks for a CRD that is absent.
     node_watch: NodeWatch
     _served: bool | None = None
 
@@ -63,9 +62,6 @@ class MachineWatch(Watch[Machine]):
         # The conductor must hear that this is another cluster before it hears of that cluster's Machines.
         if cluster_uid == self.node_watch.cluster_uid:
             super()._list_and_watch(cluster_uid)
-
-    def _max_backoff(self) -> float:
-        return _DEFINITION_POLL
 
     def _decode(self, data: Raw) -> Machine:
         return machines.decode(data)

@@ -76,11 +76,11 @@ class Transport:
         metadata = {**changes.get("metadata", {}), "uid": uid, "resourceVersion": str(version)}
         return self.send("PATCH", path, {**changes, "metadata": metadata}, accept=accept)
 
-    def delete(self, path: str, uid: str, version: int | None = None) -> None:
+    def delete(self, path: str, uid: str, version: int | None = None, **options: str) -> None:
         """Delete the object with this uid. With a version, it must also be unchanged since then."""
         unchanged = {} if version is None else {"resourceVersion": str(version)}
         with self.unless_gone(path, uid):
-            self.send("DELETE", path, {"preconditions": {"uid": uid, **unchanged}})
+            self.send("DELETE", path, {"preconditions": {"uid": uid, **unchanged}, **options})
 
     @contextmanager
     def unless_gone(self, path: str, uid: str) -> Iterator[None]:

@@ -30,7 +30,6 @@ LOG = logging.getLogger(__name__)
 T = TypeVar("T", Node, Machine)
 
 _INITIAL_BACKOFF = 0.1
-_MAX_BACKOFF = 8.0
 # A stream must last this many seconds to reset the back-off, so that the loop can never spin.
 _MIN_HEALTHY_DURATION = 0.9
 
@@ -48,6 +47,7 @@ class Watch(ABC, Generic[T]):
     """The list-and-watch loop. A subclass decodes the objects, and reports lists and failures."""
 
     path: ClassVar[str]
+    max_backoff: ClassVar[float] = 8.0
 
     def __init__(
         self,
@@ -93,14 +93,11 @@ class Watch(ABC, Generic[T]):
                 self._version = None
                 self._on_failure(Failure(f"the watch of {self.path} broke: {type(error).__name__}"))
             self._stopping.wait(retry_after + self._backoff * random.uniform(0.5, 1))
-            self._backoff = min(2 * self._backoff, self._max_backoff())
+            self._backoff = min(2 * self._backoff, self.max_backoff)
 
     def interrupt(self) -> None:
         if stream := self._stream:
             interrupt(stream)
-
-    def _max_backoff(self) -> float:
-        return _MAX_BACKOFF
 
     def _report(self, observation: Observation) -> None:
         if not self._stopping.is_set():

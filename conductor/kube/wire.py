@@ -48,6 +48,12 @@ class Object(Wire):
     status: Raw = NULL
 
 
+class StatusCondition(Wire):
+    type: str = ""
+    status: str = ""
+    message: str = ""
+
+
 class ListMeta(Wire):
     resource_version: str = ""
     cursor: str | None = msgspec.field(default=None, name="continue")

@@ -97,7 +97,7 @@ def test_a_rollout_stops_and_starts_an_instance(machine):
 
 def test_a_health_check_fences_an_instance(machine):
     with Rig() as rig:
-        site = health.CloudAccount(rig)
+        site = health.Datacenter(rig)
         w1 = site.add("w1", "w2", "w3", "w4", "w5")
         bind(rig, machine, "w1")
         site.watch("fence")

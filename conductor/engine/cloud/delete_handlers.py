@@ -73,12 +73,9 @@ def purge_cloud(change: Change, command: PurgeCloud) -> str:
     found = [or_raise(snapshot) for snapshot in snapshot_all(change).values()]
     ours = [each for snapshot in found for each in snapshot.of_inventory(inventory)]
     _check_ids(command.ids, ours, live)
-    deleted = frozenset(
-        ()
-        if command.ids
-        else {each.mark.row for each in ours} & (records.stored(change.context).keys() - live)
-    )
-    sweep = SweepSpec(rows=deleted, ids=frozenset(command.ids), force=command.force)
+    deleted = {each.mark.row for each in ours} & (records.stored(change.context).keys() - live)
+    rows = frozenset(() if command.ids else deleted)
+    sweep = SweepSpec(rows=rows, ids=frozenset(command.ids), force=command.force)
     to_start = []
     for snapshot in found:
         if to_delete := teardown.sweep_targets(sweep, snapshot, inventory, live):
@@ -111,12 +108,9 @@ def _needs_snapshot(change: Change, force: bool) -> bool:
 
 
 def _delete_one(change: Change, managed: ManagedResource, force: bool) -> str:
-    requests = (
-        [snapshots.list_request(managed.system, managed.scope, managed.id)]
-        if _needs_snapshot(change, force)
-        else []
-    )
-    _prepare_deletion(change, managed, next(iter(read_each(change, requests)), None), force)
+    request = snapshots.list_request(managed.system, managed.scope, managed.id)
+    snapshot = read_each(change, [request])[0] if _needs_snapshot(change, force) else None
+    _prepare_deletion(change, managed, snapshot, force)
     return _start(change, [managed], f"delete {managed}")
 
 
@@ -169,24 +163,16 @@ def _instance_deletions(
 ) -> list[ManagedResource]:
     new = []
     for host in change.inventory.hosts.values():
-        if not (instance := host.instance) or any(
-            managed.spec == InstanceSpec(instance.id) for managed in to_start
-        ):
+        if not (instance := host.instance):
             continue
-        why = (
-            instance.contradiction(change.context.node_of(host)) or host.conflict
-            if wanted
-            else "no --instances"
-        )
-        if why:
+        spec, node = InstanceSpec(instance.id), change.context.node_of(host)
+        if any(managed.spec == spec for managed in to_start):
+            continue
+        if why := (instance.contradiction(node) or host.conflict) if wanted else "no --instances":
             change.notes.append(f"will stay: {instance} of {host.name} ({why})")
         else:
             _log_will_delete(change, [f"{instance} of {host.name}"])
-            new.append(
-                new_record(
-                    change, host.name, instance.scope.system, instance.scope, InstanceSpec(instance.id)
-                )
-            )
+            new.append(new_record(change, host.name, instance.scope.system, instance.scope, spec))
     return new
 
 

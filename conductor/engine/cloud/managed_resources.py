@@ -24,8 +24,9 @@ from conductor.model.cloud.plans import CloudPlan, report
 from conductor.model.cloud.requests import CloudRequest, Write
 from conductor.model.cloud.resources import Snapshot
 from conductor.model.history.actions import Action
+from conductor.model.hosts.instances import Instance
 from conductor.model.operations import Operation, Step
-from conductor.model.power.drivers import CLOUD_DRIVERS, MachineDriver
+from conductor.model.power import drivers
 from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind
 
@@ -182,8 +183,9 @@ class _ResourceConvergence(Convergence):
                 awaited[request.part] = self.run.context.now() + timedelta(seconds=seconds)
             self.run.put(replace(managed, awaited=awaited))
 
-    def _driver(self, spec: InstanceSpec) -> MachineDriver:
-        return CLOUD_DRIVERS[self.run.managed.system](self.run.managed.scope, spec.id)
+    def _driver(self, spec: InstanceSpec) -> drivers.MachineDriver:
+        assert self.run.managed.scope
+        return drivers.of_instance(Instance(self.run.managed.scope, spec.id))
 
     def _plan_sweep(self, spec: SweepSpec, snapshot: Snapshot) -> CloudPlan:
         context = self.run.context

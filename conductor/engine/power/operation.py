@@ -12,7 +12,7 @@ from conductor.model.hosts.host import Host
 from conductor.model.hosts.states import DRAINING_STATES
 from conductor.model.operations import Operation, Step
 from conductor.model.power import planner
-from conductor.model.power.records import HostPower, Phase, PowerRequest, SentSignal
+from conductor.model.power.records import HostPower, PowerPhase, PowerRequest, SentSignal
 from conductor.model.power.requests import PowerState, Signal
 from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind
@@ -34,11 +34,11 @@ class PowerRun(Run):
         if request.phase is before.phase:
             return
         with Change(self.context) as change:
-            if request.phase is Phase.FAILED:
+            if request.phase is PowerPhase.FAILED:
                 note = f"cannot {request.action.verb} it: {request.message}"
                 change.log(Action.POWER_FAILED, self.host, note=note)
             else:
-                reached = Action.POWERED_OFF if before.phase is Phase.POWERING_OFF else Action.POWERED_ON
+                reached = Action.POWERED_OFF if before.phase is PowerPhase.POWERING_OFF else Action.POWERED_ON
                 change.log(reached, self.host, note=f"read from {request.target}")
 
     async def perform(self, step: Step) -> None:

@@ -13,7 +13,7 @@ from conductor.model.hosts.host import Host
 from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.power import drivers, planner
 from conductor.model.power.drivers import Target
-from conductor.model.power.records import HostPower, Phase, PowerRequest
+from conductor.model.power.records import HostPower, PowerPhase, PowerRequest
 from conductor.model.records import replace
 from conductor.model.requests import Failure
 
@@ -64,7 +64,7 @@ class PowerReconciler:
             return conditions.HOST_CHANGED(state="in conflict" if host.conflict else host.state)
         # Once a machine has been told to shut down, the request sees it through, so that a reboot ends with
         # the power on.
-        if request.phase is Phase.POWERING_OFF and not power.going_down:
+        if request.phase is PowerPhase.POWERING_OFF and not power.going_down:
             return planner.why_it_must_stay_on(host)
         return None
 

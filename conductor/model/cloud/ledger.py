@@ -220,11 +220,8 @@ def expired(records: Iterable[ManagedResource], before: datetime) -> list[str]:
     deleted = sorted((managed for managed in records if not managed.live), key=_deleted_at)
     kept: set[str] = set()
     for system in System:
-        kept.update(
-            [managed.id for managed in deleted if managed.creates_parts and managed.system is system][
-                -KEPT_PER_CLOUD:
-            ]
-        )
+        tagged = [managed.id for managed in deleted if managed.creates_parts and managed.system is system]
+        kept.update(tagged[-KEPT_PER_CLOUD:])
     return [managed.id for managed in deleted if _deleted_at(managed) < before and managed.id not in kept]
 
 

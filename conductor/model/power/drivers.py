@@ -110,13 +110,10 @@ class Ec2Instance(CloudDriver, frozen=True, tag="ec2"):
 
 Target = Bmc | NovaServer | Ec2Instance
 
-CLOUD_DRIVERS: dict[System, type[NovaServer | Ec2Instance]] = {
-    driver.system: driver for driver in (NovaServer, Ec2Instance)
-}
-
 
 def of_instance(instance: Instance) -> NovaServer | Ec2Instance:
-    return CLOUD_DRIVERS[instance.scope.system](instance.scope, instance.id)
+    driver = NovaServer if instance.scope.system is System.OPENSTACK else Ec2Instance
+    return driver(instance.scope, instance.id)
 
 
 def target_of(host: Host) -> Target | None:

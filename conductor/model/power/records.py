@@ -65,13 +65,16 @@ class SentSignal(Struct, frozen=True):
     repeated: bool = False
 
 
-class Phase(StrEnum):
+class PowerPhase(StrEnum):
     """How far a request has got, as the API shows it."""
 
     POWERING_OFF = "powering off"
     POWERING_ON = "powering on"
     DONE = "done"
     FAILED = "failed"
+
+
+Phase = PowerPhase
 
 
 class PowerRequest(Struct, frozen=True, kw_only=True):
@@ -91,12 +94,12 @@ class PowerRequest(Struct, frozen=True, kw_only=True):
         return self.operation.running
 
     @property
-    def phase(self) -> Phase:
+    def phase(self) -> PowerPhase:
         if self.operation.failure:
-            return Phase.FAILED
+            return PowerPhase.FAILED
         if (step := self.operation.step) is None:
-            return Phase.DONE
-        return Phase.POWERING_ON if step.name == PowerState.ON else Phase.POWERING_OFF
+            return PowerPhase.DONE
+        return PowerPhase.POWERING_ON if step.name == PowerState.ON else PowerPhase.POWERING_OFF
 
     @property
     def conditions(self) -> tuple[Condition, ...]:

@@ -2,14 +2,15 @@
 
 from datetime import datetime
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host
 from conductor.model.methods import Query
 from conductor.model.power import drivers
-from conductor.model.power.records import HostPower, Match, Phase, PowerAction
+from conductor.model.power.records import HostPower, Match, PowerAction, PowerPhase
 from conductor.model.power.requests import PowerState
+from conductor.model.records import replace
 
 
 class PowerRequestView(Struct, frozen=True, kw_only=True):
@@ -17,7 +18,7 @@ class PowerRequestView(Struct, frozen=True, kw_only=True):
     by: str
     at: datetime
     reason: str
-    phase: Phase
+    phase: PowerPhase
     message: str
     conditions: tuple[Condition, ...] = ()
 
@@ -34,22 +35,15 @@ class PowerView(Struct, frozen=True, kw_only=True):
     @classmethod
     def of(cls, host: Host, power: HostPower | None) -> "PowerView":
         target = drivers.target_of(host)
-        reading = power.reading if power and power.reading and power.reading.target == target else None
-        request = power.request if power else None
-        return cls(
-            host=host.name,
-            controlled_by=str(target) if target else None,
-            state=reading.state if reading else PowerState.UNKNOWN,
-            read_at=reading.at if reading else None,
-            identity=reading.identity.match if reading else Match.UNCONFIRMED,
-            identity_detail=reading.identity.detail if reading else "",
-            request=PowerRequestView(**{name: getattr(request, name) for name in _REQUEST_FIELDS})
-            if request
-            else None,
-        )
-
-
-_REQUEST_FIELDS = PowerRequestView.__struct_fields__
+        view = cls(host=host.name, controlled_by=str(target) if target else None)
+        if power and (reading := power.reading) and reading.target == target:
+            match, detail = reading.identity.match, reading.identity.detail
+            view = replace(
+                view, state=reading.state, read_at=reading.at, identity=match, identity_detail=detail
+            )
+        if power and power.request:
+            view = replace(view, request=convert(power.request, PowerRequestView, from_attributes=True))
+        return view
 
 
 class GetPower(Query, frozen=True):
