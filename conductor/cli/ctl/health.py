@@ -135,7 +135,11 @@ class HealthDeleteCommand(ChangeCommand):
 class HealthListCommand(Lister, ApiCommand):
     """List the health checks, and how many of their hosts are unhealthy."""
 
-    fields = tuple(name for name in HealthCheckView.__struct_fields__ if name != "decisions")
+    fields = (
+        *("selector", "when", "repair", "max_unhealthy", "healthy_for", "max_repairs", "repair_window"),
+        *("observe", "delete_emptydir_data", "delete_bare_pods"),
+        *("name", "state", "pause", "hold", "hosts", "unhealthy", "allowed", "phases", "conditions"),
+    )
     brief = ("name", "state", "selector", "when", "repair", "hosts", "unhealthy", "allowed")
     examples = ("",)
 
