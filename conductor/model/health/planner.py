@@ -15,8 +15,7 @@ from conductor.model.hosts.states import DRAINING_STATES, State
 from conductor.model.kubernetes.entries import OUT_OF_SERVICE
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.operations import Operation
-from conductor.model.power import records as power
-from conductor.model.power.records import PowerAction, PowerRequest
+from conductor.model.power.records import PowerAction, PowerPhase, PowerRequest
 from conductor.model.text import duration
 
 
@@ -118,7 +117,7 @@ def _continue_repair(facts: HostFacts, record: HostHealth, repair: Repair) -> Mo
     ours = request if request and request.id == repair.power_request and not repair.failure else None
     is_overdue = last is not None and facts.remedy_seconds >= last.seconds
 
-    if ours and ours.action is PowerAction.OFF and ours.phase is power.Phase.DONE:
+    if ours and ours.action is PowerAction.OFF and ours.phase is PowerPhase.DONE:
         # A fence that has cut the power is finished even in a pause, since the pods wait for its taint.
         if (hold := facts.fleet.standstill) and cause_of([hold]) is RepairCause.STALE_VIEW:
             return Verdict(RepairPhase.HELD, conditions.TAINT_DUE(), hold)
@@ -130,7 +129,7 @@ def _continue_repair(facts: HostFacts, record: HostHealth, repair: Repair) -> Mo
         return _recover(facts, repair, facts.healthy_seconds)
 
     failure = repair.failure
-    if ours and ours.phase is power.Phase.FAILED:
+    if ours and ours.phase is PowerPhase.FAILED:
         failure = ours.operation.failure
     is_ready = facts.node is not None and facts.node.ready
     if is_ready and facts.host.state is State.BLOCKED:
