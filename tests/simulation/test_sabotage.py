@@ -21,7 +21,7 @@ RULES = [
     (sabotage.no_tombstones, 1, 1),
     (sabotage.no_past_removals, 1, 266),
     (sabotage.api_writes_for_itself, 1, 11),
-    (sabotage.no_epoch_check, 2, 847),
+    (sabotage.no_epoch_check, 2, 1667),
     (sabotage.no_withdrawal, 2, 3),
     (sabotage.no_idempotency_keys, 2, 13),
     (sabotage.no_stored_results, 2, 9),
