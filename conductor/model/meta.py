@@ -13,9 +13,6 @@ class PauseRecord(Struct, frozen=True):
     after_restore: bool = False
 
 
-Pause = PauseRecord
-
-
 class InventoryMeta(Struct, frozen=True, kw_only=True):
     id: str
     incarnation: str  # Changes with each restore from a backup.

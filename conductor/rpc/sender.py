@@ -45,12 +45,12 @@ class Sender:
         self._casts = RpcChannel(transport, protocol.CASTS, version_cap)
         self._timeout = timeout
 
-    def command(self, name: Any, parameters: Mapping[str, Any]) -> Receipt | None:
+    def command(self, method: str, parameters: Mapping[str, Any]) -> Receipt | None:
         """Send a command. `parameters` are those of the client's method: its context, fields and options."""
-        kind = COMMANDS.get(name, name)
+        kind = COMMANDS[method]
         context, options, fields = parameters["context"], parameters["options"], _fields(kind, parameters)
         if unknown := options.keys() - Options.__optional_keys__:
-            raise TypeError(f"{kind.name()}() got an unexpected keyword argument {min(unknown)!r}")
+            raise TypeError(f"{method}() got an unexpected keyword argument {min(unknown)!r}")
         # The command is validated here too, because the sender of a malformed cast would get no error.
         command = decoding.from_fields(fields, kind)
         arguments, version = command.arguments(), command.rpc_version()
@@ -58,7 +58,7 @@ class Sender:
         timeout = options.get("timeout", self._timeout + (wait or 0))
         expires_in: float | None = timeout
         if cast and "timeout" not in options:
-            expires_in = _DISRUPTION_TIMEOUT if kind.name() in DISRUPTIVE else None
+            expires_in = _DISRUPTION_TIMEOUT if method in DISRUPTIVE else None
         key = options.get("idempotency_key") or str(uuid.uuid4())
         arguments |= _common_arguments(
             expires_in, idempotency_key=key, dry_run=options.get("dry_run", False), wait=wait
@@ -66,17 +66,17 @@ class Sender:
         try:
             if cast:
                 dated = _caller(context) | {protocol.SENT_AT: datetime.now(UTC).isoformat()}
-                self._casts.cast(dated, kind.name(), arguments, min(timeout, self._timeout), version)
+                self._casts.cast(dated, method, arguments, min(timeout, self._timeout), version)
                 return None
-            reply = self._calls.call(_caller(context), kind.name(), arguments, timeout + _REPLY_TIME, version)
+            reply = self._calls.call(_caller(context), method, arguments, timeout + _REPLY_TIME, version)
         except OutcomeUnknown as error:
             advice = f"{error}; it is safe to repeat with idempotency_key={key!r}"
             raise OutcomeUnknown(advice, error.command_id) from None
         return replies.from_builtins(reply, Receipt)
 
-    def query(self, method: Any, reply: type[T], parameters: Mapping[str, Any]) -> T:
+    def query(self, method: str, reply: type[T], parameters: Mapping[str, Any]) -> T:
         """Send a query. `parameters` are those of the client's method: its context and fields."""
-        kind = QUERIES.get(method, method)
+        kind = QUERIES[method]
         fields = {name: value for name, value in _fields(kind, parameters).items() if value is not None}
         query = decoding.from_fields(fields, kind)
         fields = {
@@ -86,7 +86,7 @@ class Sender:
         }
         return self.call(
             parameters["context"],
-            kind.name(),
+            method,
             reply,
             version=query.rpc_version(),
             **msgspec.to_builtins(fields),
