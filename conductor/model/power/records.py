@@ -74,9 +74,6 @@ class PowerPhase(StrEnum):
     FAILED = "failed"
 
 
-Phase = PowerPhase
-
-
 class PowerRequest(Struct, frozen=True, kw_only=True):
     id: int  # The revision of the command that made it.
     incarnation: str  # A request from before a restore is cancelled, since it may have been carried out.
