@@ -9,9 +9,11 @@ import contextlib
 import logging
 import os
 import socket
+import ssl
 import tempfile
 import threading
 from concurrent.futures import Future
+from pathlib import Path
 from typing import IO
 from wsgiref.types import WSGIApplication, WSGIEnvironment
 
@@ -19,7 +21,7 @@ from aiohttp import HttpVersion11, web
 from aiohttp.http import HttpProcessingError
 from oslo_config import cfg
 
-from api import bodies, tls, wsgi
+from api import bodies, wsgi
 from api.admission import Admission
 from api.health import HEALTHCHECK
 from conductor.conf import validation
@@ -28,6 +30,53 @@ from conductor.daemon.program import GRACE
 from conductor.model.errors import Busy, Invalid
 
 LOG = logging.getLogger(__name__)
+
+
+def server_context(cert_file: str | None, key_file: str | None) -> ssl.SSLContext | None:
+    """Return a context that always serves the latest usable certificate, or None if TLS is off."""
+    if not cert_file:
+        return None
+    try:
+        return _Certificate(Path(cert_file), Path(key_file or cert_file)).listening_context
+    except OSError as error:
+        raise Invalid(f"[api] tls_cert_file and tls_key_file cannot be used: {error}") from None
+
+
+class _Certificate:
+    def __init__(self, cert_file: Path, key_file: Path) -> None:
+        self._files = cert_file, key_file
+        self._contents: list[bytes] | None = self._read()
+        self._context = self.listening_context = self._load()
+        # OpenSSL calls this in every handshake, whether or not the client names a server.
+        self.listening_context.sni_callback = self._on_handshake
+
+    def _on_handshake(
+        self, connection: ssl.SSLSocket | ssl.SSLObject, _name: str | None, _context: object
+    ) -> None:
+        self._reload_if_changed()
+        connection.context = self._context
+
+    def _reload_if_changed(self) -> None:
+        """Load the files if they have changed. Keep the last good certificate if they cannot be used."""
+        previous, self._contents = self._contents, None
+        try:
+            self._contents = self._read()
+            if self._contents != previous:
+                self._context = self._load()
+                LOG.info("loaded the TLS certificate in %s", self._files[0])
+        except OSError as error:
+            if self._contents != previous:
+                LOG.warning("keeping the old TLS certificate, since the new one cannot be used: %s", error)
+
+    def _read(self) -> list[bytes]:
+        return [file.read_bytes() for file in self._files]
+
+    def _load(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        # Without a password argument, OpenSSL would prompt on the terminal for an encrypted key.
+        context.load_cert_chain(*self._files, password="")
+        return context
+
 
 _IDLE_TIMEOUT = 30  # A client is dropped after this many seconds in which it sends or receives nothing.
 # A larger body goes to a temporary file, since its sender is not yet authenticated.
@@ -51,7 +100,7 @@ class Server:
         self._stop_requested: Future[None] = Future()
         self._not_serving = threading.Event()
         self._not_serving.set()
-        self._tls = tls.server_context(options.tls_cert_file, options.tls_key_file)
+        self._tls = server_context(options.tls_cert_file, options.tls_key_file)
         self._socket = _listen(options.bind)
 
         host, port = self.address = self._socket.getsockname()[:2]

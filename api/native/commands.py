@@ -10,9 +10,14 @@ from api.exchange import Exchange, Route
 from conductor.model import decoding
 from conductor.model.commands.receipts import Receipt
 from conductor.model.errors import Invalid, OutcomeUnknown, Unavailable
+from conductor.model.history.events import Caller
+from conductor.model.inventory import diffs, files
+from conductor.model.inventory.commands import DiffInventory, WantedHost
+from conductor.model.inventory.diffs import InventoryDiff
 from conductor.model.lifecycle.commands import PrepareJoin
 from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat
 from conductor.model.methods import Command
+from conductor.model.records import replace
 
 PREFIX = "/api/v1"
 
@@ -125,3 +130,45 @@ def _submit(exchange: Exchange, command: Command, parameters: CommandParameters)
     response.status, response.location = 202, f"{PREFIX}/commands/{command_id}"
     response.set_header("Preference-Applied", "respond-async")
     return receipt
+
+
+def diff(exchange: Exchange) -> InventoryDiff:
+    exchange.refuse_parameters()
+    command, reads = exchange.body(DiffInventory), exchange.backend.reads
+    hosts = reads.whole_hosts()
+    caller = Caller(exchange.identity.name, scope=exchange.identity.scope)
+    rule_diffs = diffs.rule_diffs(command, ((v.spec(), v.set_by) for v in reads.rules.all().items), caller)
+    stored = replace(
+        files.diff(command, hosts, caller.scope),
+        objects=(*rule_diffs, *diffs.budget_diffs(command, reads.budgets().items)),
+        not_in_file=files.not_in_file(command, hosts),
+    )
+    joined = files.by_name(host for host in hosts if host.node_uid)
+    if not stored.hosts and not stored.objects and all(wanted.name in joined for wanted in command.hosts):
+        return stored
+    try:
+        return _ask_conductor(exchange, _only_differences(command, stored))
+    except Unavailable as error:
+        if command.require_nodes:
+            raise
+        note = f"the file was not compared with the Nodes, nor checked for refusals, because {error}"
+        return replace(stored, notes=(note,))
+
+
+def _only_differences(command: DiffInventory, stored: InventoryDiff) -> DiffInventory:
+    """Return the command with nothing but the name left of each host that does not differ."""
+    differing = {host.name for host in stored.hosts}
+    hosts = (
+        each if each.name in differing else WantedHost(name=each.name, line=each.line, file=each.file)
+        for each in command.hosts
+    )
+    return replace(command, hosts=tuple(hosts))
+
+
+def _ask_conductor(exchange: Exchange, command: DiffInventory) -> InventoryDiff:
+    if not exchange.backend.reads.has_conductor():
+        raise Unavailable("no conductor is active")
+    receipt = exchange.execute(command, dry_run=True)
+    exchange.backend.command_service.discard(receipt.id)  # Readers must not be able to fill the journal.
+    assert receipt.outcome and receipt.outcome.diff
+    return receipt.outcome.diff

@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from api.exchange import Exchange, Route
-from api.native import commands, inventory, openapi
+from api.native import commands, openapi
 from api.native.commands import PREFIX, command_route, path_parameters, with_path
 from conductor.model import decoding
 from conductor.model.cloud.commands import ListCloudResources
@@ -75,7 +75,7 @@ ROUTES: list[Route] = [
         path=f"{PREFIX}/inventory/diff",
         rule=DiffInventory.name(),
         summary=DiffInventory.summary(),
-        answer=inventory.diff,
+        answer=commands.diff,
         for_readers=True,
         reply=InventoryDiff,
         body=DiffInventory,

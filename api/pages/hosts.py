@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from api.exchange import Exchange
-from api.pages import parameters, wording
+from api.pages import parameters, rendering
 from conductor.model.conditions.status import DRAIN_BLOCKED
 from conductor.model.errors import Invalid, NotFound
 from conductor.model.health.repairs import RepairPhase
@@ -108,7 +108,6 @@ def _health_concerns(exchange: Exchange, host: HostView) -> Iterator[tuple[str, 
         return
     for check, decision in exchange.backend.reads.health.decisions_about(host.id):
         if decision.phase is not RepairPhase.HEALTHY:
-            problem = (
-                f"health check {check}: {wording.decision(decision)}. {wording.sentence(decision.message)}"
-            )
+            what, why = rendering.decision(decision), rendering.sentence(decision.message)
+            problem = f"health check {check}: {what}. {why}"
             yield problem, decision.advice()

@@ -11,12 +11,52 @@ from urllib.parse import quote
 
 import falcon
 
-from api.pages import assets, parameters, wording
+from api.pages import assets, parameters
 from conductor import clock
 from conductor.model.errors import ConductorError
+from conductor.model.health.repairs import RepairPhase
+from conductor.model.health.views import DecisionView
+from conductor.model.hosts.steps import LifecycleStep
 from conductor.model.hosts.views import HostView
 from conductor.model.status import attention
 from conductor.model.text import ago, counted, duration, listed, printable
+
+_ACTIVITIES: dict[str, str] = {
+    LifecycleStep.CORDON: "cordoning its Node",
+    LifecycleStep.DELETE_INSTANCE: "deleting its instance",
+    LifecycleStep.DELETE_INSTANCE_BLOCKED: "its instance cannot be deleted",
+    LifecycleStep.DELETE_NODE: "deleting its Node",
+    LifecycleStep.DETACH_VOLUMES: "waiting for volumes to be detached",
+    LifecycleStep.DRAIN: "evicting its pods",
+    LifecycleStep.JOIN: "waiting for its machine to join",
+    LifecycleStep.LEAVE_POOL: "leaving its load balancer",
+    LifecycleStep.QUEUED: "its lock waits for room in a budget",
+    LifecycleStep.REMOVE_STAMP: "removing the stamp from its Node",
+    LifecycleStep.RESTORE: "putting back its labels and taints",
+    LifecycleStep.REVOKE_TOKENS: "revoking its join tokens",
+    LifecycleStep.WAIT_FOR_KUBELET: "waiting to hear from its kubelet",
+    LifecycleStep.WAIT_FOR_READY: "waiting for its Node to be Ready",
+}
+_DECISIONS = {
+    RepairPhase.HELD: "declined to act",
+    RepairPhase.OBSERVED: "would repair",
+    RepairPhase.NEEDS_OPERATOR: "needs an operator",
+}
+
+
+def activity(host: HostView) -> str:
+    """Return the step of the host's operation as a phrase, or nothing if it is in none."""
+    return _ACTIVITIES.get(host.step, host.step)
+
+
+def decision(view: DecisionView) -> str:
+    return _DECISIONS.get(view.phase, view.phase)
+
+
+def sentence(text: str) -> str:
+    """Return the text with a capital first letter, and the rest as it was."""
+    return text[:1].upper() + text[1:]
+
 
 if TYPE_CHECKING:
     import jinja2
@@ -73,17 +113,17 @@ def _environment() -> "jinja2.Environment":
     )
     environment.globals.update(asset=assets.url, Standing=attention.Standing, changed=parameters.link)
     environment.filters.update(
-        activity=wording.activity,
+        activity=activity,
         ago=_ago,
         around_commands=_COMMAND.split,
         standing=attention.standing,
         counted=counted,
-        decision=wording.decision,
+        decision=decision,
         duration=duration,
         link=_link,
         listed=listed,
         number="{:,}".format,
-        sentence=wording.sentence,
+        sentence=sentence,
         utc=utc,
         visible=_visible,
     )

@@ -8,7 +8,7 @@ import falcon
 from falcon import Request, Response
 
 from api.exchange import ApiBackend, Exchange
-from api.pages import assets, cloud, fleet, history, hosts, outages, rendering, rollouts, status
+from api.pages import assets, fleet, history, hosts, rendering, rollouts, status
 from api.pages.login import Login, see_other
 from api.pages.refreshes import Refreshes
 from api.pages.rendering import PREFIX
@@ -22,16 +22,16 @@ from conductor.store.access.sessions import Sessions
 Content = Callable[[Exchange], dict[str, object]]
 
 PAGES: dict[str, tuple[str, Content]] = {
-    "": ("overview", status.content),
+    "": ("overview", status.overview),
     "/fleet": ("fleet", fleet.content),
     "/hosts": ("hosts", hosts.table),
     "/hosts/{host}": ("host", hosts.one),
-    "/out-of-service": ("outages", outages.content),
+    "/out-of-service": ("outages", status.outages),
     "/rollouts": ("rollouts", rollouts.table),
     "/rollouts/{rollout}": ("rollout", rollouts.one),
     "/history": ("history", history.by_command),
     "/history/events": ("events", history.events),
-    "/cloud": ("cloud", cloud.content),
+    "/cloud": ("cloud", status.cloud),
 }
 
 

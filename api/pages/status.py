@@ -1,17 +1,17 @@
-"""The overview page, which shows whether anything needs attention."""
+"""The pages that sum things up: the overview, what is out of service, and the cloud resources."""
 
 from collections import Counter
 
 from api.exchange import Exchange
-from api.pages import history
+from api.pages import fleet, history, parameters
 from conductor.model.history.views import HistoryQuery
-from conductor.model.status import attention
+from conductor.model.status import attention, next_steps
 from conductor.model.status.attention import Standing
 
 _CONCERNS, _UNDER_WAY, _CHANGES = 8, 8, 5
 
 
-def content(exchange: Exchange) -> dict[str, object]:
+def overview(exchange: Exchange) -> dict[str, object]:
     exchange.authorize("get_status")
     exchange.authorize("list_hosts")
     reads = exchange.backend.reads
@@ -31,3 +31,35 @@ def content(exchange: Exchange) -> dict[str, object]:
         "more_busy": len(busy[_UNDER_WAY:]),
         "changes": changes,
     }
+
+
+_ROWS = 100
+_QUEUED = 50
+
+
+def outages(exchange: Exchange) -> dict[str, object]:
+    exchange.authorize("get_availability")
+    exchange.authorize("list_hosts")
+    reads, wanted = exchange.backend.reads, parameters.read(exchange, parameters.Position)
+    report = reads.availability()
+    hosts = {host.name: host.view for host in reads.fleet.summaries()}
+    page = parameters.paginate(report.out, _ROWS, wanted.page, wanted)
+    return {
+        "page": page,
+        "outages": [
+            (each, host := hosts.get(each.name), next_steps.for_outage(each, host)) for each in page.items
+        ],
+        "queue": report.queue[:_QUEUED],
+        "queued": len(report.queue),
+        "budgets": [usage for usage in report.budgets if usage.group is None],
+        "split_budgets": fleet.split_budgets(report.budgets),
+        "checks": reads.health.checks().items if exchange.allows("list_health_checks") else None,
+    }
+
+
+def cloud(exchange: Exchange) -> dict[str, object]:
+    for rule in ("list_load_balancers", "list_profiles", "list_hosts"):
+        exchange.authorize(rule)
+    reads, wanted = exchange.backend.reads, parameters.read(exchange, parameters.Position)
+    bound = parameters.paginate(reads.fleet.with_instances(), _ROWS, wanted.page, wanted)
+    return {"rows": reads.cloud.resources(), "bound": bound}

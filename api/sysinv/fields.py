@@ -1,8 +1,12 @@
 """Conversion between our hosts and sysinv's ihost fields."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
 
+from falcon import to_query_str
+from msgspec import Meta, Struct
+
+from api.exchange import Exchange
 from conductor.model.errors import Invalid
 from conductor.model.hosts.host import Host, NodeState
 from conductor.model.hosts.states import DRAINING_STATES, State
@@ -114,3 +118,17 @@ def _detail(name: str, value: Any) -> str | None:
     if name == "personality" and value not in PERSONALITIES:
         raise Invalid(f"personality {quoted(str(value))} must be one of {', '.join(PERSONALITIES)}")
     return str(value).lower().replace("-", ":") if name == "mgmt_mac" else str(value)
+
+
+class ListQuery(Struct, frozen=True, kw_only=True):
+    limit: Annotated[int, Meta(ge=0, le=2**31)] = 0  # 0 selects the list's own default.
+    marker: str | None = None
+    sort_dir: Literal["asc", "desc"] = "asc"
+
+
+def collection(exchange: Exchange, name: str, items: list[dict[str, Any]], limit: int) -> dict[str, Any]:
+    if not limit or len(items) < limit:
+        return {name: items}
+    request = exchange.request
+    query = to_query_str({**request.params, "limit": limit, "marker": items[-1]["uuid"]})
+    return {name: items, "next": f"{request.prefix}{request.path}{query}"}

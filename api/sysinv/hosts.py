@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from api.exchange import Exchange
-from api.sysinv import fields, paging
+from api.sysinv import fields
 from conductor.model import decoding
 from conductor.model.errors import Invalid, Refused
 from conductor.model.hosts.commands import AddHost, UpdateHost
@@ -35,7 +35,7 @@ _ACTIONS: dict[str, tuple[type[Command], tuple[str, ...]]] = {
 }
 
 
-class _HostQuery(paging.ListQuery, frozen=True, kw_only=True):
+class _HostQuery(fields.ListQuery, frozen=True, kw_only=True):
     personality: str | None = None
     sort_key: Literal["id", "uuid", "hostname", "personality", "mgmt_mac", "created_at", "updated_at"] = "id"
 
@@ -63,7 +63,7 @@ def index(exchange: Exchange) -> Json:
         found = found[uuids.index(query.marker) + 1 :]
     if query.personality is not None:
         found = [each for each in found if each["personality"] == query.personality]
-    return paging.collection(exchange, "ihosts", found[: query.limit or None], query.limit)
+    return fields.collection(exchange, "ihosts", found[: query.limit or None], query.limit)
 
 
 def show(exchange: Exchange) -> Json:

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from api.exchange import Exchange
-from api.sysinv import hosts, paging
+from api.sysinv import fields, hosts
 from conductor.model import limits
 from conductor.model.errors import Invalid, Refused
 from conductor.model.kubernetes.entries import Kind
@@ -18,7 +18,7 @@ Json = dict[str, Any]
 _PAGE = 2_000
 
 
-class _LabelQuery(paging.ListQuery, frozen=True, kw_only=True):
+class _LabelQuery(fields.ListQuery, frozen=True, kw_only=True):
     sort_key: Literal["id"] = "id"
 
 
@@ -31,7 +31,7 @@ def index(exchange: Exchange) -> Json:
         limit=limit,
     )
     page = exchange.backend.reads.entries(Kind.LABEL, wanted, descending=query.sort_dir == "desc")
-    return paging.collection(exchange, "labels", [_label(entry) for entry in page.items], limit)
+    return fields.collection(exchange, "labels", [_label(entry) for entry in page.items], limit)
 
 
 def show(exchange: Exchange) -> Json:

@@ -79,7 +79,7 @@ class Clouds:
                 from conductor.cloud.openstack.driver import OpenStack
 
                 return OpenStack(conf.openstack.cloud, conf.cloud.timeout)
-            from conductor.cloud.aws.driver import Aws
+            from conductor.cloud.aws import Aws
 
             return Aws(conf.aws.profile, conf.aws.region, conf.cloud.timeout)
         except ModuleNotFoundError as error:

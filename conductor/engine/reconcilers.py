@@ -5,7 +5,6 @@ and when it runs is decided by its `Phase`, not by this list.
 """
 
 from conductor.engine.audit import AuditReconciler
-from conductor.engine.budgets.reconciler import BudgetReconciler
 from conductor.engine.cloud.managed_resources import ManagedResources
 from conductor.engine.cloud.members import PoolMembers
 from conductor.engine.health.reconciler import HealthReconciler
@@ -14,6 +13,7 @@ from conductor.engine.hosts.readiness import ReadinessHistory
 from conductor.engine.hosts.unadopted_nodes import UnadoptedNodes
 from conductor.engine.labels.reconciler import NodeSync
 from conductor.engine.labels.sync_timer import SyncTimer
+from conductor.engine.lifecycle.queue import BudgetReconciler
 from conductor.engine.lifecycle.reconciler import LifecycleReconciler
 from conductor.engine.lifecycle.tokens import JoinTokenReconciler, RevokedTokens
 from conductor.engine.machines import MachineReconciler

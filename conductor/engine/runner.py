@@ -15,8 +15,7 @@ from conductor.cloud import Clouds
 from conductor.engine.engine import Engine
 from conductor.engine.labels.patch_limiter import bulk_workers
 from conductor.engine.runtime import metrics
-from conductor.engine.runtime.inbox import Inbox
-from conductor.engine.runtime.workers import ThreadPerCall, Workers
+from conductor.engine.workers import Inbox, ThreadPerCall, Workers
 from conductor.kube.cluster import Cluster
 from conductor.model.errors import OutcomeUnknown, Refused, Unavailable
 from conductor.model.owner_tags import System

@@ -13,13 +13,13 @@ class AuditReport(Struct, frozen=True, kw_only=True):
     started_at: datetime
     finished_at: datetime
     checked: int = 0
-    reread: int = 0  # This counts the Nodes whose cached copy differed from the list.
+    reread: int = 0  # The Nodes whose cached copy differed from the list.
     repaired: int = 0
     unrepaired: int = 0
     conflicts: int = 0
     missing: int = 0
     error: str | None = None
-    # These pods started after the drain. Each has the form HOST: NAMESPACE/NAME.
+    # The pods that started after the drain, each as HOST: NAMESPACE/NAME.
     pods_on_locked_hosts: tuple[str, ...] = ()
 
     def describe(self) -> str:

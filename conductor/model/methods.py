@@ -23,8 +23,8 @@ class ApiMethod(Struct, frozen=True, forbid_unknown_fields=True):
     # Each route is a method and a path under /api/v1. A {field} in the path fills the field of that name.
     routes: ClassVar[tuple[str, ...]]
     positional: ClassVar[tuple[str, ...]] = ()  # The RPC client takes these fields by position too.
-    since: ClassVar[str] = "1.0"  # This is the RPC version that added the method.
-    fields_since: ClassVar[Mapping[str, str]] = {}  # These fields were added later, each in this RPC version.
+    since: ClassVar[str] = "1.0"  # The RPC version that added the method.
+    fields_since: ClassVar[Mapping[str, str]] = {}  # The RPC version that added each later field.
 
     @classmethod
     def name(cls) -> str:
@@ -56,7 +56,7 @@ _FREE_TEXT = ("reason", "message", "output")
 class Command(ApiMethod, frozen=True):
     """A request to change the inventory. It is stored in the journal under its name."""
 
-    # If true, a caller waits a few seconds for the command to be synced, unless told otherwise.
+    # Whether a caller waits a few seconds for the command to be synced, unless told otherwise.
     quick: ClassVar[bool] = False
 
     def arguments(self) -> dict[str, Any]:
@@ -77,7 +77,7 @@ class HostCommand(Command, frozen=True):
 
     positional: ClassVar[tuple[str, ...]] = ("host",)
 
-    host: str  # This is a hostname, a Node name or a uuid.
+    host: str  # A hostname, a Node name or a uuid.
 
     def __post_init__(self) -> None:
         syntax.check_hostname(self.host)
@@ -88,7 +88,7 @@ T = TypeVar("T")
 
 class Page(Struct, Generic[T], frozen=True):
     items: list[T]
-    next: int | None = None  # This is the marker of the next page, or None on the last page.
+    next: int | None = None  # The marker of the next page, or None on the last page.
 
 
 class Query(ApiMethod, frozen=True):

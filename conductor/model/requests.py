@@ -5,8 +5,7 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from conductor.model.conditions.condition import Condition
-from conductor.model.conditions.operations import REQUEST_FAILED
+from conductor.model.conditions.condition import REQUEST_FAILED, Condition
 
 T = TypeVar("T", covariant=True)
 

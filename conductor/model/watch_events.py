@@ -16,7 +16,7 @@ class NodesListed(Struct, frozen=True):
 
 
 class MachinesListed(Struct, frozen=True):
-    machines: list[Machine] | None  # This is None while the CRD is not installed.
+    machines: list[Machine] | None  # None while the CRD is not installed.
 
 
 class Changed(Struct, Generic[T], frozen=True):

@@ -25,8 +25,7 @@ from conductor.model.methods import Command, Query
 from conductor.model.text import quoted
 from conductor.rpc import protocol
 from conductor.rpc.protocol import CommonArguments
-from conductor.store.commands.command_service import CommandOptions, CommandService
-from conductor.store.commands.waiters import Waiters
+from conductor.store.commands.command_service import CommandOptions, CommandService, Waiters
 from conductor.store.reads import Reads, answer
 
 LOG = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 import sqlalchemy as sa
 
-from conductor.model.objects import StoredObject
+from conductor.model.records import StoredObject
 from conductor.store.sql.database import execute_in_slices
 from conductor.store.sql.tables import objects
 

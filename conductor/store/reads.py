@@ -18,9 +18,9 @@ from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.hosts.states import State
 from conductor.model.hosts.views import GetHost, HostView, ListHosts
 from conductor.model.kubernetes import syntax
-from conductor.model.kubernetes.entries import EntryKey, Kind
+from conductor.model.kubernetes.entries import HOST_OWNER, RULE_OWNER, EntryKey, Kind
 from conductor.model.kubernetes.selectors import Selector
-from conductor.model.labels.views import HOST_OWNER, RULE_OWNER, EntryView, ListEntries
+from conductor.model.labels.views import EntryView, ListEntries
 from conductor.model.methods import KeyQuery, Page, Paging, Query
 from conductor.model.power.records import HostPower
 from conductor.model.power.views import GetPower, PowerView

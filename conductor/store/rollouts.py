@@ -8,8 +8,7 @@ import sqlalchemy as sa
 
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.methods import Page
-from conductor.model.objects import StoredObject
-from conductor.model.records import replace
+from conductor.model.records import StoredObject, replace
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, record_name
 from conductor.model.rollouts.rollout import ENDED, Rollout, no_such_rollout
 from conductor.model.rollouts.views import (

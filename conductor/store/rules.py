@@ -6,7 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
-from conductor.model.hosts.host_rules import NO_RULES
+from conductor.model.hosts.host import NO_RULES
 from conductor.model.methods import Page
 from conductor.model.rules import rules
 from conductor.model.rules.rules import Rule, UnconfiguredNode

@@ -1,6 +1,6 @@
 """Nodes with what a cloud controller would have given them."""
 
-from conductor.model.kubernetes.roles import CONTROL_PLANE_LABELS
+from conductor.model.kubernetes.nodes import CONTROL_PLANE_LABELS
 
 
 def add_control_plane(cluster, name, address, **labels):

@@ -17,8 +17,7 @@ from conductor.model.commands.receipts import CommandState
 from conductor.model.history.events import Caller
 from conductor.model.history.views import ListHistory
 from conductor.model.hosts.commands import AdoptHosts
-from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.roles import CONTROL_PLANE_LABELS
+from conductor.model.kubernetes.nodes import CONTROL_PLANE_LABELS, Node
 from conductor.model.requests import Failure, Request
 from conductor.model.watch_events import ClusterLost, NodesListed
 from conductor.store.commands.command_service import CommandOptions, CommandService

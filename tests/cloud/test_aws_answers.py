@@ -111,7 +111,7 @@ def test_only_a_refusal_that_needs_a_person_shows_as_blocked(aws_site, front, ne
 
 
 def test_a_region_is_listed_in_pages(aws_site, front, monkeypatch):
-    monkeypatch.setattr("conductor.cloud.aws.driver._INSTANCES_PER_PAGE", 5)
+    monkeypatch.setattr("conductor.cloud.aws._INSTANCES_PER_PAGE", 5)
     made = {aws_site.new_instance(f"w{number}") for number in range(6)}
 
     assert aws_site.perform(ListInstances(None, System.AWS)).by_id.keys() == made

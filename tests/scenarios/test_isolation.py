@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 
-from conductor.engine.budgets.reconciler import BudgetReconciler
+from conductor.engine.lifecycle.queue import BudgetReconciler
 from conductor.engine.rollouts import reconciler as rollouts
 from conductor.model.hosts.commands import AdoptHosts
 from conductor.model.labels.commands import AssignLabels

@@ -55,7 +55,8 @@ def test_a_list_selects_the_hosts_that_a_command_does(rig, cluster, selector, ex
     preview = rig.run(LockHosts(selector=selector, queue=True), dry_run=True).outcome
     labels = answer(Reads(rig.database), ListLabels(selector=selector)).items
 
-    assert listed(rig, selector) == expected == [entry.host for entry in labels]
+    assert listed(rig, selector) == expected
+    assert sorted(entry.host for entry in labels) == sorted(expected)
     assert sorted(preview.hosts) == sorted(expected)
 
 

@@ -1,5 +1,5 @@
 from conductor.engine.runtime.change import Change
-from conductor.model.objects import StoredObject
+from conductor.model.records import StoredObject
 from conductor.store import objects
 
 

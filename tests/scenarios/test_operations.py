@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from conductor.engine import reconcilers
 from conductor.engine.runtime.operations import Operations, Run
-from conductor.model.conditions.operations import MIGRATED
+from conductor.model.conditions.condition import MIGRATED
 from conductor.model.hosts.commands import AddHost, AdoptHosts
 from conductor.model.labels.sync import DeleteNode
 from conductor.model.lifecycle.commands import DeleteHost
-from conductor.model.objects import StoredObject
 from conductor.model.operations import Operation, Step
+from conductor.model.records import StoredObject
 from conductor.model.requests import Failure, Request
 from conductor.store import objects
 from tests.simulation.kubernetes import ModelCluster

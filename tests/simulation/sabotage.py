@@ -5,17 +5,17 @@ from unittest import mock
 
 from msgspec.structs import replace
 
-from conductor.engine.access import scope_check
 from conductor.engine.audit import _Pass
-from conductor.engine.budgets.reconciler import BudgetReconciler
 from conductor.engine.lifecycle import steps
+from conductor.engine.lifecycle.queue import BudgetReconciler
+from conductor.engine.runtime.access import scope_check
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.outbox import Outbox
 from conductor.model.budgets import availability
 from conductor.model.cloud.ledger import ManagedResource
 from conductor.model.cloud.resources import Snapshot
 from conductor.model.commands.receipts import CommandState
-from conductor.model.hosts.past_removals import PastRemovals
+from conductor.model.hosts.host import PastRemovals
 from conductor.model.labels import sync
 from conductor.model.labels.commands import RemoveLabels
 from conductor.model.lifecycle.drain import ListPods

@@ -3,9 +3,8 @@
 import threading
 
 from conductor.engine.engine import Wake
-from conductor.engine.runtime.inbox import Inbox
 from conductor.engine.runtime.outbox import Call, Reply
-from conductor.engine.runtime.workers import Workers
+from conductor.engine.workers import Inbox, Workers
 from conductor.model.labels.sync import GetNode
 from tests.testbed import wait_for
 
@@ -36,7 +35,7 @@ def test_bulk_requests_leave_room_for_others_within_one_bound():
 
 
 def test_a_turn_waits_for_more_replies_but_a_command_ends_the_wait(monkeypatch):
-    monkeypatch.setattr("conductor.engine.runtime.inbox._LINGER", 600)
+    monkeypatch.setattr("conductor.engine.workers._LINGER", 600)
     inbox, reply = Inbox(), Reply(Call(1, GetNode("w1")), None)
 
     inbox.put(reply)

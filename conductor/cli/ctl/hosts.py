@@ -19,8 +19,7 @@ from conductor.model.hosts.host import Sync
 from conductor.model.hosts.instances import InstanceId
 from conductor.model.hosts.states import State
 from conductor.model.hosts.views import HostView
-from conductor.model.kubernetes.entries import EntryKey, Kind
-from conductor.model.labels.views import HOST_OWNER
+from conductor.model.kubernetes.entries import HOST_OWNER, EntryKey, Kind
 from conductor.model.status.views import Status
 from conductor.model.text import counted, listed, timestamp
 

@@ -22,15 +22,15 @@ from conductor.cli.command import (
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
 from conductor.cli.ctl.client import ApiCommand, ApiRequest
-from conductor.cli.ctl.inventory_diffs import describe
 from conductor.cli.program import explain, problem_of
 from conductor.model.budgets.budgets import HostBudget
 from conductor.model.errors import ConductorError, Invalid, Refused, TooLarge
 from conductor.model.hosts.views import HostView
 from conductor.model.inventory.commands import ApplyInventory, WantedBudget, WantedHost
-from conductor.model.inventory.diffs import InventoryDiff
+from conductor.model.inventory.diffs import Difference, InventoryDiff
 from conductor.model.inventory.files import export
 from conductor.model.inventory.warnings import validate
+from conductor.model.kubernetes.entries import EntryKey, Kind
 from conductor.model.methods import Page
 from conductor.model.records import replace
 from conductor.model.rules.views import RuleView
@@ -275,3 +275,47 @@ def _export_notes(hosts: Sequence[WantedHost], data: bytes, form: str) -> Iterat
         ApplyInventory(hosts=tuple(hosts))
     except ConductorError as error:
         yield f"this cannot be applied as it is: {error}"
+
+
+def describe(diff: InventoryDiff) -> Iterator[str]:
+    """Yield the lines of a diff. Values are shown whole, since two long ones may differ only at the end."""
+    for each in diff.objects:
+        yield _describe_change(f"{each.kind} {each.name}", each.old, each.new)
+    without_node = {host.name for host in diff.without_node}
+    for host in diff.hosts:
+        remark = " (it has no Node)" if host.name in without_node else ""
+        yield f"{'+' if host.added else '~'} host {host.name}{remark}"
+        if host.bmc:
+            yield f"    {_describe_change('bmc', host.bmc.old, host.bmc.new)}"
+        for entry in host.entries:
+            yield f"    {_describe_entry(entry)}{_remark(entry)}"
+    yield from (f"? host {name} is not in the file" for name in diff.not_in_file)
+    yield from (f"! refused: {refusal}" for refusal in diff.refusals)
+    yield from (f"note: {note}" for note in diff.notes if note not in (diff.caution or ""))
+    if diff.caution:
+        yield f"caution: {diff.caution}"
+
+
+def _describe_entry(entry: Difference) -> str:
+    if entry.kind is not Kind.TAINT:
+        return _describe_change(f"{entry.kind} {entry.key}", entry.old, entry.new)
+    taint = EntryKey.parse(entry.kind, entry.key)
+    sign = "+" if entry.old is None else "-" if entry.new is None else "~"
+    sides = (taint.as_typed(value) for value in (entry.old, entry.new) if value is not None)
+    return f"{sign} taint {' -> '.join(sides)}"
+
+
+def _describe_change(what: str, old: str | None, new: str | None) -> str:
+    if old is None:
+        return f"+ {what} = {new!r}"
+    return f"- {what} = {old!r}" if new is None else f"~ {what}: {old!r} -> {new!r}"
+
+
+def _remark(entry: Difference) -> str:
+    remarks = (
+        entry.rule and f"by rule {entry.rule}",
+        entry.overrides and f"overrides rule {entry.overrides}",
+        entry.unmanaged and "overwrites someone else's value",
+        entry.former and f"it was {entry.former.value!r} before it was ours",
+    )
+    return "".join(f" ({remark})" for remark in remarks if remark)

@@ -11,7 +11,7 @@ from conductor.engine.cloud.convergence import Convergence
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.operations import Operations, Run
-from conductor.model.cloud import balancers, ledger, profiles, snapshots, teardown
+from conductor.model.cloud import aws, balancers, ledger, snapshots, teardown
 from conductor.model.cloud.ledger import (
     BalancerSpec,
     InstanceSpec,
@@ -143,7 +143,7 @@ class _ResourceConvergence(Convergence):
         if not managed.wanted:
             return teardown.plan(managed, observed, now)
         if isinstance(spec, ProfileSpec):
-            return profiles.plan(managed, spec, observed, now)
+            return aws.plan(managed, spec, observed, now)
         return balancers.plan(managed, spec, observed, now)
 
     def log_write(self, request: Write) -> None:

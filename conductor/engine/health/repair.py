@@ -8,7 +8,7 @@ from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.operations import Run
 from conductor.model import limits
 from conductor.model.conditions import health as conditions
-from conductor.model.conditions.operations import REQUEST_FAILED
+from conductor.model.conditions.condition import REQUEST_FAILED
 from conductor.model.errors import ConductorError, Unavailable
 from conductor.model.health import planner
 from conductor.model.health.checks import HealthCheck

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Hashable
 
-from conductor.engine.budgets.capacity import count_capacity
+from conductor.engine.budgets import count_capacity
 from conductor.engine.health.view import ClusterView
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context

@@ -9,8 +9,7 @@ from conductor.model.errors import NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts import states, steps
 from conductor.model.hosts.commands import AdoptHosts
-from conductor.model.hosts.host import Host
-from conductor.model.hosts.host_rules import HostRules
+from conductor.model.hosts.host import Host, HostRules
 from conductor.model.hosts.locks import Drain, DrainRecord, Lock
 from conductor.model.hosts.states import CORDONED, State, Trigger
 from conductor.model.kubernetes.entries import Entry, EntryKey

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from conductor.engine.hosts.selection import select_hosts
-from conductor.engine.labels import owners
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.dispatch import handler
+from conductor.engine.selection import select_hosts
 from conductor.model import limits
 from conductor.model.conditions.lifecycle import LABEL_NEEDS_LOCK
+from conductor.model.conditions.rules import OWNED_BY_RULE
 from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.history.actions import Action
 from conductor.model.hosts import states
@@ -20,6 +20,7 @@ from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels.commands import Assign, EntryCommand, Release, Remove, Rename
 from conductor.model.reasons import Reason
 from conductor.model.records import replace
+from conductor.model.rules.rules import Rule
 from conductor.model.text import counted, listed
 
 MANY_HOSTS = 10  # A disruptive change to more hosts than this asks for confirmation.
@@ -53,7 +54,7 @@ def remove(change: Change, command: Remove) -> str:
     matches = _hosts_managing(hosts, patterns, include_removals=True)
     for host, entry_keys in matches:
         remove_entries(change, host, entry_keys)
-    owners.note_uncovered(change, matches)
+    note_uncovered(change, matches)
     changed = [host for host, _ in matches]
     _await_sync(change, changed)
     return f"remove {_describe_keys(command.kind, patterns)} from {_describe_hosts(changed)}"
@@ -65,13 +66,13 @@ def release(change: Change, command: Release) -> str:
     matches = _hosts_managing(_select_hosts(change, command, len(patterns)), patterns, include_removals=False)
     for host, entry_keys in matches:
         for entry_key in entry_keys:
-            owners.require_own(host, entry_key)
+            require_own(host, entry_key)
             change.log(Action.RELEASE, host, entry_key, old=host.value(entry_key))
         kept = dict(host.entries)
         released = {entry_key: kept.pop(entry_key) for entry_key in entry_keys}
         past = host.past_removals and host.past_removals.releasing(released, host.delivered_revision)
         change.update_and_sync(replace(host, entries=kept, past_removals=past))
-    owners.note_uncovered(change, matches)
+    note_uncovered(change, matches)
     if behind := [
         host.name
         for host, entry_keys in matches
@@ -141,7 +142,7 @@ def remove_entries(change: Change, host: Host, entry_keys: Iterable[EntryKey]) -
     removals = {}
     for entry_key in entry_keys:
         if (old := host.value(entry_key)) is not None:
-            owners.require_own(host, entry_key)
+            require_own(host, entry_key)
             check_need_lock(change, host, entry_key)
             change.log(Action.REMOVE, host, entry_key, old=old)
             removals[entry_key] = Entry(None, change.meta.revision)
@@ -300,3 +301,26 @@ def _describe_names(kind: Kind, names: Collection[str]) -> str:
 
 def _describe_hosts(hosts: list[Host]) -> str:
     return hosts[0].name if len(hosts) == 1 else counted(len(hosts), "host")
+
+
+def require_own(host: Host, entry_key: EntryKey) -> None:
+    """Refuse to remove or release an entry that a rule owns, since the rule would set it again."""
+    if rule := host.rule_of(entry_key):
+        refusal = OWNED_BY_RULE(host.name, entry=entry_key, rule=rule, kind=entry_key.kind)
+        raise Refused(refusal, Reason.OWNED_BY_RULE)
+
+
+def note_uncovered(change: Change, dropped: Iterable[tuple[Host, Collection[EntryKey]]]) -> None:
+    """Note each rule that wants a key which these hosts give up, and so takes the key over."""
+    if not (rules := change.inventory.objects.of(Rule)):
+        return
+    keys_of = {name: rule.spec.values() for name, rule in rules.items() if not rule.pause}
+    hosts_of: dict[tuple[str, EntryKey], list[str]] = {}
+    for host, entry_keys in dropped:
+        for name in host.rules.matching:
+            for entry_key in keys_of.get(name, {}).keys() & entry_keys:
+                hosts_of.setdefault((name, entry_key), []).append(host.name)
+    change.notes += [
+        f"rule {name} also sets {entry_key}, and now decides it on {listed(hosts)}"
+        for (name, entry_key), hosts in sorted(hosts_of.items())
+    ]

@@ -1,12 +1,12 @@
 """Reinstalling a host, deleting it, and making its join token."""
 
-from conductor.engine.budgets.capacity import count_capacity
+from conductor.engine.budgets import count_capacity
 from conductor.engine.cloud import binding
-from conductor.engine.hosts.guards import require_no_conflict
 from conductor.engine.lifecycle import locks
-from conductor.engine.lifecycle.guards import awaiting_join, no_node_name_error
+from conductor.engine.lifecycle.locks import awaiting_join, no_node_name_error
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
+from conductor.engine.selection import require_no_conflict
 from conductor.model.commands.receipts import HostsInState, TokenReady
 from conductor.model.conditions.lifecycle import ETCD_MEMBER_REMAINS
 from conductor.model.errors import Refused

@@ -1,17 +1,16 @@
 """Locking and unlocking hosts. The reconcilers cordon, drain and uncordon from what is stored here."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from functools import cached_property
 
-from conductor.engine.budgets.capacity import count_capacity
+from conductor.engine.budgets import count_capacity
 from conductor.engine.cloud import binding
-from conductor.engine.hosts.guards import require_no_conflict
-from conductor.engine.hosts.selection import select_hosts
 from conductor.engine.labels.handlers import MANY_HOSTS, remove_entries, set_entries
-from conductor.engine.lifecycle.guards import awaiting_join, no_node_name_error
 from conductor.engine.power.readings import require_off
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
+from conductor.engine.selection import require_no_conflict, select_hosts
 from conductor.model.budgets.availability import BudgetMember, Capacity
 from conductor.model.commands.receipts import HostsInState
 from conductor.model.conditions.budgets import ALREADY_QUEUED, DELETE_HAS_NO_ROOM, LOCK_HAS_NO_ROOM
@@ -211,3 +210,16 @@ def _preview(change: Change, host: Host, node: Node) -> list[str]:
     namespaces = sorted({pod.namespace for pod in (*plan.evict, *plan.deferred)})
     budgets = [budget for name in namespaces for budget in change.read(drain.ListDisruptionBudgets(name))]
     return drain.preview(plan, budgets, host.drain.force)
+
+
+def no_node_name_error(host: Host, verb: str) -> Refused:
+    return Refused(
+        f"cannot {verb} {host.name}: it has no Node name; give it one with 'conductorctl host update'",
+        Reason.NO_NODE_NAME,
+    )
+
+
+def awaiting_join(change: Change, host: Host, node: Node | None) -> Host:
+    """Return the host with a join token that is wanted for the whole of [lifecycle] join_limit."""
+    until = change.now + timedelta(seconds=change.conf.lifecycle.join_limit)
+    return join.awaiting(host, None if join.is_old_node(host, node) else node, until, change.context.random)

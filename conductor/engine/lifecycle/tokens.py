@@ -13,8 +13,7 @@ from conductor.model.hosts.host import Host, Join
 from conductor.model.hosts.states import State
 from conductor.model.kubernetes.entries import JOINING, STARTUP_TAINT
 from conductor.model.lifecycle import join
-from conductor.model.objects import StoredObject
-from conductor.model.records import replace
+from conductor.model.records import StoredObject, replace
 from conductor.model.requests import Failure
 
 

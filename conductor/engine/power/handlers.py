@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 
-from conductor.engine.hosts.guards import require_no_conflict
 from conductor.engine.power import readings
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
+from conductor.engine.selection import require_no_conflict
 from conductor.model.commands.receipts import PowerChanged, PowerChecked
 from conductor.model.conditions import power as conditions
 from conductor.model.errors import Refused, Unavailable

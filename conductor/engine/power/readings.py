@@ -7,7 +7,7 @@ from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.model.errors import Refused, Unavailable
 from conductor.model.hosts.host import Host
-from conductor.model.power import drivers, identity, planner
+from conductor.model.power import drivers, planner
 from conductor.model.power.drivers import Target
 from conductor.model.power.planner import Timeouts
 from conductor.model.power.records import HostPower, Match, Reading
@@ -42,7 +42,7 @@ async def read(context: Context, host: Host, target: Target) -> Reading:
         target=target,
         state=found.state,
         machine_id=found.machine_id,
-        identity=identity.compare(target, found.machine_id, power_of(context, host), others),
+        identity=planner.compare(target, found.machine_id, power_of(context, host), others),
         at=asked_at,
         boot_id=host.boot_id,
     )

@@ -4,8 +4,7 @@ from collections import Counter
 
 import msgspec
 
-from conductor.engine.budgets.capacity import count_capacity
-from conductor.engine.hosts.selection import select_hosts
+from conductor.engine.budgets import count_capacity
 from conductor.engine.labels.handlers import MANY_HOSTS
 from conductor.engine.rollouts import jobs
 from conductor.engine.rollouts.control import delete_records
@@ -13,6 +12,7 @@ from conductor.engine.rollouts.run import log
 from conductor.engine.rollouts.starter import PodLists
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
+from conductor.engine.selection import select_hosts
 from conductor.model import limits
 from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.history.actions import Action

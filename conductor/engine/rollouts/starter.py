@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
-from conductor.engine.budgets.capacity import count_capacity
+from conductor.engine.budgets import count_capacity
 from conductor.engine.rollouts.run import next_attempt, put_record
 from conductor.engine.runtime import dispatch
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.operations import Run
 from conductor.model.conditions import rollouts as conditions
-from conductor.model.conditions.operations import COMMAND_REFUSED
+from conductor.model.conditions.condition import COMMAND_REFUSED
 from conductor.model.errors import ConductorError
 from conductor.model.lifecycle.commands import LockHosts
 from conductor.model.lifecycle.drain import ListDisruptionBudgets, ListPods

@@ -20,8 +20,7 @@ from conductor.model.hosts.states import CORDONED, State, Trigger
 from conductor.model.inventory.diffs import InventoryDiff
 from conductor.model.kubernetes.entries import EntryKey
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.objects import StoredObject
-from conductor.model.records import replace
+from conductor.model.records import StoredObject, replace
 from conductor.model.requests import Failure, Request
 
 LOG = logging.getLogger(__name__)

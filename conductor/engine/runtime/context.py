@@ -16,8 +16,7 @@ from conductor.engine.runtime.outbox import Outbox
 from conductor.engine.runtime.work_queue import Phase, WorkQueue
 from conductor.model.budgets.availability import BudgetMembers
 from conductor.model.hosts.host import Host
-from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.roles import RoleLabels
+from conductor.model.kubernetes.nodes import Node, RoleLabels
 from conductor.model.labels.sync import GetNode, IdentifyCluster
 from conductor.model.machines import Machine
 from conductor.model.requests import Failure, Request

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import conductor.engine
-from conductor.engine.access.scope_check import within_scope
+from conductor.engine.runtime.access.scope_check import within_scope
 from conductor.engine.runtime.change import Change, ReadPending, ReadResults
 from conductor.engine.runtime.context import Context
 from conductor.model.commands.receipts import Outcome

@@ -6,8 +6,7 @@ from typing import Any
 
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.work_queue import WorkQueue
-from conductor.model.conditions.condition import Condition
-from conductor.model.conditions.operations import INTERNAL_ERROR
+from conductor.model.conditions.condition import INTERNAL_ERROR, Condition
 from conductor.model.hosts.host import Sync
 from conductor.model.records import replace
 from conductor.model.status.views import FailingKey

@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 from conductor.engine.runtime import dispatch
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.jobs import Jobs
-from conductor.model.conditions.condition import Condition, dated
-from conductor.model.conditions.operations import COMMAND_REFUSED, MORE
+from conductor.model.conditions.condition import COMMAND_REFUSED, MORE, Condition, dated
 from conductor.model.errors import ConductorError, Unavailable
 from conductor.model.history.events import CONDUCTOR, Caller
 from conductor.model.hosts.host import Host

@@ -26,8 +26,7 @@ from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host, NodeState
 from conductor.model.hosts.states import CORDONED, State
 from conductor.model.kubernetes.entries import EntryKey, Kind
-from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.roles import RoleLabels
+from conductor.model.kubernetes.nodes import Node, RoleLabels
 from conductor.model.lifecycle import join
 from conductor.model.text import counted, listed
 

@@ -11,7 +11,7 @@ from conductor.model.conditions.condition import Condition
 from conductor.model.errors import Invalid
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.selectors import Selector
-from conductor.model.objects import StoredObject
+from conductor.model.records import StoredObject
 from conductor.model.text import quoted
 
 # The budgets that always exist. The first is [lifecycle] max_unavailable, and the others keep a majority.

@@ -1,9 +1,17 @@
-"""Requests to AWS. Deleting something that is already gone counts as success."""
+"""The requests for AWS, and the plan that makes an instance profile with them.
 
+Deleting something that is already gone counts as success.
+"""
+
+from datetime import datetime
+
+from conductor.model.cloud import plans
+from conductor.model.cloud.ledger import ManagedResource, ProfileSpec
+from conductor.model.cloud.plans import DONE, CloudPlan, send
 from conductor.model.cloud.requests import CloudRequest, Write
-from conductor.model.cloud.resources import Snapshot
+from conductor.model.cloud.resources import IamRole, InstanceProfile, Snapshot
 from conductor.model.conditions import cloud as conditions
-from conductor.model.owner_tags import CloudScope, OwnerTag, System
+from conductor.model.owner_tags import CloudScope, OwnerTag, Part, System
 
 
 class FindAccount(CloudRequest[CloudScope], frozen=True):
@@ -88,3 +96,28 @@ class DeleteEntity(_Write, frozen=True):
 
 
 REMOVALS = (DetachPolicy, RemoveRole, DeleteInlinePolicy, DeletePolicyVersion, DeleteEntity)
+
+
+def plan(managed: ManagedResource, spec: ProfileSpec, snapshot: Snapshot, now: datetime) -> CloudPlan:
+    """Return the next step in creating an instance profile.
+
+    IAM names are unique, so there can be no duplicates. An entity of someone else's that has the name is
+    never taken over.
+    """
+
+    def create(request: Write) -> CloudPlan:
+        return plans.create(managed, request, now)
+
+    scope, kept = snapshot.scope, managed.parts_to_keep(snapshot)
+    policy, role, profile = (kept.get(part) for part in (Part.POLICY, Part.ROLE, Part.INSTANCE_PROFILE))
+    if policy is None:
+        return create(CreatePolicy(scope, Part.POLICY, managed.title, managed.mark, spec.policy))
+    if not isinstance(role, IamRole):
+        return create(CreateRole(scope, Part.ROLE, managed.title, managed.mark))
+    if policy.id not in role.attached:
+        return send(AttachPolicy(scope, role.part, role.name, policy.id))
+    if not isinstance(profile, InstanceProfile):
+        return create(CreateInstanceProfile(scope, Part.INSTANCE_PROFILE, managed.title, managed.mark))
+    if role.name not in profile.roles:
+        return send(AddRole(scope, profile.part, profile.name, role.name))
+    return DONE

@@ -16,10 +16,9 @@ from conductor.model.cloud.resources import (
     with_children,
 )
 from conductor.model.conditions.condition import Condition
-from conductor.model.objects import StoredObject
 from conductor.model.operations import Operation
 from conductor.model.owner_tags import CloudScope, OwnerTag, Part, System
-from conductor.model.records import replace
+from conductor.model.records import StoredObject, replace
 
 
 class Place(Struct, frozen=True):

@@ -9,8 +9,7 @@ from conductor.model.conditions import cloud as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.states import State
-from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.roles import RoleLabels
+from conductor.model.kubernetes.nodes import Node, RoleLabels
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels import trust
 from conductor.model.labels.trust import UntrustedMatch, expected_labels

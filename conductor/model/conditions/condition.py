@@ -66,3 +66,13 @@ def dated(
     """Return the conditions, each with the time since when its reason has held for its subject."""
     since = {(each.reason, each.subject): each.since for each in before}
     return tuple(replace(each, since=since.get((each.reason, each.subject)) or now) for each in conditions)
+
+
+REQUEST_FAILED = Template("RequestFailed", "{error}")
+COMMAND_REFUSED = Template("CommandRefused", "{error}")
+INTERNAL_ERROR = Template(
+    "InternalError", "internal error: {error}; see the conductor's log", "report the fault", needs_person=True
+)
+MORE = Template("More", "and {count} more")
+# A migration keeps in this form what an earlier release stored as a sentence.
+MIGRATED = Template("Migrated", "{text}")

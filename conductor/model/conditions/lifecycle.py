@@ -186,3 +186,14 @@ ETCD_MEMBER_REMAINS = Template(
     "go ahead with --will-remove-etcd-member, which --unsafe implies",
     "go ahead with 'conductorctl host {verb} {subject} --will-remove-etcd-member'",
 )
+
+
+NO_SUCH_HOST = Template(
+    "NoSuchHost",
+    "there is no host {subject}",
+    "{guess}'conductorctl host adopt' or 'conductorctl host add' makes one",
+    "{guess}'conductorctl host adopt' or 'system host-add' makes one",
+)
+NO_SUCH_HOST_ID = Template(
+    "NoSuchHostId", "there is no host {subject}", "{guess}'conductorctl host list' shows their names"
+)

@@ -17,8 +17,8 @@ from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.nodes import Node, NodeCondition
 from conductor.model.kubernetes.selectors import Selector, parse_filter
 from conductor.model.meta import PauseRecord
-from conductor.model.objects import StoredObject
 from conductor.model.reasons import Reason
+from conductor.model.records import StoredObject
 from conductor.model.text import duration, quoted
 
 ACTOR_PREFIX = "health/"

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from conductor.model.conditions.condition import Condition
 from conductor.model.conditions.health import RepairCause
-from conductor.model.objects import StoredObject
 from conductor.model.operations import Operation, Step
+from conductor.model.records import StoredObject
 from conductor.model.text import duration
 
 

@@ -7,23 +7,77 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from conductor.model import limits
 from conductor.model.conditions.condition import Condition
-from conductor.model.conditions.hosts import NO_SUCH_HOST, NO_SUCH_HOST_ID
+from conductor.model.conditions.lifecycle import NO_SUCH_HOST, NO_SUCH_HOST_ID
 from conductor.model.errors import NotFound
 from conductor.model.hosts import states, steps
-from conductor.model.hosts.host_rules import NO_RULES, HostRules
 from conductor.model.hosts.instances import Instance
 from conductor.model.hosts.locks import Cordon, Drain, DrainRecord, Lock
-from conductor.model.hosts.past_removals import PastRemovals
 from conductor.model.hosts.states import BEING_REMOVED, CORDONED, State
 from conductor.model.hosts.steps import LifecycleStep
 from conductor.model.kubernetes.entries import OUT_OF_SERVICE, Entry, EntryKey, Kind
-from conductor.model.kubernetes.roles import CONTROL_PLANE_LABELS
+from conductor.model.kubernetes.nodes import CONTROL_PLANE_LABELS
 from conductor.model.near_names import near_to
 from conductor.model.operations import Operation
 from conductor.model.reasons import Reason
 from conductor.model.records import replace
 from conductor.model.text import quoted
+
+
+class RuleConflict(Struct, frozen=True, omit_defaults=True):
+    """Why a rule cannot have its way on a host."""
+
+    rule: str
+    problem: str
+    other_rule: str | None = None  # The rule whose value the host has instead.
+
+
+class HostRules(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The result of the last evaluation of the rules for one host."""
+
+    matching: tuple[str, ...] = ()  # The rules that apply to the host.
+    # The rules whose change waits for a person. One in `matching` keeps its entries; any other gives none.
+    held: tuple[str, ...] = ()
+    awaited: tuple[str, ...] = ()  # The paused rules that would taint the host. Its start-up taint waits.
+    conflicts: tuple[RuleConflict, ...] = ()
+    lifts_startup_taint: bool = False
+    adopted_by: str | None = None  # The rule that made the host. It may have been deleted since.
+    forget_at: datetime | None = None  # The host is forgotten at this time, unless its Node comes back.
+    trusted: tuple[str, ...] = ()  # The rules that match on trusted labels alone, or that trust the Nodes.
+    # The rules that give nothing more here, each with the keys of the untrusted labels that it would rely on.
+    untrusted: Mapping[str, tuple[str, ...]] = {}
+    former: Mapping[
+        str, str
+    ] = {}  # The Node's values from before a rule set them, by keys such as "label rack".
+    excluding: tuple[str, ...] = ()  # The keys of the labels without which a rule could taint the host.
+    node_uid: str | None = None  # The Node that was evaluated.
+
+    def is_of_another_node(self, uid: str) -> bool:
+        return self.node_uid not in (None, uid)
+
+
+NO_RULES = HostRules()
+
+
+class PastRemovals(Struct, frozen=True):
+    since: int  # Every removal after this revision is known.
+    removals: tuple[tuple[EntryKey, Entry], ...] = ()
+
+    def after(self, revision: int) -> dict[EntryKey, Entry]:
+        return {entry_key: entry for entry_key, entry in self.removals if entry.revision > revision}
+
+    def adding(self, synced: Mapping[EntryKey, Entry]) -> "PastRemovals":
+        """Return the record with more removals. The oldest are dropped to keep within the limit."""
+        removals = sorted({**dict(self.removals), **synced}.items(), key=lambda each: each[1].revision)
+        dropped, kept = removals[: -limits.PAST_REMOVALS], removals[-limits.PAST_REMOVALS :]
+        return PastRemovals(max(self.since, dropped[-1][1].revision if dropped else 0), tuple(kept))
+
+    def releasing(self, released: Mapping[EntryKey, Entry], delivered: int) -> "PastRemovals":
+        """Return the record without the keys that reached the Node again, and are now someone else's."""
+        theirs = {entry_key for entry_key, entry in released.items() if entry.revision <= delivered}
+        return PastRemovals(self.since, tuple(each for each in self.removals if each[0] not in theirs))
+
 
 _CONTROL_PLANE_KEYS = [EntryKey(Kind.LABEL, key) for key in CONTROL_PLANE_LABELS]
 

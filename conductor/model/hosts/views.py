@@ -12,11 +12,9 @@ from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.hosts.instances import Instance
 from conductor.model.hosts.locks import Cordon
 from conductor.model.hosts.states import CORDONED, DRAINING_STATES, State
-from conductor.model.kubernetes.entries import Kind
-from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.roles import CONTROL_PLANE_LABELS
+from conductor.model.kubernetes.entries import RULE_OWNER, Kind
+from conductor.model.kubernetes.nodes import CONTROL_PLANE_LABELS, Node
 from conductor.model.kubernetes.selectors import check_filter
-from conductor.model.labels.views import RULE_OWNER
 from conductor.model.methods import Page, Paging, Query
 from conductor.model.text import one_line, timestamp
 

@@ -15,8 +15,7 @@ from conductor.model.hosts.host import Host, Sync
 from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.entries import Entry, EntryKey, Kind, check_entry
-from conductor.model.kubernetes.nodes import Node
-from conductor.model.kubernetes.roles import CONTROL_PLANE_LABELS
+from conductor.model.kubernetes.nodes import CONTROL_PLANE_LABELS, Node
 from conductor.model.meta import InventoryMeta
 from conductor.model.reasons import Reason
 from conductor.model.records import replace

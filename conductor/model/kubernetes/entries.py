@@ -11,6 +11,7 @@ from conductor.model.kubernetes import syntax
 from conductor.model.text import quoted
 
 OUR_DOMAIN = "kube-conductor.dev"
+HOST_OWNER, RULE_OWNER = "host", "rule/"  # How replies name the owner of an entry.
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
@@ -65,7 +66,7 @@ class Entry(Struct, frozen=True, gc=False):
     value: str | None
     revision: int
     leaves: str | None = None  # A removal with this set puts someone else's value back on the Node.
-    rule: str | None = None  # This rule owns the entry. If it is None, the entry is the host's own.
+    rule: str | None = None  # The rule that owns the entry, or None for the host's own.
 
     @property
     def on_node(self) -> str | None:

@@ -1,5 +1,6 @@
 """A Kubernetes Node, cut down to the fields that we use."""
 
+import functools
 from collections.abc import Mapping
 from datetime import datetime
 
@@ -45,10 +46,10 @@ class Node(NodeVersion, frozen=True, gc=False):
     kernel: str = ""
     kubelet_version: str = ""
     provider_id: str = ""
-    addresses: tuple[str, ...] = ()  # These are its InternalIP addresses.
+    addresses: tuple[str, ...] = ()  # Its InternalIP addresses.
     volumes_attached: tuple[str, ...] = ()
     not_ready_since: datetime | None = None
-    # These two come from the entry of `managedFields` that owns `spec.unschedulable`.
+    # Both come from the entry of `managedFields` that owns `spec.unschedulable`.
     cordon_manager: str | None = None
     cordoned_at: datetime | None = None
     system_uuid: str = ""
@@ -69,3 +70,39 @@ class Node(NodeVersion, frozen=True, gc=False):
         if pattern.kind is Kind.TAINT:
             return [taint.entry_key for taint in self.taints if pattern.covers(taint.entry_key)]
         return [] if self.value(pattern) is None else [pattern]
+
+
+# kubeadm and most installers set the first, older ones the second, and RKE the third.
+CONTROL_PLANE_LABELS = (
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/controlplane",
+)
+ETCD_LABELS = ("node-role.kubernetes.io/etcd",)
+
+
+class RoleLabels(Struct, frozen=True):
+    """Extra labels that mark a control-plane or etcd Node, each given as KEY or KEY=VALUE."""
+
+    control_plane: tuple[str, ...] = ()
+    etcd: tuple[str, ...] = ()
+
+    def is_control_plane(self, labels: Mapping[str, str]) -> bool:
+        return _has_any(labels, CONTROL_PLANE_LABELS + self.control_plane)
+
+    def is_etcd(self, labels: Mapping[str, str]) -> bool:
+        return _has_any(labels, ETCD_LABELS + self.etcd)
+
+
+USUAL_ROLES = RoleLabels()
+
+
+def _has_any(labels: Mapping[str, str], wanted: tuple[str, ...]) -> bool:
+    return any(
+        key in labels and (not equals or labels[key] == value) for key, equals, value in _split(wanted)
+    )
+
+
+@functools.cache
+def _split(wanted: tuple[str, ...]) -> list[tuple[str, str, str]]:
+    return [text.partition("=") for text in wanted]

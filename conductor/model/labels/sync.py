@@ -9,9 +9,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from conductor.model.hosts.host import Host, NodeState
+from conductor.model.hosts.host import Host, NodeState, PastRemovals
 from conductor.model.hosts.locks import Cordon
-from conductor.model.hosts.past_removals import PastRemovals
 from conductor.model.hosts.states import CORDONED, DRAINING_STATES, State
 from conductor.model.kubernetes.entries import (
     JOINING,
@@ -21,8 +20,7 @@ from conductor.model.kubernetes.entries import (
     EntryKey,
     Kind,
 )
-from conductor.model.kubernetes.nodes import Node, NodeVersion, Taint
-from conductor.model.kubernetes.roles import USUAL_ROLES, RoleLabels
+from conductor.model.kubernetes.nodes import USUAL_ROLES, Node, NodeVersion, RoleLabels, Taint
 from conductor.model.labels import stamps
 from conductor.model.labels.stamps import CORDON, CORDON_STAMP, LOCK_REASON, STAMP, Stamp
 from conductor.model.lifecycle import join

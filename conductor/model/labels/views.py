@@ -4,12 +4,11 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from conductor.model.kubernetes.entries import Kind
+from conductor.model.kubernetes.entries import HOST_OWNER, Kind
 from conductor.model.kubernetes.selectors import check_filter
 from conductor.model.methods import KeyQuery, Page
 
 # An entry's owner is either its host, or this prefix and the name of a rule.
-HOST_OWNER, RULE_OWNER = "host", "rule/"
 
 
 class EntryView(Struct, frozen=True, kw_only=True, gc=False):
@@ -30,7 +29,7 @@ class ListEntries(KeyQuery, frozen=True, kw_only=True):
     reply = Page[EntryView]
     fields_since: ClassVar = {"selector": "1.1"}
 
-    selector: str | None = None  # This is matched against the Node's labels, managed or not.
+    selector: str | None = None  # Matched against the Node's labels, managed or not.
 
     def __post_init__(self) -> None:
         super().__post_init__()

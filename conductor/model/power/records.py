@@ -6,10 +6,10 @@ from enum import StrEnum
 from msgspec import Struct
 
 from conductor.model.conditions.condition import Condition
-from conductor.model.objects import StoredObject
 from conductor.model.operations import Operation
 from conductor.model.power.drivers import Target
 from conductor.model.power.requests import PowerState, Signal
+from conductor.model.records import StoredObject
 
 
 class PowerAction(StrEnum):

@@ -5,7 +5,7 @@ from typing import ClassVar
 from conductor.model import limits
 from conductor.model.budgets import budgets
 from conductor.model.errors import Invalid
-from conductor.model.hosts.selection import HostSelection, check_hostnames
+from conductor.model.hosts.commands import HostSelection, check_hostnames
 from conductor.model.kubernetes import syntax
 from conductor.model.labels.commands import AssignLabels
 from conductor.model.methods import Command

@@ -7,9 +7,8 @@ from enum import StrEnum
 from msgspec import Struct
 
 from conductor.model.conditions.condition import Condition
-from conductor.model.objects import StoredObject
 from conductor.model.operations import Operation, Step
-from conductor.model.records import replace
+from conductor.model.records import StoredObject, replace
 
 
 class HostStep(StrEnum):

@@ -7,8 +7,8 @@ from datetime import datetime
 from msgspec import Struct
 
 from conductor.model.lifecycle.drain import JOB_NAMESPACE
-from conductor.model.objects import StoredObject
 from conductor.model.operations import Operation
+from conductor.model.records import StoredObject
 from conductor.model.requests import Request
 from conductor.model.rollouts.hosts import RolloutHost
 

@@ -12,9 +12,8 @@ from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.locks import DrainOptions
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.objects import StoredObject
 from conductor.model.reasons import Reason
-from conductor.model.records import replace
+from conductor.model.records import StoredObject, replace
 from conductor.model.rollouts.hosts import ACTIONS, HostStep
 from conductor.model.text import counted, quoted
 

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from conductor.model.hosts.host import Host
-from conductor.model.hosts.host_rules import RuleConflict
+from conductor.model.hosts.host import Host, RuleConflict
 from conductor.model.kubernetes.entries import Entry, EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.labels import trust

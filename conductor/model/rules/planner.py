@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from conductor.model.hosts.host import Host
-from conductor.model.hosts.host_rules import HostRules, RuleConflict
+from conductor.model.hosts.host import Host, HostRules, RuleConflict
 from conductor.model.kubernetes.entries import STARTUP_TAINT, EntryKey, Kind
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.records import replace

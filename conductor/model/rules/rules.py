@@ -13,17 +13,15 @@ from msgspec import Struct
 from conductor.model import limits
 from conductor.model.errors import Invalid, NotFound, Refused
 from conductor.model.history.events import Caller
-from conductor.model.hosts.host import Host
-from conductor.model.hosts.host_rules import HostRules
+from conductor.model.hosts.host import Host, HostRules
 from conductor.model.hosts.states import State
 from conductor.model.kubernetes.entries import STARTUP_TAINT, EntryKey, Kind, check_entry
 from conductor.model.kubernetes.selectors import Selector, parse_filter
 from conductor.model.labels import trust
 from conductor.model.labels.trust import UntrustedMatch
 from conductor.model.meta import PauseRecord
-from conductor.model.objects import StoredObject
 from conductor.model.reasons import Reason
-from conductor.model.records import replace
+from conductor.model.records import StoredObject, replace
 from conductor.model.text import printable, quoted
 
 RULES = Caller("rules")  # The actor of all that rules do without a command.

@@ -15,7 +15,7 @@ from conductor.model.hosts.states import State
 from conductor.model.labels.trust import UntrustedMatch
 from conductor.model.meta import PauseRecord
 from conductor.model.methods import Query
-from conductor.model.objects import StoredObject
+from conductor.model.records import StoredObject
 from conductor.model.rollouts.views import RolloutView
 from conductor.model.rules.views import RuleStatus
 

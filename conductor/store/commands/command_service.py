@@ -1,8 +1,10 @@
 """Submits commands to the journal and waits for their results. The HTTP API and the RPC endpoint share it."""
 
+import contextlib
 import math
+import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
@@ -11,7 +13,7 @@ from oslo_config import cfg
 
 from conductor import clock
 from conductor.model.commands.receipts import CommandState, Receipt
-from conductor.model.errors import ConductorError, OutcomeUnknown, Unavailable
+from conductor.model.errors import Busy, ConductorError, OutcomeUnknown, Unavailable
 from conductor.model.history.events import Caller
 from conductor.model.kubernetes import syntax
 from conductor.model.methods import Command
@@ -213,3 +215,19 @@ def _outcome_unknown(command_id: str, why: str) -> OutcomeUnknown:
     return OutcomeUnknown(
         f"the outcome of command {command_id} is unknown: {why}; ask for it by id", command_id
     )
+
+
+class Waiters:
+    def __init__(self, what: str, limit: int) -> None:
+        self._refusal = f"{limit:,} {what} are waiting already; try again shortly"
+        self._permits = threading.BoundedSemaphore(limit)
+
+    @contextlib.contextmanager
+    def admit(self) -> Iterator[None]:
+        """Count the caller as a waiter until the block ends, or raise Busy if the limit has been reached."""
+        if not self._permits.acquire(blocking=False):
+            raise Busy(self._refusal)
+        try:
+            yield
+        finally:
+            self._permits.release()

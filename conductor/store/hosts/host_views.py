@@ -9,11 +9,9 @@ import sqlalchemy as sa
 from conductor.model.hosts.host import NodeState, Sync
 from conductor.model.hosts.states import State
 from conductor.model.hosts.views import EntryTexts, HostView
-from conductor.model.kubernetes.entries import Kind
-from conductor.model.labels.views import RULE_OWNER
+from conductor.model.kubernetes.entries import RULE_OWNER, Kind
 from conductor.store.hosts import inventory, node_summaries
-from conductor.store.sql.columns import JsonColumn
-from conductor.store.sql.tables import entries, hosts
+from conductor.store.sql.tables import JsonColumn, entries, hosts
 
 # A host that matches this never needs attention, and is at most waiting for a patch.
 IN_SERVICE = sa.and_(

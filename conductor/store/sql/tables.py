@@ -1,23 +1,71 @@
 """The tables. Where one holds a record of the model, its columns are that record's fields."""
 
+from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from conductor.model.access import Scope
 from conductor.model.commands.receipts import CommandState, Goal, Outcome, Progress
 from conductor.model.conditions.condition import Condition
 from conductor.model.errors import Problem
-from conductor.model.hosts.host import Join, MachineDeletion, NodeState, Sync
-from conductor.model.hosts.host_rules import HostRules
+from conductor.model.hosts.host import HostRules, Join, MachineDeletion, NodeState, PastRemovals, Sync
 from conductor.model.hosts.instances import Instance
 from conductor.model.hosts.locks import Cordon, Drain, DrainRecord, Lock
-from conductor.model.hosts.past_removals import PastRemovals
 from conductor.model.hosts.states import State
 from conductor.model.kubernetes.entries import Kind
 from conductor.model.meta import PauseRecord
 from conductor.model.operations import Operation
-from conductor.store.sql.columns import EnumColumn, JsonColumn, Serial, UtcDateTime
+
+# SQLite auto-increments a column only if its declared type is exactly INTEGER.
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+class UtcDateTime(sa.TypeDecorator[datetime]):
+    impl = sa.DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class EnumColumn(sa.TypeDecorator[StrEnum]):
+    impl = sa.Text
+    cache_ok = True
+
+    def __init__(self, choices: type[StrEnum]) -> None:
+        super().__init__()
+        self.choices = choices
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and str(value)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> StrEnum | None:
+        return None if value is None else self.choices(value)
+
+
+class JsonColumn(sa.TypeDecorator[Any]):
+    """Stores a typed value as JSON text."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def __init__(self, shape: Any) -> None:
+        super().__init__()
+        self.shape = shape
+        self._decoder = msgspec.json.Decoder(shape)
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else msgspec.json.encode(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else self._decoder.decode(value)
+
 
 metadata = sa.MetaData(
     naming_convention={

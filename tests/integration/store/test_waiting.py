@@ -23,8 +23,7 @@ from conductor.store.commands.command_service import CommandOptions, CommandServ
 from conductor.store.commands.commit_notifier import CommitNotifier
 from conductor.store.commands.journal import Decision, Submission
 from conductor.store.sql import tables
-from conductor.store.sql.database import _READERS
-from conductor.store.sql.semaphore import FairSemaphore
+from conductor.store.sql.database import _READERS, FairSemaphore
 from tests.testbed import wait_for
 from tests.unit.api.service import UnreachableCluster
 

@@ -5,7 +5,7 @@ import pytest
 from conductor.model.budgets.commands import SetBudget
 from conductor.model.health.commands import PauseHealthCheck, ResumeHealthCheck
 from conductor.model.health.holds import ZONE
-from conductor.model.kubernetes.roles import CONTROL_PLANE_LABELS
+from conductor.model.kubernetes.nodes import CONTROL_PLANE_LABELS
 from conductor.model.labels.sync import IdentifyCluster, ListNodeVersions, PatchNode
 from conductor.model.lifecycle.commands import LockHost, PrepareJoin, UnlockHost
 from conductor.model.rollouts.commands import StartRollout

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from conductor.engine.lifecycle import locks
 from conductor.engine.power import readings
-from conductor.model.power import drivers, identity, planner
+from conductor.model.power import drivers, planner
 from conductor.model.power.records import Comparison, Match
 from conductor.model.power.requests import SetBmcPower
 from tests.simulation import seeds
@@ -56,17 +56,17 @@ def the_bmcs_yes_is_believed():
 
 
 def no_comparison_of_uuids():
-    return mock.patch.object(identity, "compare", lambda *_: Comparison(Match.CONFIRMED, ""))
+    return mock.patch.object(planner, "compare", lambda *_: Comparison(Match.CONFIRMED, ""))
 
 
 def nothing_to_compare_is_a_match():
-    real = identity.compare
+    real = planner.compare
 
     def lenient(*arguments):
         found = real(*arguments)
         return replace(found, match=Match.CONFIRMED) if found.match is Match.UNCONFIRMED else found
 
-    return mock.patch.object(identity, "compare", lenient)
+    return mock.patch.object(planner, "compare", lenient)
 
 
 def no_comparison_with_the_signal():

@@ -6,8 +6,7 @@ import msgspec
 import pytest
 
 from conductor.model.conditions import health, status
-from conductor.model.conditions.condition import TEMPLATES
-from conductor.model.conditions.operations import INTERNAL_ERROR
+from conductor.model.conditions.condition import INTERNAL_ERROR, TEMPLATES
 from conductor.model.errors import Invalid
 from conductor.model.inventory.line_errors import InvalidFile
 from conductor.model.status.attention import Concern

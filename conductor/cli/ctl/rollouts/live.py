@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from conductor.cli.ctl.rollouts import wording
+from conductor.cli.ctl.rollouts import progress
 from conductor.model.rollouts.hosts import IN_FLIGHT, HostStep
 from conductor.model.rollouts.views import RolloutHostView, RolloutView
 from conductor.model.text import duration, printable
@@ -28,15 +28,15 @@ class LiveDisplay:
     def show(self, rollout: RolloutView, landed: Sequence[RolloutHostView]) -> None:
         heading = Table.grid(padding=(0, 2))
         bar = ProgressBar(rollout.total, rollout.count(HostStep.DONE), width=_BAR_WIDTH)
-        heading.add_row(bar, _text(wording.progress(rollout)))
+        heading.add_row(bar, _text(progress.progress(rollout)))
         hosts = Table.grid(padding=(0, 2))
         for host in rollout.hosts:
-            cells = (f"  {host.host}", wording.step(host), _time_in_flight(host), wording.detail(host))
+            cells = (f"  {host.host}", progress.step(host), _time_in_flight(host), progress.detail(host))
             hosts.add_row(*map(_text, cells), style=_STYLES.get(host.step))
         waits = (_text(f"  waiting: {why}") for why in rollout.waiting_for)
         self._live.update(Group(heading, hosts, *waits))
         for host in landed:
-            self.note(wording.host_line(host))
+            self.note(progress.host_line(host))
 
     def note(self, line: str) -> None:
         self._live.console.print(_text(line))

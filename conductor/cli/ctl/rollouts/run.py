@@ -7,7 +7,7 @@ from conductor.cli import terminal
 from conductor.cli.command import FORMAT, Argument, BadUsage, Exit
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.client import ApiCommand, Client
-from conductor.cli.ctl.rollouts import wording
+from conductor.cli.ctl.rollouts import progress
 from conductor.cli.ctl.rollouts.attachment import Attachment
 from conductor.cli.ctl.rollouts.runner import TaskRunner
 from conductor.model.errors import Invalid
@@ -101,12 +101,12 @@ def _api_variables(options: argparse.Namespace) -> dict[str, str]:
 
 
 def _summary(rollout: RolloutView) -> Iterator[str]:
-    yield f"rollout {rollout.name} {rollout.state}: {wording.tally(rollout)}"
+    yield f"rollout {rollout.name} {rollout.state}: {progress.tally(rollout)}"
     if rollout.state is not RolloutState.STOPPED:
         yield from (f"  {why}" for why in rollout.waiting_for)
     for host in rollout.hosts:
-        yield wording.host_line(host)
-        yield from wording.output_lines(host)
+        yield progress.host_line(host)
+        yield from progress.output_lines(host)
 
 
 def _exit_code(rollout: RolloutView) -> Exit:

@@ -8,7 +8,7 @@ import msgspec
 from conductor.cli import terminal
 from conductor.cli.command import FORMAT, Argument, Flag
 from conductor.cli.ctl.client import ApiCommand
-from conductor.cli.ctl.rollouts import wording
+from conductor.cli.ctl.rollouts import progress
 from conductor.cli.ctl.rollouts.run import get_rollout
 from conductor.cli.tables import Lister, cell
 from conductor.model.methods import Page
@@ -28,7 +28,7 @@ class RolloutListCommand(Lister, ApiCommand):
 
     def records(self, args: argparse.Namespace) -> Iterable[object]:
         for rollout in self.client.get("/rollouts", Page[RolloutView]).items:
-            yield msgspec.structs.asdict(rollout) | {"progress": wording.progress(rollout)}
+            yield msgspec.structs.asdict(rollout) | {"progress": progress.progress(rollout)}
 
 
 class RolloutShowCommand(ApiCommand):
@@ -50,7 +50,7 @@ class RolloutShowCommand(ApiCommand):
 
 
 def _heading(rollout: RolloutView) -> Iterator[str]:
-    yield f"rollout {rollout.name} {rollout.state}: {wording.progress(rollout)}"
+    yield f"rollout {rollout.name} {rollout.state}: {progress.progress(rollout)}"
     yield from (f"  {why}" for why in rollout.waiting_for)
     ended = f", and ended at {timestamp(rollout.ended_at)}" if rollout.ended_at else ""
     yield f"started by {rollout.created_by} at {timestamp(rollout.created_at)}{ended}"
@@ -64,10 +64,12 @@ def _heading(rollout: RolloutView) -> Iterator[str]:
 def _hosts(rollout: RolloutView) -> Iterator[str]:
     if not rollout.hosts:
         return
-    rows = [(host.host, host.group or "", wording.step(host), wording.detail(host)) for host in rollout.hosts]
+    rows = [
+        (host.host, host.group or "", progress.step(host), progress.detail(host)) for host in rollout.hosts
+    ]
     table = [("HOST", "GROUP", "STEP", "DETAIL"), *rows]
     heading, *lines = table if rollout.spec.by else [(row[0], *row[2:]) for row in table]
     yield from ("", *terminal.columns(heading, lines))
     for host in rollout.hosts:
         if (host.output or host.output_hidden) and host.step is not HostStep.DONE:
-            yield from ("", f"the end of the output for {host.host}:", *wording.output_lines(host, 0))
+            yield from ("", f"the end of the output for {host.host}:", *progress.output_lines(host, 0))

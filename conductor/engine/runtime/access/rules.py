@@ -4,7 +4,7 @@ A rule acts on Nodes that do not exist yet. So it is the rule itself that must f
 the editor's, and its selector must be unable to match any host outside the editor's.
 """
 
-from conductor.engine.access.scoped_caller import ScopedCaller
+from conductor.engine.runtime.access.scoped_caller import ScopedCaller
 from conductor.model.errors import Forbidden
 from conductor.model.methods import Command
 from conductor.model.rules.commands import RuleCommand, SetRule

@@ -1,34 +1,99 @@
-"""Staging an inventory file on a `Change`. It goes on past a refusal, so that one attempt finds them all."""
+"""Applying an inventory file, and comparing one with the inventory by trying to apply it."""
 
 import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from conductor.engine.budgets.capacity import budgets_of
-from conductor.engine.budgets.handlers import delete_budget, set_budget
+from conductor.engine.budgets import budgets_of, delete_budget, set_budget
 from conductor.engine.hosts.handlers import new_host, set_details
 from conductor.engine.labels.handlers import check_need_lock, remove_entries, set_caution, set_entries
 from conductor.engine.rules.staging import stage_rules
+from conductor.engine.runtime.access.scope_check import within_scope
 from conductor.engine.runtime.change import Change
+from conductor.engine.runtime.dispatch import handler
 from conductor.model.budgets.commands import DeleteBudget
-from conductor.model.errors import Invalid, Refused, Unavailable
+from conductor.model.errors import Forbidden, Invalid, Refused, Unavailable
 from conductor.model.history.actions import Action
 from conductor.model.history.events import Event
 from conductor.model.hosts import bmc_addresses
 from conductor.model.hosts.commands import AddHost
-from conductor.model.hosts.host import Host
-from conductor.model.inventory import files, objects, spellings, warnings
-from conductor.model.inventory.commands import ApplyInventory
-from conductor.model.inventory.diffs import FormerValue, HostWithoutNode, InventoryDiff, ObjectDiff
+from conductor.model.hosts.host import Host, NodeState
+from conductor.model.inventory import files, spellings, warnings
+from conductor.model.inventory.commands import ApplyInventory, DiffInventory
+from conductor.model.inventory.diffs import (
+    FormerValue,
+    HostWithoutNode,
+    InventoryDiff,
+    ObjectDiff,
+    budget_diffs,
+    rule_diffs,
+)
 from conductor.model.inventory.files import HostChange
 from conductor.model.inventory.line_errors import LineErrors, Located
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.entries import EntryKey
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.near_names import NearNames
+from conductor.model.reasons import Reason
+from conductor.model.records import replace
 from conductor.model.rules.rules import Rule
 from conductor.model.text import counted
 from conductor.store.history import reads
+
+
+@handler
+def apply(change: Change, command: ApplyInventory) -> str:
+    errors = LineErrors()
+    planned = files.plan(command, change.inventory.hosts.values(), errors, change.caller.scope)
+    staging = FileStaging(change, command, errors)
+    diff = staging.stage(planned)
+    errors.check(Refused, Reason.INVENTORY_MISMATCH)
+    change.notes, change.caution = list(diff.notes), diff.caution
+    change.await_sync([*staging.revised, *_still_syncing(change, command)])
+    return f"apply an inventory of {counted(len(command.hosts), 'host')}: {_summary(diff)}"
+
+
+@handler
+def compare(change: Change, command: DiffInventory) -> str:
+    errors, hosts = LineErrors(), change.inventory.hosts.values()
+    planned = files.plan(command, hosts, errors, change.caller.scope)
+    # If it is not clear which hosts the file means, there is nothing to compare.
+    errors.check(Refused, Reason.INVENTORY_MISMATCH)
+    trial = change.trial()
+    try:
+        with within_scope(trial, command):
+            diff = FileStaging(trial, command, errors).stage(planned)
+    except Forbidden as refusal:
+        diff = replace(diff, refusals=(*diff.refusals, str(refusal)))
+    change.diff = replace(diff, not_in_file=files.not_in_file(command, hosts))
+    return f"compare an inventory of {counted(len(command.hosts), 'host')}: {_summary(diff)}"
+
+
+def _still_syncing(change: Change, command: ApplyInventory) -> list[Host]:
+    """Return the file's hosts whose Nodes still lack an earlier change, so a repeated apply waits too."""
+    names = {wanted.name for wanted in command.hosts}
+    return [
+        host
+        for host in change.inventory.hosts.values()
+        if host.revision > host.delivered_revision
+        and host.node is not NodeState.MISSING
+        and not names.isdisjoint((host.uuid, host.hostname, host.node_name))
+    ]
+
+
+def _summary(diff: InventoryDiff) -> str:
+    entries = [each for host in diff.hosts for each in host.entries]
+    objects = Counter(("set" if each.new else "delete", each.kind) for each in diff.objects)
+    counts = (
+        ("add", sum(host.added for host in diff.hosts), "host"),
+        ("set", sum(each.new is not None and not each.unmanaged for each in entries), "value"),
+        ("overwrite", sum(each.unmanaged for each in entries), "unmanaged value"),
+        ("remove", sum(each.new is None for each in entries), "value"),
+        ("change", sum(host.bmc is not None for host in diff.hosts), "BMC"),
+        *((verb, count, kind) for (verb, kind), count in objects.items()),
+    )
+    return ", ".join(f"{verb} {counted(count, noun)}" for verb, count, noun in counts if count) or "no change"
+
 
 _NOTES_SHOWN = 20
 _SEARCHES = 200  # Near names are sought for this many hosts, so that a new fleet does not delay the queue.
@@ -163,7 +228,7 @@ class FileStaging:
 
     def _stage_rules(self) -> list[ObjectDiff]:
         stored = ((rule.spec, rule.set_by) for rule in self._change.objects(Rule).values())
-        diffs = objects.rule_diffs(self._command, stored, self._change.caller)
+        diffs = rule_diffs(self._command, stored, self._change.caller)
         changed = {each.name for each in diffs}
         put = [each.spec() for each in self._command.rules or () if each.name in changed]
         deleted = [each.name for each in diffs if each.new is None]
@@ -175,7 +240,7 @@ class FileStaging:
 
     def _stage_budgets(self) -> list[ObjectDiff]:
         change = self._change
-        diffs = objects.budget_diffs(self._command, budgets_of(change))
+        diffs = budget_diffs(self._command, budgets_of(change))
         for deleted in (each.name for each in diffs if each.new is None):
             delete_budget(change, DeleteBudget(deleted))
         changed = {each.name for each in diffs}

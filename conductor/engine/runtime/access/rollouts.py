@@ -3,7 +3,7 @@
 A rollout stores the scope of its creator, and acts with it. So its own commands are checked in their turn.
 """
 
-from conductor.engine.access.scoped_caller import ScopedCaller
+from conductor.engine.runtime.access.scoped_caller import ScopedCaller
 from conductor.model.hosts.host import Host
 from conductor.model.lifecycle.commands import UnlockHost
 from conductor.model.methods import Command

@@ -1,6 +1,6 @@
 """Checking each lock against the budgets until its cordon is sent, and starting queued locks in order."""
 
-from conductor.engine.budgets.capacity import budgets_of
+from conductor.engine.budgets import budgets_of
 from conductor.engine.lifecycle import reconciler
 from conductor.engine.lifecycle.locks import begin_drain
 from conductor.engine.runtime.change import Change

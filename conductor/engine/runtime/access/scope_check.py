@@ -9,8 +9,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from conductor.engine.access import rollouts, rules
-from conductor.engine.access.scoped_caller import ScopedCaller
+from conductor.engine.runtime.access import rollouts, rules
+from conductor.engine.runtime.access.scoped_caller import ScopedCaller
 from conductor.engine.runtime.change import Change
 from conductor.model.access import Role
 from conductor.model.hosts import steps
@@ -20,9 +20,8 @@ from conductor.model.kubernetes.entries import OUT_OF_SERVICE, EntryKey
 from conductor.model.labels.commands import Assign, EntryCommand, KeysCommand
 from conductor.model.lifecycle.commands import DeleteHost, LockHost
 from conductor.model.methods import Command, HostCommand
-from conductor.model.objects import StoredObject
 from conductor.model.power.records import HostPower
-from conductor.model.records import replace
+from conductor.model.records import StoredObject, replace
 from conductor.model.rollouts.hosts import RolloutHost
 from conductor.model.rollouts.rollout import Rollout
 from conductor.model.rules.rules import Rule

@@ -1,9 +1,9 @@
-"""Finding the hosts that a command is for."""
+"""Finding the hosts that a command is for, and refusing one that is in conflict."""
 
 from conductor.engine.runtime.change import Change
-from conductor.model.errors import NotFound
+from conductor.model.errors import NotFound, Refused
+from conductor.model.hosts.commands import HostSelection
 from conductor.model.hosts.host import Host
-from conductor.model.hosts.selection import HostSelection
 from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.reasons import Reason
@@ -46,3 +46,14 @@ def _matching(change: Change, hosts: list[Host], text: str) -> list[Host]:
     if unadopted:
         change.notes.append(f"the selector also matches {number} not adopted: {listed(unadopted)}")
     return hosts
+
+
+def require_no_conflict(host: Host, verb: str) -> Host:
+    """Return the host, or refuse the command if the host is in conflict."""
+    if host.conflict:
+        raise Refused(
+            f"cannot {verb} {host.name}: it is in conflict, because {host.conflict}; "
+            f"'conductorctl host adopt {host.name} --take-over' ends that",
+            Reason.HOST_IN_CONFLICT,
+        )
+    return host

@@ -1,1 +1,0 @@
-"""The driver for IAM and EC2."""

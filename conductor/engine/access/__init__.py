@@ -1,1 +1,0 @@
-"""Keeping the commands of editors and maintainers within their scopes."""

@@ -1,1 +1,0 @@
-"""The inventory as a whole: its metadata, files, imports and restores."""

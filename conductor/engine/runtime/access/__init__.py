@@ -1,0 +1,1 @@
+"""Holding a command to its caller's scope."""
