@@ -91,7 +91,9 @@ class ShowOne(_Table):
     def take_action(self, args: argparse.Namespace) -> None:
         fields = _plain(self.record(args))
         _check_columns(args.column, list(fields))
-        columns = list(dict.fromkeys(args.column or fields))
+        # Other fields say in words what `conditions` has as data, which takes ten lines for each.
+        usual = [name for name in fields if name != "conditions" or args.formatter in STRUCTURED]
+        columns = list(dict.fromkeys(args.column or usual))
         cells = [cell(fields[name], args.formatter) for name in columns]
         self.formatters[args.formatter].emit_one(columns, cells, sys.stdout, args)
 

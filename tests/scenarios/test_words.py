@@ -59,6 +59,7 @@ def test_advice_on_a_lock_names_the_flags_of_system(site):
     with site.holding(ListPods):
         site.must(LockHost("w1"))
         assert for_system(site, ReinstallHost("w1")).endswith("finish, or use 'system host-lock --force'")
+        assert "finish, or use 'system host-lock --force'; " in for_system(site, DeleteHost("w1"))
     unsafe = "or use 'system host-lock --force --unsafe'"
     assert for_system(site, LockHost("w2")).endswith(f"bring one back first, {unsafe}")
     site.must(LockHost("w2", queue=True))
@@ -81,3 +82,11 @@ def test_advice_that_system_cannot_follow_names_conductorctl(site):
     said = for_system(site, ReinstallHost("c1"))
     assert said.startswith("cannot reinstall c1: it is a control-plane host")
     assert said.endswith("go ahead with 'conductorctl host reinstall c1 --will-remove-etcd-member'")
+
+
+def test_a_blocked_drain_names_a_command_that_can_be_typed(site):
+    site.cluster.add_pod("db", "w1", labels={"app": "db"})
+    site.cluster.add_budget("db", {"app": "db"})
+    lock = site.run(LockHost("w1"))
+    site.pass_time(700)
+    assert "'conductorctl host show w1'" in site.command_service.receipt(lock.id).progress.waiting_for[0]

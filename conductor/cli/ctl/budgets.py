@@ -91,7 +91,7 @@ class BudgetShowCommand(ApiCommand):
 
 def _only(report: Availability, name: str) -> Availability:
     if not (usages := tuple(usage for usage in report.budgets if usage.name == name)):
-        raise NotFound(f"there is no budget {quoted(name)}; 'budget show' shows them all")
+        raise NotFound(f"there is no budget {quoted(name)}; 'conductorctl budget show' shows them all")
     out = {host for usage in usages for host in usage.out}
     return replace(report, budgets=usages, out=tuple(outage for outage in report.out if outage.name in out))
 

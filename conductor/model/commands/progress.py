@@ -140,7 +140,7 @@ def _status_lines(host: Host) -> list[str]:
     lines = [f"{step}: {why}" for why in host.waiting_for] or [step]
     if host.state is State.BLOCKED:
         until = "an unlock" if host.drain and host.drain.force else "a lock with --force or an unlock"
-        blocked = f"the drain is blocked by what 'host show {host.name}' lists"
+        blocked = f"the drain is blocked by what 'conductorctl host show {host.name}' lists"
         lines.insert(0, f"{blocked}, and keeps trying until {until}")
     return lines
 

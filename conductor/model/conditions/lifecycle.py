@@ -153,6 +153,7 @@ CONTROL_PLANE_NOT_JOINED = Template(
 _IT_IS = "cannot {verb} {subject}: it is {state}"
 _SYSINV_FORCE = "use 'system host-lock --force'"
 _SEE_BLOCKERS = "clear what 'conductorctl host show' lists"
+_OR_DRAIN = "'conductorctl host delete --drain' deletes it as soon as it is drained"
 
 HOST_NOT_LOCKED = Template("HostNotLocked", _IT_IS, "lock it first")
 HOST_LOCKED = Template("HostLocked", _IT_IS, "unlock it first")
@@ -168,11 +169,7 @@ HOST_BLOCKED = Template(
 HOST_REINSTALLING = Template("HostReinstalling", _IT_IS, "wait until its old Node is deleted")
 HOST_DELETING = Template("HostDeleting", _IT_IS, "wait until it is gone, then add it again")
 HOST_FORGETTING = Template("HostForgetting", _IT_IS, "wait until it is gone, then adopt it again")
-HOST_NOT_DRAINED = Template(
-    "HostNotDrained",
-    _IT_IS,
-    "{first}; 'conductorctl host delete --drain' deletes it as soon as it is drained",
-)
+HOST_NOT_DRAINED = Template("HostNotDrained", _IT_IS, "{first}; " + _OR_DRAIN, "{sysinv_first}; " + _OR_DRAIN)
 LABEL_NEEDS_LOCK = Template(
     "LabelNeedsLock",
     "{key} may change only on a locked host, and {subject} is {state}",

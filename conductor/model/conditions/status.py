@@ -34,6 +34,7 @@ NODES_NOT_LISTED = Template(
 
 # Where there is no advice, that of the last cause applies.
 KEY_FAILING = _concern("KeyFailing", "failing: {causes}")
+HOST_HELD_UP = _concern("HostHeldUp", "it stays {state}, because {causes}")
 CHECK_HELD = _concern("HealthCheckHeld", "it repairs nothing, because {causes}")
 CHECK_DECISION = _concern("HealthCheckDecision", "{phase} (health check {check}): {message}")
 

@@ -143,10 +143,10 @@ def after(name: str, state: State, trigger: Trigger) -> State:
 
 def refusal(name: str, state: State, verb: str) -> Refused:
     """Return the error for an action that the host's state rules out, with advice on what to do next."""
+    why = refusal_template(state)(name, verb=verb, state=state)
     if verb == T.DELETE and allows(state, T.LOCK):
-        why = conditions.HOST_NOT_DRAINED(name, verb=verb, state=state, first=refusal_template(state).advice)
-    else:
-        why = refusal_template(state)(name, verb=verb, state=state)
+        first, sysinv_first = why.advice(), why.advice(for_sysinv=True)
+        why = conditions.HOST_NOT_DRAINED(name, **why.arguments, first=first, sysinv_first=sysinv_first)
     return Refused(why, Reason.WRONG_STATE)
 
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 from conductor.model.conditions import rules as rule_conditions
 from conductor.model.conditions import status as conditions
 from conductor.model.conditions.condition import Condition
+from conductor.model.conditions.lifecycle import MISSING_RIGHT, OLD_NODE_HAS_PODS
 from conductor.model.conditions.rollouts import HAS_FAILURES, PAUSED, STOPPED, STUCK
 from conductor.model.health.repairs import RepairPhase
 from conductor.model.health.views import HealthCheckView
@@ -159,6 +160,8 @@ def _of_host(host: HostView) -> Condition | None:
         return conditions.DRAIN_BLOCKED(host.name, *causes, steps="; ".join(host.drain_advice))
     if host.step == LifecycleStep.DELETE_INSTANCE_BLOCKED:
         return conditions.INSTANCE_BLOCKED(host.name, *host.conditions[:1])
+    if why := MISSING_RIGHT.find(host.conditions) or OLD_NODE_HAS_PODS.find(host.conditions):
+        return conditions.HOST_HELD_UP(host.name, why, state=host.state)
     if host.state not in (State.UNLOCKED, State.UNLOCKING):
         return None
     if host.node is NodeState.MISSING:

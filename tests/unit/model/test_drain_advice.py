@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec.structs import replace
 
-from conductor.model.conditions.lifecycle import VOLUME_ATTACHED
+from conductor.model.conditions.lifecycle import OLD_NODE_HAS_PODS, VOLUME_ATTACHED
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.locks import Drain
 from conductor.model.hosts.states import State
@@ -77,3 +77,9 @@ def test_a_blocked_drain_names_a_shared_budget_once_and_says_that_its_list_is_cu
     assert concern.problem.endswith("and more, which 'conductorctl host show w1' lists")
     assert concern.next_step.startswith("add a replica")
     assert concern.next_step.count("kubectl describe pdb") == 1
+
+
+def test_an_unlock_that_finds_pods_on_the_old_node_needs_attention():
+    concern = attention.of_host(host(OLD_NODE_HAS_PODS("node-1"), state=State.UNLOCKING))
+    assert concern.problem.startswith("it stays unlocking, because Node node-1 has the boot id")
+    assert concern.next_step == "run 'conductorctl host lock w1'"

@@ -96,5 +96,5 @@ class RolloutStartCommand(ChangeCommand):
             return run.attach(self, args)
         if args.format == "json":
             terminal.say_json(run.get_rollout(self.client, args.rollout))
-        terminal.remark(f"'rollout show {args.rollout}' tells how far it is")
+        terminal.remark(f"'conductorctl rollout show {args.rollout}' tells how far it is")
         return Exit.DONE
