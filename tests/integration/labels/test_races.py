@@ -134,9 +134,14 @@ def test_a_key_is_anyones_once_its_removal_is_synced(site, worker):
     site.http.assign("worker", {"tier": "gold"})
     site.http.remove("worker", "tier")
 
-    site.cluster.patch_node("worker", labels={"tier": "theirs"}, annotations={STAMP: None})
+    site.cluster.patch_node("worker", labels={"tier": "theirs"})
     site.audit()
     site.http.assign("worker", {"rack": "r1"})
 
     assert site.cluster.labels("worker") == {"tier": "theirs", "rack": "r1"}
     assert refusal(site.http.remove, "worker", "tier")[0] == 409
+
+    # Without its stamp, the Node could as well have come from a snapshot of etcd.
+    site.cluster.patch_node("worker", annotations={STAMP: None})
+    assert "label tier" in site.await_host("worker", sync="conflict")["reason"]
+    assert site.cluster.labels("worker") == {"tier": "theirs", "rack": "r1"}
