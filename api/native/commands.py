@@ -11,8 +11,8 @@ from conductor.model import decoding
 from conductor.model.commands.receipts import Receipt
 from conductor.model.errors import Invalid, OutcomeUnknown, Unavailable
 from conductor.model.history.events import Caller
-from conductor.model.inventory import diffs, files
-from conductor.model.inventory.commands import DiffInventory, WantedHost
+from conductor.model.inventory import files
+from conductor.model.inventory.commands import DiffInventory, WantedHost, budget_diffs, rule_diffs
 from conductor.model.inventory.diffs import InventoryDiff
 from conductor.model.lifecycle.commands import PrepareJoin
 from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat
@@ -137,10 +137,10 @@ def diff(exchange: Exchange) -> InventoryDiff:
     command, reads = exchange.body(DiffInventory), exchange.backend.reads
     hosts = reads.whole_hosts()
     caller = Caller(exchange.identity.name, scope=exchange.identity.scope)
-    rule_diffs = diffs.rule_diffs(command, ((v.spec(), v.set_by) for v in reads.rules.all().items), caller)
+    rule_diffs = rule_diffs(command, ((v.spec(), v.set_by) for v in reads.rules.all().items), caller)
     stored = replace(
         files.diff(command, hosts, caller.scope),
-        objects=(*rule_diffs, *diffs.budget_diffs(command, reads.budgets().items)),
+        objects=(*rule_diffs, *budget_diffs(command, reads.budgets().items)),
         not_in_file=files.not_in_file(command, hosts),
     )
     joined = files.by_name(host for host in hosts if host.node_uid)

@@ -19,14 +19,12 @@ from conductor.model.hosts import bmc_addresses
 from conductor.model.hosts.commands import AddHost
 from conductor.model.hosts.host import Host, NodeState
 from conductor.model.inventory import files, spellings, warnings
-from conductor.model.inventory.commands import ApplyInventory, DiffInventory
+from conductor.model.inventory.commands import ApplyInventory, DiffInventory, budget_diffs, rule_diffs
 from conductor.model.inventory.diffs import (
     FormerValue,
     HostWithoutNode,
     InventoryDiff,
     ObjectDiff,
-    budget_diffs,
-    rule_diffs,
 )
 from conductor.model.inventory.files import HostChange
 from conductor.model.inventory.line_errors import LineErrors, Located
@@ -123,16 +121,16 @@ class FileStaging:
         }
         if (hidden := len(change.notes) - _NOTES_SHOWN) > 0:
             change.notes[_NOTES_SHOWN:] = [f"and so for {counted(hidden, 'more host')}"]
-        rule_diffs = self._stage_rules()
-        object_diffs = (*rule_diffs, *self._stage_budgets())
+        of_rules = self._stage_rules()
+        object_diffs = (*of_rules, *self._stage_budgets())
         hosts = list(own_diffs.values())
-        if rule_diffs:
+        if of_rules:
             added = {host.name for host in change.hosts.values() if host.id not in change.inventory.hosts}
             hosts = files.with_rule_effects(own_diffs, change.events, added)
         if hosts and (cause := change.context.cache_unsynced):
             change.notes.append(f"the file was not compared with the Nodes, because {cause}")
 
-        changed = {each.name for each in rule_diffs}
+        changed = {each.name for each in of_rules}
         staying = [
             rule.spec for rule in change.objects(Rule).values() if not (rule.name in changed or rule.pause)
         ]
@@ -147,7 +145,7 @@ class FileStaging:
             *change.notes,
         )
         set_caution(change)
-        cautions = [*filter(None, [change.caution]), *warnings.deletions(rule_diffs)]
+        cautions = [*filter(None, [change.caution]), *warnings.deletions(of_rules)]
         cautions += warnings.spreadsheet_rewrites(command, hosts)
         # A lost value alone raises no question, since scripts that prune a few hosts do not pass --yes.
         caution = "; ".join([*cautions, *lost_values]) if cautions else None

@@ -1,7 +1,10 @@
 """A condition says, as data, what something waits for or what is wrong with it."""
 
+import functools
+import importlib
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -19,12 +22,12 @@ class Condition(Struct, frozen=True, omit_defaults=True):
     needs_person: bool = False
 
     def __str__(self) -> str:
-        template = TEMPLATES.get(self.reason)
+        template = templates().get(self.reason)
         return self._fill(template.message) if template else f"{self.reason} {self.subject}".strip()
 
     def advice(self, *, for_sysinv: bool = False, **names: str) -> str:
         """Return what a person should do next, if anything. `names` adds arguments, such as `host`."""
-        if (template := TEMPLATES.get(self.reason)) is None:
+        if (template := templates().get(self.reason)) is None:
             return ""
         return self._fill((for_sysinv and template.sysinv_advice) or template.advice, **names)
 
@@ -47,7 +50,7 @@ class Template(Struct, frozen=True):
     needs_person: bool = False
 
     def __post_init__(self) -> None:
-        assert TEMPLATES.setdefault(self.reason, self) is self, f"two templates have the reason {self.reason}"
+        assert _TEMPLATES.setdefault(self.reason, self) is self, f"two templates are for {self.reason}"
 
     def __call__(self, subject: object = "", *causes: Condition, **arguments: object) -> Condition:
         texts = {name: str(value) for name, value in arguments.items()}
@@ -57,7 +60,15 @@ class Template(Struct, frozen=True):
         return next((each for each in conditions if each and each.reason == self.reason), None)
 
 
-TEMPLATES: dict[str, Template] = {}
+_TEMPLATES: dict[str, Template] = {}
+
+
+@functools.cache
+def templates() -> Mapping[str, Template]:
+    """Return every template by its reason. They load only now, so that conductorctl starts sooner."""
+    for path in Path(__file__).parent.glob("[a-z]*.py"):
+        importlib.import_module(f"{__package__}.{path.stem}")
+    return _TEMPLATES
 
 
 def dated(

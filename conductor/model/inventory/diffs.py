@@ -1,14 +1,8 @@
 """The difference between an inventory file and the inventory."""
 
-from collections.abc import Iterable, Iterator
-
 from msgspec import Struct
 
-from conductor.model.budgets.budgets import HostBudget
-from conductor.model.history.events import Caller
-from conductor.model.inventory.commands import ApplyInventory
 from conductor.model.kubernetes.entries import Kind
-from conductor.model.rules.rules import RuleSpec
 
 
 class FormerValue(Struct, frozen=True):
@@ -69,35 +63,3 @@ class InventoryDiff(Struct, frozen=True):
     @property
     def differs(self) -> bool:
         return bool(self.hosts or self.objects or self.not_in_file or self.refusals)
-
-
-def rule_diffs(
-    command: ApplyInventory, stored: Iterable[tuple[RuleSpec, str]], caller: Caller
-) -> list[ObjectDiff]:
-    """Compare a file's rules with the stored ones, each of which comes with the name of who set it.
-
-    An editor prunes only its own rules, so that a team's file need not list the others'.
-    """
-    if command.rules is None:
-        return []
-    wanted = {each.name: each.spec() for each in command.rules}
-    compared = (
-        spec for spec, set_by in stored if spec.name in wanted or not caller.scope or set_by == caller.name
-    )
-    return list(_diffs("rule", compared, wanted.values(), command.prune))
-
-
-def budget_diffs(command: ApplyInventory, stored: Iterable[HostBudget]) -> list[ObjectDiff]:
-    if command.budgets is None:
-        return []
-    return list(_diffs("budget", stored, (each.budget() for each in command.budgets), command.prune))
-
-
-def _diffs(
-    kind: str, stored: Iterable[RuleSpec | HostBudget], wanted: Iterable[RuleSpec | HostBudget], prune: bool
-) -> Iterator[ObjectDiff]:
-    before, after = {each.name: each for each in stored}, {each.name: each for each in wanted}
-    for name in sorted({*after, *(before if prune else ())}):
-        old, new = before.get(name), after.get(name)
-        if old != new:
-            yield ObjectDiff(kind, name, old.describe() if old else None, new.describe() if new else None)

@@ -4,6 +4,7 @@ It changes with every revision of a host. So each write moves the Node's resourc
 any older patch that is still on its way, even when the labels themselves needed no change.
 """
 
+import functools
 import re
 from collections.abc import Mapping
 
@@ -34,10 +35,11 @@ class Stamp(Struct, frozen=True):
     def __str__(self) -> str:
         return f"{self.inventory}:{self.incarnation}:{self.revision}"
 
-    @classmethod
-    def parse(cls, text: str) -> "Stamp | None":
+    @staticmethod
+    @functools.lru_cache(maxsize=1024)  # A host's stamp is read a dozen times in each reconcile.
+    def parse(text: str) -> "Stamp | None":
         found = _FORMAT.fullmatch(text)
-        return cls(found[1], found[2], int(found[3])) if found else None
+        return Stamp(found[1], found[2], int(found[3])) if found else None
 
 
 def stamp(meta: InventoryMeta, revision: int) -> str:

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from conductor.model.conditions import health, status
-from conductor.model.conditions.condition import INTERNAL_ERROR, TEMPLATES
+from conductor.model.conditions.condition import INTERNAL_ERROR, templates
 from conductor.model.errors import Invalid
 from conductor.model.inventory.line_errors import InvalidFile
 from conductor.model.status.attention import Concern
@@ -14,7 +14,7 @@ from conductor.model.status.attention import Concern
 WITHOUT_PROGRAM = re.compile(r"(?<!\w)'(host|label|taint|rule|rollout|budget|health|cloud|audit) [a-z]")
 
 
-@pytest.mark.parametrize("template", TEMPLATES.values(), ids=lambda each: each.reason)
+@pytest.mark.parametrize("template", templates().values(), ids=lambda each: each.reason)
 def test_a_command_in_advice_starts_with_its_program(template):
     assert not WITHOUT_PROGRAM.search(f"{template.advice} {template.sysinv_advice}")
 
