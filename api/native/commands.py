@@ -137,10 +137,10 @@ def diff(exchange: Exchange) -> InventoryDiff:
     command, reads = exchange.body(DiffInventory), exchange.backend.reads
     hosts = reads.whole_hosts()
     caller = Caller(exchange.identity.name, scope=exchange.identity.scope)
-    rule_diffs = rule_diffs(command, ((v.spec(), v.set_by) for v in reads.rules.all().items), caller)
+    of_rules = rule_diffs(command, ((v.spec(), v.set_by) for v in reads.rules.all().items), caller)
     stored = replace(
         files.diff(command, hosts, caller.scope),
-        objects=(*rule_diffs, *budget_diffs(command, reads.budgets().items)),
+        objects=(*of_rules, *budget_diffs(command, reads.budgets().items)),
         not_in_file=files.not_in_file(command, hosts),
     )
     joined = files.by_name(host for host in hosts if host.node_uid)
