@@ -8,10 +8,11 @@ from api import access, app
 from api.exchange import ApiBackend
 from api.health import Health
 from api.server import Server
-from conductor.daemon.program import GRACE, ClosableNotifier, Daemon
+from conductor.daemon.program import GRACE, Daemon
 from conductor.model.errors import Invalid
 from conductor.store.access.sessions import Sessions
 from conductor.store.access.tokens import Tokens
+from conductor.store.commands.commit_notifier import CommitNotifier
 from conductor.store.sql.database import Database
 
 
@@ -36,7 +37,7 @@ class HttpService:
         program.spawn("health", health.watch)
         program.spawn("http", self._server.serve)
 
-    def stop(self, commit_notifier: ClosableNotifier) -> None:
+    def stop(self, commit_notifier: CommitNotifier) -> None:
         """Stop the server.
 
         Requests get a grace period, and any that still wait then get their current state.

@@ -5,7 +5,7 @@ from oslo_config import cfg
 import conductor.conf
 from api.exchange import ApiBackend
 from api.http_service import HttpService
-from conductor.daemon.program import ClosableNotifier, Daemon
+from conductor.daemon.program import Daemon
 from conductor.model.errors import Unavailable
 from conductor.model.lifecycle.commands import PrepareJoin
 from conductor.model.lifecycle.join_config import JoinConfig, JoinFormat
@@ -13,7 +13,7 @@ from conductor.rpc import broker
 from conductor.rpc.client import ConductorClient
 from conductor.rpc.wakeup import WakeupPublisher
 from conductor.store.commands.command_service import CommandOptions, CommandService
-from conductor.store.commands.commit_notifier import relay
+from conductor.store.commands.commit_notifier import CommitNotifier, relay
 from conductor.store.reads import Reads
 from conductor.store.sql.database import Database
 
@@ -27,7 +27,7 @@ def main() -> None:
 
 def _serve(conf: cfg.ConfigOpts, program: Daemon) -> None:
     transport = broker.configured(conf)
-    database, commit_notifier = Database.configured(conf), ClosableNotifier()
+    database, commit_notifier = Database.configured(conf), CommitNotifier()
     wakeup_publisher = WakeupPublisher(transport)
     reads = Reads(database, wakeup_publisher.broker)
     rpc_client = ConductorClient(transport, timeout=conf.api.command_timeout + _JOIN_TIMEOUT)

@@ -19,11 +19,12 @@ from api.exchange import ApiBackend
 from api.http_service import HttpService
 from conductor.conf.api import check_access
 from conductor.conf.default import state_dir
-from conductor.daemon.program import GRACE, ClosableNotifier, Daemon
+from conductor.daemon.program import GRACE, Daemon
 from conductor.engine.runner import Runner, connect_cluster
 from conductor.service.join_config import JoinConfigService
 from conductor.store.access.tokens import FIRST_TOKEN_FILE
 from conductor.store.commands.command_service import CommandService
+from conductor.store.commands.commit_notifier import CommitNotifier
 from conductor.store.reads import Reads
 from conductor.store.sql import private_file, schema
 from conductor.store.sql.database import Database
@@ -65,7 +66,7 @@ def main() -> None:
 
 def _serve(conf: cfg.ConfigOpts, program: Daemon) -> None:
     check_access(conf)  # A start that will be refused must not migrate the database first.
-    cluster, database, commit_notifier = connect_cluster(conf), Database.configured(conf), ClosableNotifier()
+    cluster, database, commit_notifier = connect_cluster(conf), Database.configured(conf), CommitNotifier()
     schema.sync(database)
     runner, active = Runner(conf, database, cluster, commit_notifier), threading.Event()
     command_service = CommandService(database, conf, lambda _command_id: runner.wake(), commit_notifier)

@@ -8,25 +8,10 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from conductor.model.cloud import aws
-from conductor.model.cloud.requests import (
-    CloudRequest,
-    DeleteInstance,
-    GetInstance,
-    InstanceList,
-    InstanceStatus,
-    ListInstances,
-    Write,
-)
+from conductor.model.cloud import aws, requests
 from conductor.model.cloud.resources import IamPolicy, IamRole, InstanceProfile, Resource, Snapshot
 from conductor.model.owner_tags import CloudScope, OwnerTag, Part, System
-from conductor.model.power.requests import (
-    GetInstancePower,
-    MachinePower,
-    PowerState,
-    SetInstancePower,
-    Signal,
-)
+from conductor.model.power import requests as power
 from conductor.model.requests import Failure, FailureKind
 from conductor.model.text import one_line
 
@@ -38,7 +23,7 @@ _BUSY = (
     *("IncorrectInstanceState", "InsufficientInstanceCapacity"),
 )
 _EXPIRED = ("RequestExpired", "ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId")
-_POWER_STATES = {"running": PowerState.ON, "stopped": PowerState.OFF}
+_POWER_STATES = {"running": power.PowerState.ON, "stopped": power.PowerState.OFF}
 # EC2's maximum. Without a page size, it returns the whole region at once.
 _INSTANCES_PER_PAGE = 1_000
 _EC2_MAY_ASSUME = json.dumps(
@@ -64,27 +49,29 @@ class Aws:
         self._iam = session.client("iam", any_region, config=config)
         self._regional = session.client("ec2", config=config) if session.region_name else None
 
-    def perform(self, request: CloudRequest[Any]) -> Any:
+    def perform(self, request: requests.CloudRequest[Any]) -> Any:
         try:
             match request:
                 case aws.FindAccount():
                     return self._account
                 case aws.SnapshotAccount():
                     return Snapshot(self._account, tuple(marked_entities(self._iam, request.row)))
-                case GetInstance():
+                case requests.GetInstance():
                     return self._instances(InstanceIds=[request.id]).get(request.id)
-                case ListInstances():
-                    return InstanceList(self.scope, self._instances(MaxResults=_INSTANCES_PER_PAGE))
-                case GetInstancePower():
+                case requests.ListInstances():
+                    return requests.InstanceList(self.scope, self._instances(MaxResults=_INSTANCES_PER_PAGE))
+                case power.GetInstancePower():
                     state = self._describe(request.id)["State"]["Name"]
-                    return MachinePower(_POWER_STATES.get(state, PowerState.UNKNOWN), request.id)
-                case SetInstancePower():
+                    return power.MachinePower(_POWER_STATES.get(state, power.PowerState.UNKNOWN), request.id)
+                case power.SetInstancePower():
                     return self._set_power(request)
-                case Write():
+                case requests.Write():
                     return self._change(request)
         except ClientError as error:
             code, message = (error.response["Error"].get(key) or "" for key in ("Code", "Message"))
-            if code in _GONE and isinstance(request, (GetInstance, DeleteInstance, *aws.REMOVALS)):
+            if code in _GONE and isinstance(
+                request, (requests.GetInstance, requests.DeleteInstance, *aws.REMOVALS)
+            ):
                 return None
             status = 401 if code in _EXPIRED else error.response["ResponseMetadata"]["HTTPStatusCode"]
             why = f"{code}: {one_line(message).rstrip('.')}"
@@ -97,13 +84,13 @@ class Aws:
             raise Failure("EC2 needs a region; set [aws] region", kind=FailureKind.MISCONFIGURED)
         return self._regional
 
-    def _instances(self, **arguments: object) -> dict[str, InstanceStatus]:
+    def _instances(self, **arguments: object) -> dict[str, requests.InstanceStatus]:
         pages = self._ec2.get_paginator("describe_instances").paginate(**arguments)
         found = {}
         for instance in pages.search("Reservations[].Instances[]"):
             if (state := instance["State"]["Name"]) != "terminated":
                 name = next((tag["Value"] for tag in instance.get("Tags", ()) if tag["Key"] == "Name"), "")
-                found[instance["InstanceId"]] = InstanceStatus(
+                found[instance["InstanceId"]] = requests.InstanceStatus(
                     self.scope, name, state, state == "shutting-down"
                 )
         return found
@@ -114,8 +101,8 @@ class Aws:
                 return instance
         raise Failure(f"{self.scope} has no instance {instance_id}", 404, kind=FailureKind.DENIED)
 
-    def _set_power(self, request: SetInstancePower) -> None:
-        if request.signal is Signal.ON:
+    def _set_power(self, request: power.SetInstancePower) -> None:
+        if request.signal is power.Signal.ON:
             self._ec2.start_instances(InstanceIds=[request.id])
             return
         try:
@@ -127,7 +114,7 @@ class Aws:
             raise Failure(one_line(str(error)), kind=FailureKind.BUSY) from error
         if harm:
             raise Failure(f"instance {request.id} is not stopped, since {harm}", kind=FailureKind.DENIED)
-        self._ec2.stop_instances(InstanceIds=[request.id], Force=request.signal is Signal.FORCE_OFF)
+        self._ec2.stop_instances(InstanceIds=[request.id], Force=request.signal is power.Signal.FORCE_OFF)
 
     def _harm_of_stopping(self, instance: Any) -> str | None:
         if any(tag["Key"] == "aws:autoscaling:groupName" for tag in instance.get("Tags", ())):
@@ -135,7 +122,7 @@ class Aws:
         (kind,) = self._ec2.describe_instance_types(InstanceTypes=[instance["InstanceType"]])["InstanceTypes"]
         return "that would erase its instance store" if kind["InstanceStorageSupported"] else None
 
-    def _change(self, request: Write) -> None:
+    def _change(self, request: requests.Write) -> None:
         iam, name = self._iam, request.target
         match request:
             case aws.CreatePolicy():
@@ -167,7 +154,7 @@ class Aws:
                 profile = iam.get_instance_profile(InstanceProfileName=name)["InstanceProfile"]
                 if profile["Path"] == request.mark.path:
                     iam.delete_instance_profile(InstanceProfileName=name)
-            case DeleteInstance():
+            case requests.DeleteInstance():
                 self._ec2.terminate_instances(InstanceIds=[name])
             case _:
                 raise NotImplementedError(request)

@@ -9,7 +9,7 @@ from oslo_config import cfg
 from oslo_log import log
 
 from conductor.command_line import ArgumentParser
-from conductor.conf import api, cloud, database, default, hosts, logs, service, validation
+from conductor.conf import api, cloud, default, hosts, logs, service, validation
 from conductor.model.errors import Invalid
 from conductor.store.sql import private_file
 
@@ -24,7 +24,7 @@ _GROUPS: dict[str, Sequence[cfg.Opt]] = {
     "aws": cloud.AWS_OPTS,
     "cloud": cloud.OPTS,
     "conductor": service.CONDUCTOR_OPTS,
-    "database": database.OPTS,
+    "database": default.DATABASE_OPTS,
     "health": hosts.HEALTH_OPTS,
     "history": hosts.HISTORY_OPTS,
     "kubernetes": service.KUBERNETES_OPTS,

@@ -1,4 +1,4 @@
-"""The options of the [DEFAULT] group. oslo.messaging adds `transport_url` to it."""
+"""The options of the [DEFAULT] and [database] groups. oslo.messaging adds `transport_url` to the first."""
 
 import os
 from pathlib import Path
@@ -21,3 +21,19 @@ def state_dir(conf: cfg.ConfigOpts) -> Path:
     path = Path(conf.state_dir or home / "kube-conductor").expanduser().absolute()
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
+
+
+DATABASE_OPTS = [
+    cfg.StrOpt(
+        "connection",
+        secret=True,
+        sample_default="sqlite:///$state_dir/inventory.db",
+        help="SQLAlchemy URL of a SQLite or PostgreSQL database, such as "
+        "postgresql://conductor:PASSWORD@db.example.com/conductor.",
+    ),
+    cfg.FloatOpt("timeout", default=10, min=1, help="Seconds to wait for a connection or for a lock."),
+]
+
+
+def connection_url(conf: cfg.ConfigOpts) -> str:
+    return str(conf.database.connection or f"sqlite:///{state_dir(conf) / 'inventory.db'}")

@@ -10,8 +10,7 @@ import threading
 from collections.abc import Callable
 from typing import NoReturn
 
-from conductor.model.errors import ConductorError, Unavailable
-from conductor.store.commands.commit_notifier import CommitNotifier
+from conductor.model.errors import ConductorError
 
 LOG = logging.getLogger(__name__)
 
@@ -61,19 +60,6 @@ class Daemon:
             return
         self._status = 1
         self._stop_requests.put(None)
-
-
-class ClosableNotifier(CommitNotifier):
-    """A notifier that can be closed, so that waiting callers get an answer before the process exits."""
-
-    def end(self) -> None:
-        self.stopping = True
-        self.notify()
-
-    def wait(self, seen: int, timeout: float) -> None:
-        if self.stopping:
-            raise Unavailable("the service is stopping")
-        super().wait(seen, timeout)
 
 
 class OutageLog:

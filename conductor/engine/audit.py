@@ -14,10 +14,10 @@ from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.audit import AuditReport, RunAudit
 from conductor.model.commands.receipts import Audited
-from conductor.model.hosts.host import Host, NodeState, Sync
+from conductor.model.hosts.host import NodeState, Sync
 from conductor.model.hosts.locks import Drain
 from conductor.model.hosts.states import State
-from conductor.model.labels import sync
+from conductor.model.kubernetes.nodes import Node, NodeVersion
 from conductor.model.lifecycle import drain
 from conductor.model.records import replace
 from conductor.model.requests import Failure
@@ -95,7 +95,7 @@ class _Pass:
         context = self._context
         if context.cache_unsynced:
             raise Failure(context.cache_unsynced)
-        differing = await self._compare_with_list()
+        differing = await context.outdated_nodes(self._check_if_current)
         reread = len(differing)
         await asyncio.gather(*(self._reread(differing) for _ in range(_CONCURRENT_READS)))
         locked = [host.id for host in context.inventory.hosts.values() if host.state is State.LOCKED]
@@ -118,22 +118,10 @@ class _Pass:
             else None,
         )
 
-    async def _compare_with_list(self) -> list[str]:
-        """List the Nodes, check each one whose cached copy is current, and return the others' names."""
-        context = self._context
-        unlisted, differing = dict.fromkeys(context.nodes.items), []
-        cursor = None
-        while True:
-            page = await context.send(sync.ListNodeVersions(cursor))
-            for listed in page.versions:
-                unlisted.pop(listed.name, None)
-                cached = context.nodes.get(listed.name)
-                if cached and (cached.uid, cached.version) == (listed.uid, listed.version):
-                    self._check(listed.name)
-                else:
-                    differing.append(listed.name)
-            if not (cursor := page.cursor):
-                return [*differing, *unlisted]
+    def _check_if_current(self, cached: Node, listed: NodeVersion) -> bool:
+        if is_current := (cached.uid, cached.version) == (listed.uid, listed.version):
+            self._check(listed.name)
+        return is_current
 
     async def _reread(self, names: list[str]) -> None:
         while names and not self._context.cache_unsynced:
@@ -167,13 +155,11 @@ class _Pass:
                     *plan.notes(),
                     *(f"{pod} has started since the drain, and is left" for pod in started),
                 ]
-                context.inventory.put(
-                    replace(context.inventory.hosts[host.id], notes=tuple(notes[:_PODS_SHOWN]))
-                )
+                context.inventory.put(replace(host, notes=tuple(notes[:_PODS_SHOWN])))
 
     def _check(self, node_name: str) -> None:
         host = self._context.inventory.lookup("node_name", node_name)
-        if host and (patch := self._plan(host)):
+        if host and (patch := self._context.patch_for(host)):
             self._context.enqueue(host.id)
             self._drifted += [host.id] if patch.repairs else []
 
@@ -184,7 +170,7 @@ class _Pass:
         while waiting:
             await asyncio.sleep(0.02 + len(waiting) / 10_000)
             hosts = [host for host in map(context.inventory.hosts.get, waiting) if host]
-            wrong = [host for host in hosts if (patch := self._plan(host)) and patch.repairs]
+            wrong = [host for host in hosts if (patch := context.patch_for(host)) and patch.repairs]
             waiting = [host.id for host in wrong]
             if (
                 context.writes_blocked
@@ -193,7 +179,3 @@ class _Pass:
             ):
                 break
         return len(waiting)
-
-    def _plan(self, host: Host) -> sync.PatchNode | None:
-        node = self._context.node_of(host)
-        return sync.plan(host, node, self._context.inventory.meta) if node else None

@@ -9,10 +9,10 @@ from conductor.model.budgets import availability
 from conductor.model.budgets.availability import BudgetMember, BudgetMembers, Capacity
 from conductor.model.budgets.budgets import HostBudget
 from conductor.model.budgets.commands import DeleteBudget, SetBudget
-from conductor.model.errors import NotFound, Refused
+from conductor.model.errors import Refused
 from conductor.model.history.actions import Action
 from conductor.model.reasons import Reason
-from conductor.model.text import counted, quoted
+from conductor.model.text import counted
 
 
 def budgets_of(change: Change) -> tuple[HostBudget, ...]:
@@ -76,11 +76,7 @@ def set_budget(change: Change, command: SetBudget) -> str:
 
 @handler
 def delete_budget(change: Change, command: DeleteBudget) -> str:
-    if (old := change.objects(HostBudget).get(command.budget)) is None:
-        raise NotFound(
-            f"there is no budget {quoted(command.budget)}; 'conductorctl budget list' shows them",
-            Reason.BUDGET_NOT_FOUND,
-        )
+    old = change.named(HostBudget, command.budget)
     change.delete_object(HostBudget, old.name)
     change.log(Action.DELETE_BUDGET, old=old.describe(), note=old.name)
     change.ask(f"this deletes budget {old.name} ({old.describe()})")

@@ -21,7 +21,7 @@ from conductor.engine.runtime.watch_handler import WatchHandler
 from conductor.model.labels.sync import PatchNode
 from conductor.model.requests import Request
 from conductor.model.watch_events import Observation
-from conductor.store.commands import batching, commit_notifier
+from conductor.store.commands import commit_notifier, group_commit
 from conductor.store.sql.database import Database
 from conductor.store.sql.lease import Lease
 
@@ -74,7 +74,7 @@ class Engine:
     @property
     def batch_delay(self) -> float:
         """The seconds to wait after a commit, so that a stream of small commands shares the next one."""
-        return batching.delay(len(self.context.urgent_hosts))
+        return group_commit.batch_delay(len(self.context.urgent_hosts))
 
     def turn(self, messages: Iterable[Message]) -> Turn:
         context = self.context

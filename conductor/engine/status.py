@@ -6,7 +6,6 @@ from conductor.engine.runtime.dispatch import handler
 from conductor.model.history.actions import Action
 from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.hosts.states import STABLE
-from conductor.model.labels import sync
 from conductor.model.meta import PauseRecord
 from conductor.model.records import replace
 from conductor.model.status.commands import Pause, Resume
@@ -53,6 +52,5 @@ def _pending_work(change: Change, host: Host) -> tuple[bool, str]:
     """Return whether only the stamp is to change, and the work in words."""
     if host.queued or host.state not in STABLE:
         return False, "its lock is queued" if host.queued else host.state
-    node = change.context.node_of(host)
-    patch = sync.plan(host, node, change.inventory.meta) if node else None
+    patch = change.context.patch_for(host)
     return (not patch.changed, f"change {patch.describe()}") if patch else (False, host.reason)

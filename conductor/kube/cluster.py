@@ -1,5 +1,6 @@
 """The interface through which the rest of the conductor uses a Kubernetes cluster."""
 
+import inspect
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, cast
@@ -19,35 +20,13 @@ T = TypeVar("T")
 
 _WATCHES = 2  # Each watch needs a connection of its own.
 
-# Each function sends the kind of request that its `request` parameter is annotated with.
-_FUNCTIONS: tuple[Callable[[Transport, Any], Any], ...] = (
-    nodes.get,
-    nodes.get_lease,
-    nodes.list_versions,
-    nodes.patch,
-    nodes.delete,
-    drain.list_pods,
-    drain.list_budgets,
-    volumes.list_attached,
-    drain.evict,
-    drain.delete,
-    jobs.get,
-    jobs.get_pod,
-    jobs.create,
-    jobs.resume,
-    jobs.delete,
-    tokens.get,
-    tokens.create,
-    tokens.extend,
-    tokens.delete,
-    machines.get,
-    machines.is_served,
-    machines.create,
-    machines.patch,
-    machines.delete,
-    machines.record_refusal,
-)
-_SENDERS = {function.__annotations__["request"]: function for function in _FUNCTIONS}
+# Each public function of these modules sends the kind of request that its `request` parameter names.
+_SENDERS: dict[type, Callable[[Transport, Any], Any]] = {
+    function.__annotations__["request"]: function
+    for module in (drain, jobs, machines, nodes, tokens, volumes)
+    for name, function in inspect.getmembers(module, inspect.isfunction)
+    if "request" in function.__annotations__ and not name.startswith("_")
+}
 _SENDERS[IdentifyCluster] = lambda transport, _: access.cluster_uid(transport)
 
 

@@ -6,14 +6,7 @@ from conductor.kube import wire
 from conductor.kube.transport import Transport
 from conductor.kube.wire import Wire
 from conductor.model.kubernetes.selectors import Requirement, Selector
-from conductor.model.lifecycle.drain import (
-    DeletePod,
-    EvictPod,
-    ListDisruptionBudgets,
-    ListPods,
-    Pod,
-    PodDisruptionBudget,
-)
+from conductor.model.lifecycle import drain
 
 _MIRROR = "kubernetes.io/config.mirror"
 _UNSCHEDULABLE = "node.kubernetes.io/unschedulable"
@@ -97,20 +90,22 @@ class _BudgetStatus(Wire):
     expected_pods: int = 0
 
 
-def list_pods(transport: Transport, request: ListPods) -> list[Pod]:
+def list_pods(transport: Transport, request: drain.ListPods) -> list[drain.Pod]:
     # With an old etcd or API server, a list that must be current reads every pod in the cluster from etcd.
     version = {"resourceVersion": "0"} if request.allow_stale else {}
     items = transport.items("/api/v1/pods", fieldSelector=f"spec.nodeName={request.node_name}", **version)
     return [_pod(wire.decode(item, _Pod)) for item in items]
 
 
-def list_budgets(transport: Transport, request: ListDisruptionBudgets) -> list[PodDisruptionBudget]:
+def list_budgets(
+    transport: Transport, request: drain.ListDisruptionBudgets
+) -> list[drain.PodDisruptionBudget]:
     scope = f"namespaces/{request.namespace}/" if request.namespace else ""
     items = transport.items(f"/apis/policy/v1/{scope}poddisruptionbudgets")
     return [budget for item in items if (budget := _budget(wire.decode(item, wire.Object)))]
 
 
-def evict(transport: Transport, request: EvictPod) -> None:
+def evict(transport: Transport, request: drain.EvictPod) -> None:
     pod = request.pod
     eviction = {
         "apiVersion": "policy/v1",
@@ -122,15 +117,15 @@ def evict(transport: Transport, request: EvictPod) -> None:
         transport.send("POST", f"{_path(pod)}/eviction", eviction)
 
 
-def delete(transport: Transport, request: DeletePod) -> None:
+def delete(transport: Transport, request: drain.DeletePod) -> None:
     transport.delete(_path(request.pod), request.pod.uid)
 
 
-def _path(pod: Pod) -> str:
+def _path(pod: drain.Pod) -> str:
     return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
 
 
-def _pod(pod: _Pod) -> Pod:
+def _pod(pod: _Pod) -> drain.Pod:
     """Convert a pod to the model's record.
 
     A pod whose spec or status cannot be read counts as running, and is evicted like any other.
@@ -144,7 +139,7 @@ def _pod(pod: _Pod) -> Pod:
         *(each.persistent_volume_claim.claim_name for each in volumes if each.persistent_volume_claim),
         *(f"{metadata.name}-{each.name}" for each in volumes if each.ephemeral is not None),
     )
-    return Pod(
+    return drain.Pod(
         metadata.namespace,
         metadata.name,
         metadata.uid,
@@ -167,7 +162,7 @@ def _pod(pod: _Pod) -> Pod:
     )
 
 
-def _budget(budget: wire.Object) -> PodDisruptionBudget | None:
+def _budget(budget: wire.Object) -> drain.PodDisruptionBudget | None:
     """Convert a PodDisruptionBudget to the model's record, or return None if it covers no pods.
 
     As in Kubernetes, an empty selector covers every pod, and a missing or invalid one covers none.
@@ -184,7 +179,7 @@ def _budget(budget: wire.Object) -> PodDisruptionBudget | None:
     )
     status = wire.decode_or_empty(budget.status, _BudgetStatus)
     healthy = status.current_healthy >= status.desired_healthy > 0
-    return PodDisruptionBudget(
+    return drain.PodDisruptionBudget(
         budget.metadata.namespace,
         budget.metadata.name,
         Selector(requirements),

@@ -6,16 +6,7 @@ from conductor.kube import wire
 from conductor.kube.transport import Transport
 from conductor.kube.wire import Wire
 from conductor.model.lifecycle.drain import JOB_NAMESPACE
-from conductor.model.rollouts.jobs import (
-    REBOOTS_ANNOTATION,
-    CreateJob,
-    DeleteJob,
-    GetJob,
-    GetJobPod,
-    Job,
-    JobPod,
-    ResumeJob,
-)
+from conductor.model.rollouts import jobs
 from conductor.model.text import one_line
 
 _JOBS = f"/apis/batch/v1/namespaces/{JOB_NAMESPACE}/jobs"
@@ -75,18 +66,18 @@ class _PodStatus(Wire):
     container_statuses: list[_ContainerStatus] | None = None
 
 
-def get(transport: Transport, request: GetJob) -> Job | None:
+def get(transport: Transport, request: jobs.GetJob) -> jobs.Job | None:
     found = transport.find(f"{_JOBS}/{request.name}", _Job)
     return _job(found) if found else None
 
 
-def get_pod(transport: Transport, request: GetJobPod) -> JobPod | None:
+def get_pod(transport: Transport, request: jobs.GetJobPod) -> jobs.JobPod | None:
     for item in transport.items(f"{_CORE}/pods", labelSelector=f"controller-uid={request.job_uid}"):
         return _pod(wire.decode_or_empty(wire.decode(item, wire.Object).status, _PodStatus))
     return None
 
 
-def create(transport: Transport, request: CreateJob) -> bool:
+def create(transport: Transport, request: jobs.CreateJob) -> bool:
     if (template := transport.find(f"{_CORE}/podtemplates/{request.template}", _PodTemplate)) is None:
         return False
     query = {"dryRun": "All"} if request.dry_run else None
@@ -94,16 +85,16 @@ def create(transport: Transport, request: CreateJob) -> bool:
     return True
 
 
-def resume(transport: Transport, request: ResumeJob) -> None:
+def resume(transport: Transport, request: jobs.ResumeJob) -> None:
     job = request.job
     transport.patch(f"{_JOBS}/{job.name}", job.uid, job.version, {"spec": {"suspend": False}})
 
 
-def delete(transport: Transport, request: DeleteJob) -> None:
+def delete(transport: Transport, request: jobs.DeleteJob) -> None:
     transport.delete(f"{_JOBS}/{request.job.name}", request.job.uid, propagationPolicy="Foreground")
 
 
-def _manifest(template: _PodTemplate, request: CreateJob) -> dict[str, Any]:
+def _manifest(template: _PodTemplate, request: jobs.CreateJob) -> dict[str, Any]:
     spec = template.template["spec"]
     variables = [{"name": name, "value": value} for name, value in request.variables.items()]
     for container in (*spec.get("initContainers", ()), *spec["containers"]):
@@ -112,14 +103,14 @@ def _manifest(template: _PodTemplate, request: CreateJob) -> dict[str, Any]:
         container["terminationMessagePolicy"] = "FallbackToLogsOnError"
     # The pod must outlast any taint of its Node, including those that mark the Node as down.
     spec |= {"nodeName": request.node_name, "restartPolicy": "Never", "tolerations": [{"operator": "Exists"}]}
-    reboots = (template.metadata.annotations or {}).get(REBOOTS_ANNOTATION, "false")
+    reboots = (template.metadata.annotations or {}).get(jobs.REBOOTS_ANNOTATION, "false")
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
         "metadata": {
             "name": request.name,
             "labels": {_ROLLOUT_LABEL: request.rollout},
-            "annotations": {REBOOTS_ANNOTATION: reboots},
+            "annotations": {jobs.REBOOTS_ANNOTATION: reboots},
         },
         "spec": {
             "suspend": True,
@@ -132,22 +123,22 @@ def _manifest(template: _PodTemplate, request: CreateJob) -> dict[str, Any]:
     }
 
 
-def _job(job: _Job) -> Job:
+def _job(job: _Job) -> jobs.Job:
     metadata = job.metadata
     conditions = {each.type: each for each in job.status.conditions or () if each.status == "True"}
-    return Job(
+    return jobs.Job(
         name=metadata.name,
         uid=metadata.uid,
         version=metadata.version,
         never_resumed=job.spec.suspend and metadata.generation == 1,
-        reboots=(metadata.annotations or {}).get(REBOOTS_ANNOTATION) == "true",
+        reboots=(metadata.annotations or {}).get(jobs.REBOOTS_ANNOTATION) == "true",
         succeeded="Complete" in conditions,
         failure=one_line(conditions["Failed"].message) if "Failed" in conditions else None,
         deleting=metadata.deletion_timestamp is not None,
     )
 
 
-def _pod(status: _PodStatus) -> JobPod:
+def _pod(status: _PodStatus) -> jobs.JobPod:
     states = [
         each.state for each in (*(status.init_container_statuses or ()), *(status.container_statuses or ()))
     ]
@@ -158,10 +149,12 @@ def _pod(status: _PodStatus) -> JobPod:
         by_signal = end.exit_code > _LAST_OWN_EXIT_CODE and end.reason != "OOMKilled"
         reason = "" if end.reason in ("", "Error") else f" ({one_line(end.reason)})"
         words = f"exit status {end.exit_code}{reason}"
-        return JobPod(started=True, interrupted=by_shutdown or by_signal, status=words, output=end.message)
+        return jobs.JobPod(
+            started=True, interrupted=by_shutdown or by_signal, status=words, output=end.message
+        )
     waiting = next((state.waiting for state in states if state.waiting), None)
     cause = status if status.reason or waiting is None else waiting
-    return JobPod(
+    return jobs.JobPod(
         started=status.phase != "Pending" or any(state.running or state.terminated for state in states),
         interrupted=by_shutdown,
         status=one_line(": ".join(filter(None, (cause.reason, cause.message))) or status.phase),

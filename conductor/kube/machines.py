@@ -9,19 +9,9 @@ from msgspec import Raw
 from conductor.kube import wire
 from conductor.kube.transport import METADATA, Transport
 from conductor.kube.wire import Wire
+from conductor.model import machines
 from conductor.model.kubernetes.entries import OUR_DOMAIN
 from conductor.model.labels.stamps import STAMP
-from conductor.model.machines import (
-    FINALIZER,
-    CreateMachine,
-    DeleteMachine,
-    GetMachine,
-    IsMachineKindServed,
-    Machine,
-    MachineView,
-    PatchMachine,
-    RecordRefusal,
-)
 from conductor.model.requests import Failure
 
 DEFINITION = f"machines.{OUR_DOMAIN}"
@@ -58,27 +48,27 @@ class _Definition(Wire):
     status: _DefinitionStatus
 
 
-def decode(data: bytes | Raw) -> Machine:
+def decode(data: bytes | Raw) -> machines.Machine:
     machine = wire.decode(data, wire.Object)
     metadata = machine.metadata
     spec, status = wire.decode_or_empty(machine.spec, _Spec), wire.decode_or_empty(machine.status, _Status)
-    return Machine(
+    return machines.Machine(
         metadata.name,
         metadata.uid,
         metadata.version,
         stamp=(metadata.annotations or {}).get(STAMP, ""),
-        view=MachineView(spec.hostUUID, spec.node_name, status.phase, status.node, status.step),
+        view=machines.MachineView(spec.hostUUID, spec.node_name, status.phase, status.node, status.step),
         finalizers=metadata.finalizers or (),
         terminating=metadata.deletion_timestamp is not None,
     )
 
 
-def get(transport: Transport, request: GetMachine) -> Machine | None:
+def get(transport: Transport, request: machines.GetMachine) -> machines.Machine | None:
     data = transport.find(f"{MACHINES}/{request.name}", Raw)
     return None if data is None else decode(data)
 
 
-def is_served(transport: Transport, request: IsMachineKindServed) -> bool:
+def is_served(transport: Transport, request: machines.IsMachineKindServed) -> bool:
     definition = transport.find(_DEFINITION_PATH, wire.Object, accept=METADATA)
     return definition is not None and definition.metadata.deletion_timestamp is None
 
@@ -93,23 +83,27 @@ def seconds_until_creatable(transport: Transport) -> float:
     return 0
 
 
-def create(transport: Transport, request: CreateMachine) -> Machine:
-    metadata = {"name": request.name, "annotations": {STAMP: request.stamp}, "finalizers": [FINALIZER]}
+def create(transport: Transport, request: machines.CreateMachine) -> machines.Machine:
+    metadata = {
+        "name": request.name,
+        "annotations": {STAMP: request.stamp},
+        "finalizers": [machines.FINALIZER],
+    }
     return decode(transport.send("POST", MACHINES, {**_KIND, "metadata": metadata, **_body(request.view)}))
 
 
-def patch(transport: Transport, request: PatchMachine) -> Machine:
+def patch(transport: Transport, request: machines.PatchMachine) -> machines.Machine:
     machine = request.machine
     changes = {"metadata": {"finalizers": machine.finalizers}, **_body(machine.view)}
     return decode(transport.patch(f"{MACHINES}/{machine.name}", machine.uid, machine.version, changes))
 
 
-def delete(transport: Transport, request: DeleteMachine) -> None:
+def delete(transport: Transport, request: machines.DeleteMachine) -> None:
     machine = request.machine
     transport.delete(f"{MACHINES}/{machine.name}", machine.uid, machine.version)
 
 
-def record_refusal(transport: Transport, request: RecordRefusal) -> None:
+def record_refusal(transport: Transport, request: machines.RecordRefusal) -> None:
     machine, now = request.machine, datetime.now(UTC).replace(microsecond=0)
     event = {
         "metadata": {"name": f"deletion-refused.{machine.uid}"},
@@ -130,7 +124,7 @@ def record_refusal(transport: Transport, request: RecordRefusal) -> None:
             raise
 
 
-def _body(view: MachineView) -> dict[str, Any]:
+def _body(view: machines.MachineView) -> dict[str, Any]:
     return {
         "spec": _Spec(view.host_uuid, view.node_name),
         "status": _Status(view.phase, view.node, view.step),

@@ -7,7 +7,6 @@ import secrets
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any
 
@@ -16,15 +15,9 @@ from conductor.kube.transport import METADATA, Transport
 from conductor.kube.wire import Wire
 from conductor.model.conditions.lifecycle import TOKEN_NOT_REVOKED, TOKENS_FORBIDDEN
 from conductor.model.kubernetes.entries import OUR_DOMAIN
-from conductor.model.lifecycle.join import (
-    TOKEN_ALPHABET,
-    BootstrapToken,
-    CreateToken,
-    DeleteToken,
-    ExtendToken,
-    GetToken,
-)
+from conductor.model.lifecycle import join
 from conductor.model.requests import Failure
+from conductor.model.text import timestamp
 
 INVENTORY = f"{OUR_DOMAIN}/inventory"
 OWNER = f"{OUR_DOMAIN}/host"
@@ -64,7 +57,7 @@ def cluster_info(transport: Transport) -> dict[str, str]:
     return (found and found.data) or {}
 
 
-def get(transport: Transport, request: GetToken) -> BootstrapToken | None:
+def get(transport: Transport, request: join.GetToken) -> join.BootstrapToken | None:
     try:
         metadata = wire.decode(read(transport, request.id), wire.Object).metadata
     except Failure as failure:
@@ -77,25 +70,27 @@ def get(transport: Transport, request: GetToken) -> BootstrapToken | None:
             return None
         if not access.is_outside_policy(failure):
             raise
-        return BootstrapToken(request.id, uid="", version=0)
+        return join.BootstrapToken(request.id, uid="", version=0)
     labels = metadata.labels or {}
-    return BootstrapToken(
+    return join.BootstrapToken(
         request.id, metadata.uid, metadata.version, labels.get(OWNER), labels.get(INVENTORY)
     )
 
 
-def of_inventory(transport: Transport, inventory: str, known_ids: Iterable[str]) -> Iterator[BootstrapToken]:
+def of_inventory(
+    transport: Transport, inventory: str, known_ids: Iterable[str]
+) -> Iterator[join.BootstrapToken]:
     """Yield an inventory's tokens. Their signatures also show those that a restored backup does not know."""
     ids = set(known_ids)
     if access.may_touch_secrets(transport, "delete"):
         ids |= {key.removeprefix(SIGNATURE) for key in cluster_info(transport) if key.startswith(SIGNATURE)}
     for token_id in sorted(ids):
-        if (token := get(transport, GetToken(token_id))) and token.inventory == inventory:
+        if (token := get(transport, join.GetToken(token_id))) and token.inventory == inventory:
             yield token
 
 
-def create(transport: Transport, request: CreateToken) -> None:
-    secret = "".join(secrets.choice(TOKEN_ALPHABET) for _ in range(16))
+def create(transport: Transport, request: join.CreateToken) -> None:
+    secret = "".join(secrets.choice(join.TOKEN_ALPHABET) for _ in range(16))
     manifest = {
         "metadata": {
             "name": f"{_PREFIX}{request.id}",
@@ -106,7 +101,7 @@ def create(transport: Transport, request: CreateToken) -> None:
             "description": f"Made by kube-conductor, for host {request.host_name} to join with.",
             "token-id": request.id,
             "token-secret": secret,
-            "expiration": _expiration(request.expires_at),
+            "expiration": timestamp(request.expires_at),
             "usage-bootstrap-authentication": "true",
             "usage-bootstrap-signing": "true",
             "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
@@ -116,11 +111,11 @@ def create(transport: Transport, request: CreateToken) -> None:
         transport.send("POST", access.SECRETS, manifest, accept=METADATA)
 
 
-def extend(transport: Transport, request: ExtendToken) -> None:
+def extend(transport: Transport, request: join.ExtendToken) -> None:
     token = request.token
     data = read(transport, token.id)
     secret, manifest = wire.decode(data, Secret), wire.decode(data, dict[str, Any])
-    manifest["stringData"] = {"expiration": _expiration(request.expires_at)}
+    manifest["stringData"] = {"expiration": timestamp(request.expires_at)}
     manifest["metadata"] |= {
         "uid": token.uid,
         "resourceVersion": str(token.version),
@@ -133,7 +128,7 @@ def extend(transport: Transport, request: ExtendToken) -> None:
         transport.send("PUT", path(token.id), manifest, accept=METADATA)
 
 
-def delete(transport: Transport, request: DeleteToken) -> None:
+def delete(transport: Transport, request: join.DeleteToken) -> None:
     token = request.token
     try:
         transport.send("DELETE", path(token.id), {"preconditions": {"uid": token.uid}})
@@ -142,7 +137,7 @@ def delete(transport: Transport, request: DeleteToken) -> None:
             return
         if failure.status != HTTPStatus.CONFLICT:
             raise
-        if (found := get(transport, GetToken(token.id))) and found.uid == token.uid:
+        if (found := get(transport, join.GetToken(token.id))) and found.uid == token.uid:
             raise
 
 
@@ -167,7 +162,3 @@ def _masking(secret: bytes | None) -> Iterator[None]:
             raise
         message = str(failure).encode().replace(secret, b"***").replace(b64encode(secret), b"***")
         raise Failure(message.decode(), failure.status, failure.retry_after, kind=failure.kind) from None
-
-
-def _expiration(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -5,6 +5,8 @@ from typing import ClassVar
 from msgspec import Struct
 
 from conductor.model.conditions.condition import Condition
+from conductor.model.reasons import Reason
+from conductor.model.text import quoted
 
 
 class Problem(Struct, frozen=True):
@@ -101,3 +103,17 @@ class OutcomeUnknown(ConductorError):
 
     def problem(self) -> Problem:
         return Problem(type(self).__name__, str(self), self.reason, self.command_id)
+
+
+# For each kind of object that commands name: the command that lists them, and the reason if one is absent.
+_NAMED_KINDS = {
+    "budget": ("budget list", Reason.BUDGET_NOT_FOUND),
+    "health check": ("health list", Reason.HEALTH_CHECK_NOT_FOUND),
+    "rollout": ("rollout list", Reason.ROLLOUT_NOT_FOUND),
+    "rule": ("rule list", Reason.RULE_NOT_FOUND),
+}
+
+
+def no_such_object(kind: str, name: str) -> NotFound:
+    command, reason = _NAMED_KINDS[kind]
+    return NotFound(f"there is no {kind} {quoted(name)}; 'conductorctl {command}' shows them", reason)

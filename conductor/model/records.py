@@ -1,6 +1,6 @@
-"""What all records share: a copy that mypy checks, and the base class of stored objects."""
+"""What all records share: a copy that mypy checks, their views, and the base class of stored objects."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from msgspec import Struct
 
@@ -10,6 +10,14 @@ else:
     from msgspec.structs import replace  # noqa: TID251
 
 __all__ = ["replace"]
+
+V = TypeVar("V", bound=Struct)
+
+
+def view_of(kind: type[V], record: object, **rendered: object) -> V:
+    """Return a view whose other fields are the record's of the same names."""
+    copied = {name: getattr(record, name) for name in kind.__struct_fields__ if name not in rendered}
+    return kind(**copied, **rendered)
 
 
 class StoredObject(Struct, frozen=True, kw_only=True):

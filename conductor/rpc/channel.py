@@ -13,7 +13,8 @@ from amqp.exceptions import AMQPError
 from conductor.model import replies
 from conductor.model.errors import Invalid, OutcomeUnknown, Problem, Unavailable
 from conductor.model.text import one_line
-from conductor.rpc import broker, protocol
+from conductor.rpc import broker
+from conductor.rpc.protocol import EXCHANGE, FIRST_VERSION, PING
 
 Json = Mapping[str, Any]
 
@@ -31,7 +32,7 @@ class RpcChannel:
     ) -> None:
         self._client = oslo_messaging.get_rpc_client(
             transport,
-            oslo_messaging.Target(exchange=protocol.EXCHANGE, topic=topic, version=protocol.FIRST_VERSION),
+            oslo_messaging.Target(exchange=EXCHANGE, topic=topic, version=FIRST_VERSION),
             version_cap=version_cap,
             retry=1,  # One retry is enough to replace a pooled connection that has gone stale.
             # Otherwise the broker silently drops a message for which there is no queue.
@@ -41,12 +42,7 @@ class RpcChannel:
         self._broker_reached = False
 
     def call(
-        self,
-        context: Json,
-        method: str,
-        arguments: Json,
-        timeout: float,
-        version: str = protocol.FIRST_VERSION,
+        self, context: Json, method: str, arguments: Json, timeout: float, version: str = FIRST_VERSION
     ) -> Any:
         if not self._broker_reached and self._client.can_send_version(version):
             # The first call declares the reply queue, and would wait forever for a broker that is down.
@@ -55,12 +51,7 @@ class RpcChannel:
         return self._send_with_timeout(timeout, lambda: client.call(dict(context), method, **arguments))
 
     def cast(
-        self,
-        context: Json,
-        method: str,
-        arguments: Json,
-        timeout: float,
-        version: str = protocol.FIRST_VERSION,
+        self, context: Json, method: str, arguments: Json, timeout: float, version: str = FIRST_VERSION
     ) -> None:
         client = self._client.prepare(version=version)
         self._send_with_timeout(timeout, lambda: client.cast(dict(context), method, **arguments))
@@ -73,7 +64,7 @@ class RpcChannel:
         """
         client = self._client.prepare(server=server, transport_options=oslo_messaging.TransportOptions())
         try:
-            self._send_with_timeout(timeout, lambda: client.cast({}, protocol.PING))
+            self._send_with_timeout(timeout, lambda: client.cast({}, PING))
         except OutcomeUnknown as error:
             raise Unavailable(str(error)) from None
         self._broker_reached = True

@@ -4,6 +4,7 @@ setup.cfg bounds its version, and tests/unit/test_oslo_internals.py fails when o
 """
 
 import logging
+import ssl
 import threading
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -11,12 +12,36 @@ from typing import Any
 
 import kombu
 import oslo_messaging
+from kombu.transport import TRANSPORT_ALIASES, pyamqp
 from oslo_messaging._drivers import impl_rabbit
 from oslo_messaging.rpc.server import RPCServer
 
-from conductor.rpc import tls
-
 LOG = logging.getLogger(__name__)
+
+SCHEME = "verified-amqp"
+
+
+class VerifyingTransport(pyamqp.Transport):  # type: ignore[misc]
+    """Always checks the broker's certificate, and that it is for the name in the URL.
+
+    Without `ssl_ca_file`, it trusts the system's CAs, where oslo.messaging would check nothing.
+
+    It sets the name for each attempt, since kombu would expect the first broker's name from all the others.
+    """
+
+    def establish_connection(self) -> Any:
+        settings, hostname = self.client, self.client.hostname
+        if settings.ssl:
+            given = settings.ssl if isinstance(settings.ssl, dict) else {}
+            settings.ssl = given | {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": hostname}
+        try:
+            return super().establish_connection()
+        finally:
+            settings.hostname = hostname  # kombu replaces localhost with its address.
+
+
+TRANSPORT_ALIASES[SCHEME] = f"{__name__}:{VerifyingTransport.__name__}"
+
 
 RABBIT_LOGGERS = ("oslo.messaging._drivers.impl_rabbit", "oslo_messaging._drivers.impl_rabbit")
 AMQP_LOGGER = "oslo_messaging._drivers.amqpdriver"
@@ -83,11 +108,11 @@ class BoundedServer(RPCServer):  # type: ignore[misc]
 class _VerifyingConnection(impl_rabbit.Connection):  # type: ignore[misc]
     def _transform_transport_url(self, *arguments: Any, **keywords: Any) -> str:
         url: str = super()._transform_transport_url(*arguments, **keywords)
-        return tls.SCHEME + url.removeprefix("amqp")
+        return SCHEME + url.removeprefix("amqp")
 
 
 def verify_certificates(transport: oslo_messaging.Transport) -> None:
-    """Make every connection of a transport, which has none yet, use `tls.VerifyingTransport`."""
+    """Make every connection of a transport, which has none yet, use `VerifyingTransport`."""
     transport._driver._connection_pool.connection_cls = _VerifyingConnection
 
 

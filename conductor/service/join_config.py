@@ -91,7 +91,5 @@ class JoinConfigService:
             format=form,
             notes=tuple(notes),
         )
-        registered = [
-            Taint(entry_key.key, entry_key.effect, value) for entry_key, value in sorted(taints.items())
-        ]
+        registered = [Taint(each.key, each.effect, value) for each, value in sorted(taints.items())]
         return replace(config, content=render(config, registered, secret.release, self._cri_socket))

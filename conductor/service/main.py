@@ -8,7 +8,7 @@ from oslo_config import cfg
 
 import conductor.conf
 from conductor.daemon.monitor import Monitor
-from conductor.daemon.program import GRACE, ClosableNotifier, Daemon
+from conductor.daemon.program import GRACE, Daemon
 from conductor.engine.runner import Runner, connect_cluster
 from conductor.model.status.views import Broker
 from conductor.rpc import broker, protocol
@@ -19,6 +19,7 @@ from conductor.rpc.notifier import Notifier
 from conductor.rpc.wakeup import WakeupPublisher
 from conductor.service.join_config import JoinConfigService
 from conductor.store.commands.command_service import CommandService
+from conductor.store.commands.commit_notifier import CommitNotifier
 from conductor.store.reads import Reads
 from conductor.store.sql.database import Database
 
@@ -32,7 +33,7 @@ def main() -> None:
 
 def _serve(conf: cfg.ConfigOpts, program: Daemon) -> None:
     transport = broker.configured(conf)
-    database, cluster, commit_notifier = Database.configured(conf), connect_cluster(conf), ClosableNotifier()
+    database, cluster, commit_notifier = Database.configured(conf), connect_cluster(conf), CommitNotifier()
     runner = Runner(conf, database, cluster, commit_notifier)
     wakeup_publisher = WakeupPublisher(transport)
     active = threading.Event()

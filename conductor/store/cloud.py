@@ -101,14 +101,9 @@ class CloudReads:
         self._database = database
 
     def load_balancers(self) -> Page[LoadBalancerView]:
-        resources = self.resources()
-        return Page(
-            [
-                LoadBalancerView.of(resource, resource.spec)
-                for resource in resources
-                if isinstance(resource.spec, BalancerSpec)
-            ]
-        )
+        specs = ((each, each.spec) for each in self.resources())
+        views = [LoadBalancerView.of(each, spec) for each, spec in specs if isinstance(spec, BalancerSpec)]
+        return Page(views)
 
     def load_balancer(self, name: str) -> LoadBalancerView:
         check_name(name)
@@ -121,13 +116,8 @@ class CloudReads:
         )
 
     def profiles(self) -> Page[ProfileView]:
-        return Page(
-            [
-                ProfileView.of(resource, resource.spec)
-                for resource in self.resources()
-                if isinstance(resource.spec, ProfileSpec)
-            ]
-        )
+        specs = ((each, each.spec) for each in self.resources())
+        return Page([ProfileView.of(each, spec) for each, spec in specs if isinstance(spec, ProfileSpec)])
 
     def resources(self) -> list[ManagedResource]:
         with self._database.reading() as connection:

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import sqlalchemy as sa
 
-from conductor.model.health.checks import HealthCheck, no_such_check
+from conductor.model.health.checks import HealthCheck
 from conductor.model.health.repairs import HostHealth, record_name
 from conductor.model.health.views import DecisionView, HealthCheckView
 from conductor.model.methods import Page
@@ -25,8 +25,7 @@ class HealthReads:
     def check(self, name: str) -> HealthCheckView:
         """Return a check with all its decisions."""
         with self._database.reading() as connection:
-            if (check := objects.get(connection, HealthCheck, name)) is None:
-                raise no_such_check(name)
+            check = objects.named(connection, HealthCheck, name)
             return HealthCheckView.of(check, objects.load(connection, HostHealth, record_name(name, "")))
 
     def decisions_about(self, host_id: int) -> list[tuple[str, DecisionView]]:

@@ -7,6 +7,7 @@ from typing import TypeVar
 import msgspec
 import sqlalchemy as sa
 
+from conductor.model.errors import no_such_object
 from conductor.model.records import StoredObject
 from conductor.store.sql.database import execute_in_slices
 from conductor.store.sql.tables import objects
@@ -23,6 +24,12 @@ def get(connection: sa.Connection, kind: type[T], name: str) -> T | None:
         sa.select(objects.c.body).where(objects.c.kind == kind.kind, objects.c.name == name)
     )
     return None if body is None else msgspec.json.decode(body, type=kind)
+
+
+def named(connection: sa.Connection, kind: type[T], name: str) -> T:
+    if item := get(connection, kind, name):
+        return item
+    raise no_such_object(kind.kind, name)
 
 
 def load(connection: sa.Connection, kind: type[T], prefix: str = "") -> list[T]:

@@ -28,7 +28,7 @@ from conductor.model.records import replace
 from conductor.model.rollouts.views import ADMIN, GetRollout, ListRolloutHosts, ListRollouts, Viewer
 from conductor.model.rules.views import GetRule, ListRules
 from conductor.model.status.views import Broker, FailingKey, GetStatus, HostCounts, Status
-from conductor.store import health, objects, power, rules
+from conductor.store import health, objects, rules
 from conductor.store.access import trust
 from conductor.store.cloud import CloudReads, live_resources
 from conductor.store.commands import journal
@@ -109,15 +109,15 @@ class Reads:
     def power(self, reference: str) -> PowerView:
         with self._database.reading() as connection:
             host = find_host(connection, reference, bare=True)
-            return PowerView.of(host, power.of_host(connection, host.id))
+            return PowerView.of(host, objects.get(connection, HostPower, str(host.id)))
 
     def power_of(self, host: Host) -> HostPower | None:
         with self._database.reading() as connection:
-            return power.of_host(connection, host.id)
+            return objects.get(connection, HostPower, str(host.id))
 
     def power_by_host_id(self) -> dict[int, HostPower]:
         with self._database.reading() as connection:
-            return power.of_all_hosts(connection)
+            return {int(each.name): each for each in objects.load(connection, HostPower)}
 
     def entries(self, kind: Kind, query: KeyQuery, *, descending: bool = False) -> Page[EntryView]:
         select = _ENTRIES.where(entries.c.kind == kind).order_by(

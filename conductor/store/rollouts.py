@@ -10,7 +10,7 @@ from conductor.model.conditions import rollouts as conditions
 from conductor.model.methods import Page
 from conductor.model.records import StoredObject, replace
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, record_name
-from conductor.model.rollouts.rollout import ENDED, Rollout, no_such_rollout
+from conductor.model.rollouts.rollout import ENDED, Rollout
 from conductor.model.rollouts.views import (
     ADMIN,
     GetRollout,
@@ -50,7 +50,7 @@ class RolloutReads:
     def one(self, query: GetRollout, viewer: Viewer = ADMIN) -> RolloutView:
         """Return a rollout with only the hosts that it shows, since runners ask for this often."""
         with self._database.reading() as connection:
-            rollout = _find(connection, query.rollout)
+            rollout = objects.named(connection, Rollout, query.rollout)
             names = [record_name(rollout.name, host_id) for host_id in rollout.shown]
             bodies = connection.scalars(_HOSTS, {"names": names})
             records = [msgspec.json.decode(body, type=RolloutHost) for body in bodies]
@@ -59,7 +59,7 @@ class RolloutReads:
 
     def hosts(self, query: ListRolloutHosts, viewer: Viewer = ADMIN) -> Page[RolloutHostView]:
         with self._database.reading() as connection:
-            rollout = _find(connection, query.rollout)
+            rollout = objects.named(connection, Rollout, query.rollout)
             bodies = objects.bodies(connection, RolloutHost, record_name(rollout.name, ""))
         # A runner asks for a few hosts at a time, so only those on the page are decoded in full.
         wanted = sorted(
@@ -68,8 +68,8 @@ class RolloutReads:
             if place.position > (query.marker or 0) and query.step in (None, place.step)
         )
         records = (msgspec.json.decode(body, type=RolloutHost) for _, body in wanted[: query.limit])
-        views = _views(rollout, records, viewer)
-        return Page(views, views[-1].position if len(wanted) > query.limit else None)
+        page = _views(rollout, records, viewer)
+        return Page(page, page[-1].position if len(wanted) > query.limit else None)
 
 
 def load_views(connection: sa.Connection) -> list[RolloutView]:
@@ -101,9 +101,3 @@ def abort_unfinished(connection: sa.Connection, cause: str, now: datetime) -> li
 
 def _views(rollout: Rollout, records: Iterable[RolloutHost], viewer: Viewer) -> list[RolloutHostView]:
     return [RolloutHostView.of(record, with_output=viewer.sees_output_of(rollout)) for record in records]
-
-
-def _find(connection: sa.Connection, name: str) -> Rollout:
-    if rollout := objects.get(connection, Rollout, name):
-        return rollout
-    raise no_such_rollout(name)

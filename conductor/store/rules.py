@@ -8,7 +8,6 @@ from msgspec.structs import asdict
 
 from conductor.model.hosts.host import NO_RULES
 from conductor.model.methods import Page
-from conductor.model.rules import rules
 from conductor.model.rules.rules import Rule, UnconfiguredNode
 from conductor.model.rules.views import HOSTS_SHOWN, RuleStatus, RuleView
 from conductor.store import objects
@@ -30,9 +29,7 @@ class RuleReads:
 
     def one(self, name: str) -> RuleView:
         with self._database.reading() as connection:
-            if rule := objects.get(connection, Rule, name):
-                return _view(rule, _statuses(connection))
-        raise rules.no_such_rule(name)
+            return _view(objects.named(connection, Rule, name), _statuses(connection))
 
 
 def in_trouble(connection: sa.Connection) -> tuple[RuleStatus, ...]:

@@ -6,6 +6,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import Error, expect
 
+from conductor.model.access import Role
 from conductor.model.budgets.budgets import Availability, AvailabilityReport, Cause, Outage
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, Place, PoolMember, RowState
 from conductor.model.conditions.cloud import BALANCER_NOT_DELETED
@@ -20,7 +21,6 @@ from conductor.model.requests import Failure
 from conductor.model.rollouts.hosts import HostStep
 from conductor.model.status.views import Broker
 from conductor.store import cloud, objects
-from conductor.store.access.tokens import Role
 from conductor.store.history import events
 from tests.browser.checks import check_page
 from tests.testbed.pages import Pages

@@ -5,11 +5,11 @@ from unittest import mock
 
 from msgspec.structs import replace
 
-from conductor.engine.audit import _Pass
 from conductor.engine.lifecycle import steps
 from conductor.engine.lifecycle.queue import BudgetReconciler
 from conductor.engine.runtime.access import scope_check
 from conductor.engine.runtime.change import Change
+from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.outbox import Outbox
 from conductor.model.budgets import availability
 from conductor.model.cloud.ledger import ManagedResource
@@ -123,10 +123,10 @@ def no_idempotency_keys():
 def no_audit():
     """Make the audit trust the watch's cache."""
 
-    async def nothing_differs(_pass):
+    async def nothing_differs(_context, _is_current):
         return []
 
-    return mock.patch.object(_Pass, "_compare_with_list", nothing_differs)
+    return mock.patch.object(Context, "outdated_nodes", nothing_differs)
 
 
 def no_owner_tags():

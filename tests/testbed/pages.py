@@ -10,6 +10,7 @@ from api import access, app
 from api.exchange import ApiBackend
 from api.pages.site import PAGES
 from api.server import Server
+from conductor.model.access import Role
 from conductor.model.hosts.host import Host, NodeState, Sync
 from conductor.model.hosts.states import State
 from conductor.model.hosts.views import NodeSummary
@@ -19,7 +20,7 @@ from conductor.model.rollouts.rollout import Rollout, RolloutSpec
 from conductor.model.status.views import Broker
 from conductor.store import objects
 from conductor.store.access.sessions import Sessions
-from conductor.store.access.tokens import Role, Tokens
+from conductor.store.access.tokens import Tokens
 from conductor.store.hosts import inventory, node_summaries
 from conductor.store.reads import Reads
 from conductor.store.sql.database import Database

@@ -13,13 +13,8 @@ from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
 from conductor.cli.ctl.client import ApiCommand
 from conductor.cli.tables import STRUCTURED, Lister
+from conductor.model.health import commands
 from conductor.model.health.checks import ConditionStatus, UnhealthyCondition, check_name
-from conductor.model.health.commands import (
-    DeleteHealthCheck,
-    PauseHealthCheck,
-    ResumeHealthCheck,
-    SetHealthCheck,
-)
 from conductor.model.health.repairs import Remedy, RepairStep
 from conductor.model.health.views import HealthCheckView
 from conductor.model.methods import Page
@@ -103,7 +98,7 @@ class HealthSetCommand(ChangeCommand):
         Flag("--delete-emptydir-data", "let its drains evict pods that have an emptyDir, whose data is lost"),
         Flag("--delete-bare-pods", "let its drains evict pods that no controller will replace"),
     )
-    command = SetHealthCheck
+    command = commands.SetHealthCheck
 
 
 class HealthPauseCommand(ChangeCommand):
@@ -111,7 +106,7 @@ class HealthPauseCommand(ChangeCommand):
 
     examples = ("workers --reason 'switch upgrade'",)
     takes = (_CHECK, arguments.PAUSE_REASON)
-    command = PauseHealthCheck
+    command = commands.PauseHealthCheck
     may_ask = False
 
 
@@ -120,7 +115,7 @@ class HealthResumeCommand(ChangeCommand):
 
     examples = ("workers",)
     takes = (_CHECK,)
-    command = ResumeHealthCheck
+    command = commands.ResumeHealthCheck
 
 
 class HealthDeleteCommand(ChangeCommand):
@@ -128,7 +123,7 @@ class HealthDeleteCommand(ChangeCommand):
 
     examples = ("workers",)
     takes = (_CHECK,)
-    command = DeleteHealthCheck
+    command = commands.DeleteHealthCheck
     may_ask = False
 
 

@@ -10,15 +10,7 @@ from pathlib import Path
 import msgspec
 
 from conductor.cli import files, terminal
-from conductor.cli.command import (
-    FORMAT,
-    Argument,
-    BadUsage,
-    Exit,
-    Flag,
-    Repeated,
-    Subcommand,
-)
+from conductor.cli.command import FORMAT, Argument, BadUsage, Exit, Flag, Repeated, Subcommand
 from conductor.cli.ctl import arguments
 from conductor.cli.ctl.change import ChangeCommand
 from conductor.cli.ctl.client import ApiCommand, ApiRequest

@@ -2,6 +2,7 @@
 
 import argparse
 import ssl
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 import oslo_messaging
@@ -14,16 +15,48 @@ from conductor.cli import terminal
 from conductor.cli.command import FORMAT, Exit
 from conductor.cli.manage.cloud import check_clouds
 from conductor.cli.manage.offline import Offline
-from conductor.cli.manage.power import check_bmcs
 from conductor.conf.api import check_access
 from conductor.model.errors import ConductorError, Invalid, Refused, Unavailable
 from conductor.model.machines import IsMachineKindServed
+from conductor.model.power import drivers
+from conductor.model.power.drivers import Bmc
 from conductor.model.requests import Failure
-from conductor.model.text import counted
+from conductor.model.text import counted, listed
+from conductor.power import bmcs, credentials
 from conductor.rpc import broker, protocol
 from conductor.rpc.channel import RpcChannel
 from conductor.store.hosts import inventory
+from conductor.store.reads import Reads
 from conductor.store.sql import lease, tables
+
+
+def check_bmcs(command: Offline) -> str:
+    """Refuse unless the conductor has the driver, the credentials and the CA for every host's BMC."""
+    options = command.conf.power
+    if not options.credentials_file:
+        # sysinv's hosts bring their BMCs' addresses along, whether or not anyone wants power control.
+        return "no [power] credentials_file, so none is used"
+    bmcs.load_driver()
+    entries = credentials.load(options.credentials_file)
+    for ca_file in sorted(filter(None, {options.ca_file, *(entry.ca_file for entry in entries)})):
+        bmcs.check_ca_file(ca_file)
+    try:
+        hosts = Reads(command.current_database()).bare_hosts()
+    except ConductorError:
+        return f"{options.credentials_file} is valid"  # The database check reports this error.
+    found = {host.name: target for host in hosts if isinstance(target := drivers.target_of(host), Bmc)}
+    lacking = defaultdict(list)
+    for name, target in sorted(found.items()):
+        login = credentials.closest(entries, target.address.host, options.credentials_file)
+        if login is None:
+            lacking["no entry for"].append(name)
+        elif target.address.scheme == "http" and not login.allow_http:
+            lacking["no allow_http for"].append(name)
+    if lacking:
+        problems = (f"{what} the BMC of {listed(names)}" for what, names in lacking.items())
+        raise Invalid(f"{options.credentials_file} has {', and '.join(problems)}")
+    return f"{options.credentials_file} covers the BMCs of {counted(len(found), 'host')}"
+
 
 _BROKER_TIMEOUT = 10
 

@@ -21,9 +21,9 @@ class ConductorManage(Program):
         "backup": "database:Backup",
         "restore": "database:Restore",
         "import-sysinv": "sysinv:ImportSysinv",
-        "rebind": "rebind:Rebind",
+        "rebind": "cluster:Rebind",
         "cloud-purge": "cloud:CloudPurge",
-        "uninstall": "uninstall:Uninstall",
+        "uninstall": "cluster:Uninstall",
     }
     takes = (
         Repeated("--config-file", "FILE", "the service's configuration; may be repeated"),

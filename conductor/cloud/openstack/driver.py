@@ -5,41 +5,26 @@ from typing import Any
 
 from conductor.cloud.openstack.project import Json, Project
 from conductor.cloud.openstack.snapshot import SnapshotReader
-from conductor.model.cloud import openstack
+from conductor.model.cloud import openstack, requests
 from conductor.model.cloud.ledger import Place
-from conductor.model.cloud.requests import (
-    CloudRequest,
-    DeleteInstance,
-    GetInstance,
-    InstanceList,
-    InstanceStatus,
-    ListInstances,
-    Write,
-)
-from conductor.model.power.requests import (
-    GetInstancePower,
-    MachinePower,
-    PowerState,
-    SetInstancePower,
-    Signal,
-)
+from conductor.model.power import requests as power
 from conductor.model.requests import Failure, FailureKind
 from conductor.model.text import listed, quoted
 
-_STATES = {"ACTIVE": PowerState.ON, "SHUTOFF": PowerState.OFF}
-_TASKS = {"powering-on": PowerState.ON, "powering-off": PowerState.OFF}
+_STATES = {"ACTIVE": power.PowerState.ON, "SHUTOFF": power.PowerState.OFF}
+_TASKS = {"powering-on": power.PowerState.ON, "powering-off": power.PowerState.OFF}
 _TASK = "OS-EXT-STS:task_state"
 
 
-def read(project: Project, server_id: str) -> MachinePower:
+def read(project: Project, server_id: str) -> power.MachinePower:
     """Return a server's power. It is unknown while Nova is at work on the server."""
     server = _get(project, server_id)
     state = None if server.get(_TASK) else _STATES.get(server["status"])
-    return MachinePower(state or PowerState.UNKNOWN, server["id"])
+    return power.MachinePower(state or power.PowerState.UNKNOWN, server["id"])
 
 
-def send(project: Project, request: SetInstancePower) -> None:
-    action = "os-start" if request.signal is Signal.ON else "os-stop"
+def send(project: Project, request: power.SetInstancePower) -> None:
+    action = "os-start" if request.signal is power.Signal.ON else "os-stop"
     try:
         project.nova.call("POST", f"/servers/{request.id}/action", json={action: None})
     except Failure as failure:
@@ -68,7 +53,7 @@ class OpenStack:
         self._project = Project(cloud, timeout)
         self.scope = self._project.scope
 
-    def perform(self, request: CloudRequest[Any]) -> Any:
+    def perform(self, request: requests.CloudRequest[Any]) -> Any:
         match request:
             case openstack.SnapshotProject():
                 return SnapshotReader(self._project, request).snapshot()
@@ -77,23 +62,23 @@ class OpenStack:
             case openstack.AwaitBalancer():
                 found = self._project.octavia.find(f"/loadbalancers/{request.id}", "loadbalancer")
                 return found and found["provisioning_status"]
-            case GetInstance():
+            case requests.GetInstance():
                 return self._machine(self._project.nova.find(f"/servers/{request.id}", "server"))
-            case ListInstances():
+            case requests.ListInstances():
                 servers = self._project.nova.list_all("/servers/detail", key="servers")
                 by_id = {each["id"]: machine for each in servers if (machine := self._machine(each))}
-                return InstanceList(self.scope, by_id)
-            case DeleteInstance():
+                return requests.InstanceList(self.scope, by_id)
+            case requests.DeleteInstance():
                 return self._project.nova.delete(f"/servers/{request.target}")
-            case GetInstancePower():
+            case power.GetInstancePower():
                 return read(self._project, request.id)
-            case SetInstancePower():
+            case power.SetInstancePower():
                 return send(self._project, request)
-            case Write():
+            case requests.Write():
                 return self._change(request)
         raise NotImplementedError(request)
 
-    def _change(self, request: Write) -> None:
+    def _change(self, request: requests.Write) -> None:
         project = self._project
         match request:
             case openstack.CreateBalancer(address=address):
@@ -191,7 +176,7 @@ class OpenStack:
             )
         return found[0]
 
-    def _machine(self, server: Json | None) -> InstanceStatus | None:
+    def _machine(self, server: Json | None) -> requests.InstanceStatus | None:
         # Nova still shows a destroyed server while it cleans up, and a soft-deleted one until it is purged.
         if server is None or server["status"] in ("DELETED", "SOFT_DELETED"):
             return None
@@ -200,6 +185,6 @@ class OpenStack:
                 f"server {server['id']} is in project {server['tenant_id']}, not in {self.scope}",
                 kind=FailureKind.MISCONFIGURED,
             )
-        return InstanceStatus(
+        return requests.InstanceStatus(
             self.scope, server["name"], server["status"], server.get("OS-EXT-STS:task_state") == "deleting"
         )

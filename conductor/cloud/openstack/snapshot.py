@@ -27,9 +27,9 @@ class SnapshotReader:
 
     def snapshot(self) -> Snapshot:
         balancers, groups = list(self._balancers()), list(self._groups())
-        resources = (*balancers, *groups, *self._floating_ips())
+        found = (*balancers, *groups, *self._floating_ips())
         ports = self._ports(balancers, groups)
-        return Snapshot(self._project.scope, resources, ports, frozenset(self._unmarked))
+        return Snapshot(self._project.scope, found, ports, frozenset(self._unmarked))
 
     def _tagged(self, items: list[Json], *parts: Part) -> Iterator[tuple[Json, dict[str, Any]]]:
         """Yield each tagged item that the request covers, with the fields that all resources share."""

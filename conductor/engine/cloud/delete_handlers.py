@@ -8,16 +8,8 @@ from conductor.engine.cloud.create_handlers import new_record
 from conductor.engine.cloud.listing import snapshot_all
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
-from conductor.model.cloud import snapshots, teardown
+from conductor.model.cloud import ledger, snapshots, teardown
 from conductor.model.cloud.commands import DeleteLoadBalancer, DeleteProfile, PurgeCloud, TeardownCloud
-from conductor.model.cloud.ledger import (
-    BalancerSpec,
-    InstanceSpec,
-    ManagedResource,
-    ProfileSpec,
-    RowState,
-    SweepSpec,
-)
 from conductor.model.cloud.resources import Resource, Snapshot, with_children
 from conductor.model.commands.receipts import RowsInState
 from conductor.model.conditions import cloud as conditions
@@ -32,7 +24,7 @@ from conductor.model.text import counted, listed, quoted
 
 @handler
 def delete_load_balancer(change: Change, command: DeleteLoadBalancer) -> str:
-    managed = _find_by_name(change, BalancerSpec, command.balancer, "'conductorctl lb list'")
+    managed = _find_by_name(change, ledger.BalancerSpec, command.balancer, "'conductorctl lb list'")
     change.notes.append("will stay: the subnet, and the members' instances and ports")
     change.caution = f"this deletes {managed} for good, and gives up its addresses"
     return _delete_one(change, managed, command.force)
@@ -40,7 +32,7 @@ def delete_load_balancer(change: Change, command: DeleteLoadBalancer) -> str:
 
 @handler
 def delete_profile(change: Change, command: DeleteProfile) -> str:
-    managed = _find_by_name(change, ProfileSpec, command.profile, "'conductorctl cloud profile list'")
+    managed = _find_by_name(change, ledger.ProfileSpec, command.profile, "'conductorctl cloud profile list'")
     change.caution = f"this deletes {managed}, and any instance that uses it loses its permissions"
     return _delete_one(change, managed, force=True)
 
@@ -75,7 +67,7 @@ def purge_cloud(change: Change, command: PurgeCloud) -> str:
     _check_ids(command.ids, ours, live)
     deleted = {each.mark.row for each in ours} & (records.stored(change.context).keys() - live)
     rows = frozenset(() if command.ids else deleted)
-    sweep = SweepSpec(rows=rows, ids=frozenset(command.ids), force=command.force)
+    sweep = ledger.SweepSpec(rows=rows, ids=frozenset(command.ids), force=command.force)
     to_start = []
     for snapshot in found:
         if to_delete := teardown.sweep_targets(sweep, snapshot, inventory, live):
@@ -91,8 +83,8 @@ def purge_cloud(change: Change, command: PurgeCloud) -> str:
 
 
 def _find_by_name(
-    change: Change, kind: type[BalancerSpec | ProfileSpec], name: str, list_command: str
-) -> ManagedResource:
+    change: Change, kind: type[ledger.BalancerSpec | ledger.ProfileSpec], name: str, list_command: str
+) -> ledger.ManagedResource:
     for managed in records.live(change.context).values():
         if isinstance(managed.spec, kind) and managed.title == name:
             return managed
@@ -107,7 +99,7 @@ def _needs_snapshot(change: Change, force: bool) -> bool:
     return change.dry_run or not force
 
 
-def _delete_one(change: Change, managed: ManagedResource, force: bool) -> str:
+def _delete_one(change: Change, managed: ledger.ManagedResource, force: bool) -> str:
     request = snapshots.list_request(managed.system, managed.scope, managed.id)
     snapshot = read_each(change, [request])[0] if _needs_snapshot(change, force) else None
     _prepare_deletion(change, managed, snapshot, force)
@@ -115,11 +107,11 @@ def _delete_one(change: Change, managed: ManagedResource, force: bool) -> str:
 
 
 def _prepare_deletion(
-    change: Change, managed: ManagedResource, snapshot: Snapshot | Failure | None, force: bool
+    change: Change, managed: ledger.ManagedResource, snapshot: Snapshot | Failure | None, force: bool
 ) -> None:
     """Check that a resource may be deleted, and log its parts. Without a snapshot, use the ledger's."""
     force = force or not managed.wanted
-    if isinstance(managed.spec, InstanceSpec):
+    if isinstance(managed.spec, ledger.InstanceSpec):
         _log_will_delete(change, [f"instance {managed.spec.id}"])
     elif isinstance(snapshot, Snapshot) and managed.scope and snapshot.scope.contains(managed.scope):
         teardown.check_idle(to_delete := snapshot.owned_by(managed.mark), force)
@@ -136,13 +128,13 @@ def _prepare_deletion(
 
 def _full_sweep(
     change: Change, system: System, snapshot: Snapshot | Failure | None, force: bool
-) -> ManagedResource:
+) -> ledger.ManagedResource:
     """Return the sweep that deletes all of one cloud's tagged resources that have no live record.
 
     A repeated teardown reuses the earlier sweep's record.
     """
     live, inventory = records.live(change.context), change.meta.id
-    sweep = SweepSpec(everything=True, force=force)
+    sweep = ledger.SweepSpec(everything=True, force=force)
     if isinstance(snapshot, Snapshot):
         orphans = teardown.sweep_targets(sweep, snapshot, inventory, live)
         teardown.check_idle(orphans, force)
@@ -159,13 +151,13 @@ def _full_sweep(
 
 
 def _instance_deletions(
-    change: Change, wanted: bool, to_start: list[ManagedResource]
-) -> list[ManagedResource]:
+    change: Change, wanted: bool, to_start: list[ledger.ManagedResource]
+) -> list[ledger.ManagedResource]:
     new = []
     for host in change.inventory.hosts.values():
         if not (instance := host.instance):
             continue
-        spec, node = InstanceSpec(instance.id), change.context.node_of(host)
+        spec, node = ledger.InstanceSpec(instance.id), change.context.node_of(host)
         if any(managed.spec == spec for managed in to_start):
             continue
         if why := (instance.contradiction(node) or host.conflict) if wanted else "no --instances":
@@ -176,7 +168,7 @@ def _instance_deletions(
     return new
 
 
-def _check_ids(ids: Iterable[str], ours: list[Resource], live: Mapping[str, ManagedResource]) -> None:
+def _check_ids(ids: Iterable[str], ours: list[Resource], live: Mapping[str, ledger.ManagedResource]) -> None:
     by_id = {each.id: each for each in with_children(ours)}
     for asked in ids:
         if (resource := by_id.get(asked)) is None:
@@ -201,9 +193,9 @@ def _log_will_delete(change: Change, names: Iterable[str]) -> None:
         change.log(Action.WILL_GO, note=name)
 
 
-def _start(change: Change, to_start: list[ManagedResource], summary: str) -> str:
+def _start(change: Change, to_start: list[ledger.ManagedResource], summary: str) -> str:
     change.log(Action.CLOUD, note=summary)
     for managed in to_start:
-        change.put_object(managed.entering(RowState.DELETING, change.now))
-    change.goal = RowsInState(tuple(managed.id for managed in to_start), RowState.DELETED)
+        change.put_object(managed.entering(ledger.RowState.DELETING, change.now))
+    change.goal = RowsInState(tuple(managed.id for managed in to_start), ledger.RowState.DELETED)
     return summary

@@ -24,10 +24,8 @@ def list_cloud_resources(change: Change, _: ListCloudResources) -> str:
     hosting = sorted(
         {host.instance.scope.system for host in change.inventory.hosts.values() if host.instance}
     )
-    answers: list[Any] = read_each(
-        change,
-        [*map(snapshots.list_request, systems), *(ListInstances(None, each) for each in hosting)],
-    )
+    instance_lists = (ListInstances(None, each) for each in hosting)
+    answers: list[Any] = read_each(change, [*map(snapshots.list_request, systems), *instance_lists])
     for system, answer in zip(systems, answers, strict=False):
         snapshot = answer if isinstance(answer, Snapshot) else None
         listing.items.extend(snapshots.compare(change.meta.id, stored.values(), system, snapshot))

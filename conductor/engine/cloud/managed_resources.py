@@ -12,14 +12,6 @@ from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.operations import Operations, Run
 from conductor.model.cloud import aws, balancers, ledger, snapshots, teardown
-from conductor.model.cloud.ledger import (
-    BalancerSpec,
-    InstanceSpec,
-    ManagedResource,
-    ProfileSpec,
-    RowState,
-    SweepSpec,
-)
 from conductor.model.cloud.plans import CloudPlan, report
 from conductor.model.cloud.requests import CloudRequest, Write
 from conductor.model.cloud.resources import Snapshot
@@ -42,13 +34,13 @@ class ManagedResources:
         self._operations: Operations[str] = Operations(context, self._enqueue)
         self._writing: set[str] = set()
         self._last_trigger: tuple[int, bool] | None = None
-        self._objects.subscribe(ManagedResource, self._reconcile)
+        self._objects.subscribe(ledger.ManagedResource, self._reconcile)
         context.inventory.meta_changed.subscribe(self._reconcile_meta)
         self._reconcile_meta(None)
         self._prune()
 
     def _enqueue(self, resource_id: str) -> None:
-        self._objects.enqueue(ManagedResource, resource_id)
+        self._objects.enqueue(ledger.ManagedResource, resource_id)
 
     def _reconcile_meta(self, _: None) -> None:
         meta, before = self._context.inventory.meta, self._last_trigger
@@ -71,7 +63,7 @@ class ManagedResources:
         context = self._context
         before = context.now() - timedelta(hours=context.conf.history.command_hours)
         for resource_id in ledger.expired(records.stored(context).values(), before):
-            self._objects.delete(ManagedResource, resource_id)
+            self._objects.delete(ledger.ManagedResource, resource_id)
         context.loop.call_later(_PRUNE_INTERVAL, self._prune)
 
 
@@ -82,10 +74,10 @@ class _ResourceRun(Run):
         self._resource_id = resource_id
 
     @property
-    def managed(self) -> ManagedResource:
+    def managed(self) -> ledger.ManagedResource:
         return records.stored(self.context)[self._resource_id]
 
-    def put(self, managed: ManagedResource) -> None:
+    def put(self, managed: ledger.ManagedResource) -> None:
         self.context.inventory.objects.put(managed)
 
     def load(self) -> Operation | None:
@@ -103,7 +95,7 @@ class _ResourceRun(Run):
         if self.managed.scope or self.managed.system in records.systems(self.context):
             await _ResourceConvergence(self).finish()
         managed = self.managed
-        state = RowState.READY if managed.wanted else RowState.DELETED
+        state = ledger.RowState.READY if managed.wanted else ledger.RowState.DELETED
         with Change(self.context) as change:
             deleted_at = None if managed.wanted else change.now
             change.put_object(
@@ -111,10 +103,11 @@ class _ResourceRun(Run):
             )
             if state is not managed.state or managed.blocked:
                 ended = Action.CLOUD_READY if managed.wanted else Action.CLOUD_DELETED
-                is_sweep = isinstance(managed.spec, SweepSpec)
+                is_sweep = isinstance(managed.spec, ledger.SweepSpec)
                 change.log(Action.CLOUD_SWEPT if is_sweep else ended, note=str(managed))
-            for host in change.inventory.hosts.values() if isinstance(managed.spec, InstanceSpec) else ():
-                if host.instance and managed.spec == InstanceSpec(host.instance.id):
+            is_instance = isinstance(managed.spec, ledger.InstanceSpec)
+            for host in change.inventory.hosts.values() if is_instance else ():
+                if host.instance and managed.spec == ledger.InstanceSpec(host.instance.id):
                     change.log(Action.UNBIND, host, old=host.instance.id, note="the instance is gone")
                     change.update(replace(host, instance=None))
 
@@ -125,24 +118,24 @@ class _ResourceConvergence(Convergence):
     def read_request(self) -> CloudRequest[Any]:
         managed = self.run.managed
         match managed.spec:
-            case InstanceSpec():
+            case ledger.InstanceSpec():
                 return self._driver(managed.spec).status_request()
-            case BalancerSpec() if managed.wanted:
+            case ledger.BalancerSpec() if managed.wanted:
                 return balancers.list_request(managed, managed.spec)
-        only = None if isinstance(managed.spec, SweepSpec) else managed.id
+        only = None if isinstance(managed.spec, ledger.SweepSpec) else managed.id
         return snapshots.list_request(managed.system, managed.scope, only)
 
     def plan(self, observed: Any) -> CloudPlan:
         match spec := self.run.managed.spec:
-            case InstanceSpec():
+            case ledger.InstanceSpec():
                 return self._driver(spec).plan_deletion(observed)
-            case SweepSpec():
+            case ledger.SweepSpec():
                 return self._plan_sweep(spec, observed)
         self.run.put(managed := self.run.managed.with_observed(observed))
         now = self.run.context.now()
         if not managed.wanted:
             return teardown.plan(managed, observed, now)
-        if isinstance(spec, ProfileSpec):
+        if isinstance(spec, ledger.ProfileSpec):
             return aws.plan(managed, spec, observed, now)
         return balancers.plan(managed, spec, observed, now)
 
@@ -171,7 +164,7 @@ class _ResourceConvergence(Convergence):
         """Record a write's outcome, and let the reconciler cancel this run if it has been overtaken."""
         self._expect(request, may_arrive_within)
         self.run.writing.remove(self.run.managed.id)
-        self.run.context.inventory.objects.enqueue(ManagedResource, self.run.managed.id)
+        self.run.context.inventory.objects.enqueue(ledger.ManagedResource, self.run.managed.id)
         await self.run.context.reconciled()
 
     def _expect(self, request: CloudRequest[Any], seconds: float | None) -> None:
@@ -183,11 +176,11 @@ class _ResourceConvergence(Convergence):
                 awaited[request.part] = self.run.context.now() + timedelta(seconds=seconds)
             self.run.put(replace(managed, awaited=awaited))
 
-    def _driver(self, spec: InstanceSpec) -> drivers.MachineDriver:
+    def _driver(self, spec: ledger.InstanceSpec) -> drivers.MachineDriver:
         assert self.run.managed.scope
         return drivers.of_instance(Instance(self.run.managed.scope, spec.id))
 
-    def _plan_sweep(self, spec: SweepSpec, snapshot: Snapshot) -> CloudPlan:
+    def _plan_sweep(self, spec: ledger.SweepSpec, snapshot: Snapshot) -> CloudPlan:
         context = self.run.context
         self.run.put(replace(self.run.managed, scope=snapshot.scope))
         if not spec.everything and (why := teardown.purge_blocker(context.inventory.hosts.values())):

@@ -55,9 +55,8 @@ class PoolMembers:
             return
         present = (hosts[member.host_id] for member in managed.members if member.host_id in hosts)
         forced = {host.id for host in present if host.drain and host.drain.force}
-        if (
-            updated := members.with_members(managed, self._eligible[resource_id].values(), forced)
-        ) != managed:
+        updated = members.with_members(managed, self._eligible[resource_id].values(), forced)
+        if updated != managed:
             self._context.inventory.objects.put(updated.rechecked(self._context.now()))
 
 

@@ -6,13 +6,8 @@ from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model import limits
 from conductor.model.errors import Refused
-from conductor.model.health.checks import CheckSpec, HealthCheck, no_such_check
-from conductor.model.health.commands import (
-    DeleteHealthCheck,
-    PauseHealthCheck,
-    ResumeHealthCheck,
-    SetHealthCheck,
-)
+from conductor.model.health import commands
+from conductor.model.health.checks import CheckSpec, HealthCheck
 from conductor.model.health.repairs import HostHealth, Remedy
 from conductor.model.history.actions import Action
 from conductor.model.meta import PauseRecord
@@ -23,7 +18,7 @@ from conductor.model.text import counted, listed
 
 
 @handler
-def set_check(change: Change, command: SetHealthCheck) -> str:
+def set_check(change: Change, command: commands.SetHealthCheck) -> str:
     name, checks = command.check, change.objects(HealthCheck)
     fields = {key: value for key, value in asdict(command).items() if key != "check"}
     fields["max_unhealthy"] = str(command.max_unhealthy)
@@ -48,8 +43,8 @@ def set_check(change: Change, command: SetHealthCheck) -> str:
 
 
 @handler
-def pause_check(change: Change, command: PauseHealthCheck) -> str:
-    check = _find(change, command.check)
+def pause_check(change: Change, command: commands.PauseHealthCheck) -> str:
+    check = change.named(HealthCheck, command.check)
     if check.pause:
         return f"health check {check.name} is already paused, by {check.pause.by}"
     change.put_object(replace(check, pause=PauseRecord(change.caller.name, change.now, command.reason)))
@@ -59,8 +54,8 @@ def pause_check(change: Change, command: PauseHealthCheck) -> str:
 
 
 @handler
-def resume_check(change: Change, command: ResumeHealthCheck) -> str:
-    check = _find(change, command.check)
+def resume_check(change: Change, command: commands.ResumeHealthCheck) -> str:
+    check = change.named(HealthCheck, command.check)
     if not check.pause:
         return f"health check {check.name} is not paused"
     if check.pause.after_restore and not check.spec.observe:
@@ -71,8 +66,8 @@ def resume_check(change: Change, command: ResumeHealthCheck) -> str:
 
 
 @handler
-def delete_check(change: Change, command: DeleteHealthCheck) -> str:
-    check = _find(change, command.check)
+def delete_check(change: Change, command: commands.DeleteHealthCheck) -> str:
+    check = change.named(HealthCheck, command.check)
     change.delete_object(HealthCheck, check.name)
     for record in change.objects(HostHealth).values():
         if record.check == check.name:
@@ -80,12 +75,6 @@ def delete_check(change: Change, command: DeleteHealthCheck) -> str:
     change.log(Action.HEALTH_CHECK_DELETE, old=check.spec.describe(), note=check.name)
     change.notes += _locks_left(change, check, "until you run 'conductorctl host unlock'")
     return f"delete health check {check.name}"
-
-
-def _find(change: Change, name: str) -> HealthCheck:
-    if check := change.objects(HealthCheck).get(name):
-        return check
-    raise no_such_check(name)
 
 
 def _locks_left(change: Change, check: HealthCheck, until: str) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from conductor.engine.runtime.context import Context
 from conductor.model.conditions import health as conditions
 from conductor.model.conditions.condition import Condition
-from conductor.model.labels.sync import IdentifyCluster, ListNodeVersions
+from conductor.model.labels.sync import IdentifyCluster
 from conductor.model.requests import Failure
 from conductor.model.text import duration
 
@@ -79,7 +79,7 @@ class ClusterView:
                 return True
             started_at = self._context.loop.time()
             try:
-                names = await self._outdated_nodes()
+                names = await self._context.outdated_nodes(lambda ours, new: ours.version >= new.version)
                 for first in range(0, len(names), _READS_AT_ONCE):
                     await self._read(names[first : first + _READS_AT_ONCE])
             except Failure as failure:
@@ -88,18 +88,6 @@ class ClusterView:
                 return False
             self._verified_at = started_at
             return True
-
-    async def _outdated_nodes(self) -> list[str]:
-        nodes = self._context.nodes
-        unlisted, outdated, cursor = dict.fromkeys(nodes.items), [], None
-        while True:
-            page = await self._context.send(ListNodeVersions(cursor))
-            for listed in page.versions:
-                unlisted.pop(listed.name, None)
-                if (cached := nodes.get(listed.name)) is None or cached.version < listed.version:
-                    outdated.append(listed.name)
-            if not (cursor := page.cursor):
-                return [*outdated, *unlisted]
 
     async def _read(self, names: list[str]) -> None:
         for result in await asyncio.gather(*map(self._context.read_node, names), return_exceptions=True):

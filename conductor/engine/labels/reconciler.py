@@ -50,7 +50,7 @@ class NodeSync:
             return
         if not context.cache_unsynced:
             host = self._observe(host)
-        patch = None if context.cache_unsynced else self._plan(host)
+        patch = None if context.cache_unsynced else context.patch_for(host)
         if not patch and not context.cache_unsynced and host_id not in self._sending:
             self._has_new_node.discard(host_id)
             context.urgent_hosts.discard(host_id)
@@ -116,10 +116,6 @@ class NodeSync:
             host = replace(host, drain=host.drain and replace(host.drain, powered_off=False))
             return remove_entries(change, host, [OUT_OF_SERVICE])
 
-    def _plan(self, host: Host) -> PatchNode | None:
-        node = self._context.node_of(host)
-        return sync.plan(host, node, self._context.inventory.meta) if node else None
-
     def _sync_status(
         self, host: Host, patch: PatchNode | None, backoff_reason: str | None
     ) -> tuple[Sync, str]:
@@ -177,7 +173,7 @@ class NodeSync:
         context = self._context
         # Another job may have removed the host since it was last reconciled.
         host, meta = context.inventory.hosts.get(host_id), context.inventory.meta
-        if host is None or (patch := self._plan(host)) is None:
+        if host is None or (patch := context.patch_for(host)) is None:
             return True
         # A cancelled job's patch may still be in flight. Ours would be out of date by the time it could go.
         if await context.outbox.wait_for_write(patch.writes):

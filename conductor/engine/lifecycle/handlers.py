@@ -110,9 +110,8 @@ def _locked_if_absent(change: Change, host: Host) -> Host:
     """
     if change.fresh_node(host.node_name) is None and states.allows(host.state, Trigger.NODE_ABSENT):
         lock = host.lock and replace(host.lock, needs_room=False)
-        return change.update(
-            replace(change.move(host, Trigger.NODE_ABSENT), drain=None, drained_uid=None, lock=lock)
-        )
+        moved = change.move(host, Trigger.NODE_ABSENT)
+        return change.update(replace(moved, drain=None, drained_uid=None, lock=lock))
     return host
 
 

@@ -68,9 +68,8 @@ def begin_drain(change: Change, host: Host, note: str) -> Host:
     """Move a host whose lock has room into its drain. The drain's deadline counts from now."""
     assert host.drain
     options = host.drain.restarted(change.now, change.conf.lifecycle.drain_deadline)
-    return change.update(
-        replace(change.move(join.revoked(host), Trigger.LOCK, note), drain=options, awaits_kubelet=False)
-    )
+    moved = change.move(join.revoked(host), Trigger.LOCK, note)
+    return change.update(replace(moved, drain=options, awaits_kubelet=False))
 
 
 class Locker:
@@ -186,16 +185,10 @@ def _unlock(change: Change, host: Host) -> None:
     else:
         if host.join and not join.joined(host, node):
             host = awaiting_join(change, host, node)
-        host = change.update(
-            replace(
-                change.move(host, Trigger.UNLOCK),
-                lock=None,
-                drain=None,
-                drain_record=host.drain_record if join.is_old_node(host, node) else DrainRecord(),
-                awaits_kubelet=host.awaits_kubelet or host.state in CORDONED,
-                join_lapsed=False,
-            )
-        )
+        record = host.drain_record if join.is_old_node(host, node) else DrainRecord()
+        awaits_kubelet = host.awaits_kubelet or host.state in CORDONED
+        host = replace(change.move(host, Trigger.UNLOCK), lock=None, drain=None, drain_record=record)
+        host = change.update(replace(host, awaits_kubelet=awaits_kubelet, join_lapsed=False))
     remove_entries(change, host, [OUT_OF_SERVICE])
 
 

@@ -106,12 +106,8 @@ class BudgetReconciler:
         is_ours = node.cordoned and sync.cordoned_by_us(node, context.inventory.meta)
         if not is_ours and (obstacles := capacity.obstacles(member)):
             with Change(context) as change:
-                change.update(
-                    replace(
-                        change.move(host, Trigger.QUEUED, str(obstacles[0].no_room(member))),
-                        operation=steps.queued(host.operation, change.now),
-                    )
-                )
+                moved = change.move(host, Trigger.QUEUED, str(obstacles[0].no_room(member)))
+                change.update(replace(moved, operation=steps.queued(host.operation, change.now)))
             capacity.put_back(member)
         elif node.cordoned:
             context.inventory.put(replace(host, lock=replace(host.lock, needs_room=False)))
@@ -133,11 +129,8 @@ class BudgetReconciler:
         if host.state is State.UNLOCKED:
             operation = steps.queued(host.operation, context.now())
             reasons = list(dated(reasons, operation.conditions, context.now()))
-            context.inventory.put(
-                replace(
-                    context.inventory.hosts[host.id], operation=replace(operation, conditions=tuple(reasons))
-                )
-            )
+            operation = replace(operation, conditions=tuple(reasons))
+            context.inventory.put(replace(context.inventory.hosts[host.id], operation=operation))
         return QueuedLock(
             name=host.name,
             since=lock.at,

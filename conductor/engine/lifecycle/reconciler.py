@@ -5,7 +5,7 @@ import asyncio
 from conductor.engine.labels.handlers import remove_entries
 from conductor.engine.lifecycle.drain import eviction_slots
 from conductor.engine.lifecycle.run import HostRun
-from conductor.engine.lifecycle.steps import perform
+from conductor.engine.lifecycle.steps import STEPS
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.operations import Operations
@@ -47,7 +47,7 @@ class LifecycleReconciler:
         if not (host and self._choose_operation(host := self._apply_transitions(host))):
             self._operations.cancel(host_id)
             return
-        run = HostRun(context, host_id, perform, self._evictions)
+        run = HostRun(context, host_id, STEPS, self._evictions)
         if found := obstacles(context, host):
             self._operations.cancel(host_id)
             run.show(found[0])
@@ -105,9 +105,8 @@ class LifecycleReconciler:
                 context.enqueue_after(host.id, left)
                 return host
             with Change(context) as change:
-                return change.update(
-                    replace(change.move(host, Trigger.DEADLINE_PASSED), operation=host.operation)
-                )
+                moved = change.move(host, Trigger.DEADLINE_PASSED)
+                return change.update(replace(moved, operation=host.operation))
         return host
 
     def _drain_again_if_needed(self, host: Host, node: Node) -> Host:
@@ -122,6 +121,5 @@ class LifecycleReconciler:
         options = Drain.starting(context.now(), context.conf.lifecycle.drain_deadline)
         with Change(context) as change:
             record = DrainRecord() if is_new else host.drain_record
-            return change.update(
-                replace(change.move(host, Trigger.LOCK, why), drain=options, drain_record=record)
-            )
+            moved = change.move(host, Trigger.LOCK, why)
+            return change.update(replace(moved, drain=options, drain_record=record))

@@ -1,7 +1,7 @@
 """What the steps of a lock, unlock, reinstall, delete or forget work with."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from http import HTTPStatus
 from typing import TypeVar
 
@@ -19,22 +19,19 @@ from conductor.model.records import replace
 from conductor.model.requests import Failure, Request
 
 T = TypeVar("T")
+Steps = Mapping[str, Callable[["HostRun"], Awaitable[None]]]
 
 
 class HostRun(Run):
     """A run of the operation that is stored on a host."""
 
     def __init__(
-        self,
-        context: Context,
-        host_id: int,
-        perform: Callable[["HostRun", str], Awaitable[None]],
-        evictions: asyncio.Semaphore,
+        self, context: Context, host_id: int, step_table: Steps, evictions: asyncio.Semaphore
     ) -> None:
         super().__init__(context, host_id)
         self.evictions = evictions  # Shared by all drains.
         self._owner = host_id
-        self._perform = perform
+        self._steps = step_table
         self._logged: set[tuple[str, str]] = set()
 
     def load(self) -> Operation | None:
@@ -45,7 +42,7 @@ class HostRun(Run):
         self.update(replace(self.context.inventory.hosts[self._owner], operation=operation))
 
     async def perform(self, step: Step) -> None:
-        await self._perform(self, step.name)
+        await self._steps[step.name](self)
 
     def show(self, *conditions: Condition) -> None:
         names = {"host": self.host.name, "node": self.host.node_name or ""}

@@ -1,11 +1,9 @@
 """What each step of an operation on a host does."""
 
-from collections.abc import Awaitable, Callable
-
 from conductor.engine.cloud.members import pools_holding
 from conductor.engine.lifecycle.drain import Drainer, default_options, is_drained, require_drained
 from conductor.engine.lifecycle.instances import delete_instance
-from conductor.engine.lifecycle.run import HostRun
+from conductor.engine.lifecycle.run import HostRun, Steps
 from conductor.engine.power.readings import power_of
 from conductor.engine.runtime.change import Change
 from conductor.model.conditions import lifecycle as conditions
@@ -22,10 +20,6 @@ from conductor.model.power.records import PowerAction
 from conductor.model.records import replace
 
 _LEASE_POLL = 1.0  # A kubelet renews its Lease every ten seconds.
-
-
-async def perform(run: HostRun, step: str) -> None:
-    await _STEPS[step](run)
 
 
 async def _lock(run: HostRun) -> None:
@@ -151,7 +145,7 @@ async def _remove_stamp(run: HostRun) -> None:
 
 # What a lock or an unlock has achieved can come undone, as when someone lifts the cordon. So each of their
 # steps checks the earlier ones again, and goes to the first that is not done.
-_STEPS: dict[str, Callable[[HostRun], Awaitable[None]]] = {
+STEPS: Steps = {
     **dict.fromkeys(steps.LOCK, _lock),
     **dict.fromkeys(steps.UNLOCK, _unlock),
     LifecycleStep.REVOKE_TOKENS: _revoke_tokens,

@@ -88,9 +88,8 @@ class JoinTokenReconciler:
                 RevokedToken(name=token_id, owner=host.uuid, expires_at=change.now + self._lifetime)
             )
             host = context.inventory.hosts[host.id]
-            change.update(
-                replace(host, spent_tokens=tuple(each for each in host.spent_tokens if each != token_id))
-            )
+            others = tuple(each for each in host.spent_tokens if each != token_id)
+            change.update(replace(host, spent_tokens=others))
             change.log(Action.TOKEN_REVOKED, host, note=f"id {token_id}")
 
     async def _ensure_token(self, host: Host, wanted: Join) -> None:

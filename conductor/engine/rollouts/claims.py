@@ -6,7 +6,7 @@ the host fails with an unknown outcome, and only an operator's retry offers it a
 
 from datetime import timedelta
 
-from conductor.engine.rollouts.control import find_record, find_rollout
+from conductor.engine.rollouts.control import find_record
 from conductor.engine.rollouts.run import begin_action, end_of, log
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
@@ -23,7 +23,7 @@ from conductor.model.rollouts.rollout import Rollout
 
 @handler
 def claim_rollout_host(change: Change, command: ClaimRolloutHost) -> str:
-    rollout = find_rollout(change, command.rollout)
+    rollout = change.named(Rollout, command.rollout)
     record = find_record(change, rollout, command.host)
     expires_at = change.now + timedelta(seconds=command.ttl)
     if (claim := record.claim) and claim.id == command.claim:
@@ -51,7 +51,7 @@ def claim_rollout_host(change: Change, command: ClaimRolloutHost) -> str:
 
 @handler
 def report_rollout_host(change: Change, command: ReportRolloutHost) -> str:
-    rollout = find_rollout(change, command.rollout)
+    rollout = change.named(Rollout, command.rollout)
     record = find_record(change, rollout, command.host)
     if (claim := record.claim) is None or claim.id != command.claim:
         raise Refused(f"{record.host} has no such claim; it is {record.step} now", Reason.CLAIM_LOST)

@@ -9,25 +9,17 @@ from conductor.model.history.actions import Action
 from conductor.model.near_names import did_you_mean
 from conductor.model.reasons import Reason
 from conductor.model.records import replace
-from conductor.model.rollouts.commands import (
-    AbortRollout,
-    DeleteRollout,
-    PauseRollout,
-    ResumeRollout,
-    RetryRolloutHosts,
-    SkipRolloutHosts,
-)
+from conductor.model.rollouts import commands
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, StepName, record_name
-from conductor.model.rollouts.rollout import ENDED, Rollout, RolloutState, no_such_rollout
+from conductor.model.rollouts.rollout import ENDED, Rollout, RolloutState
 from conductor.model.text import listed
 
 
 @handler
-def pause_rollout(change: Change, command: PauseRollout) -> str:
+def pause_rollout(change: Change, command: commands.PauseRollout) -> str:
     rollout = _unfinished(change, command.rollout, "pause")
-    change.put_object(
-        replace(rollout, paused=conditions.PAUSED_BY(by=change.caller.name, reason=command.reason))
-    )
+    why = conditions.PAUSED_BY(by=change.caller.name, reason=command.reason)
+    change.put_object(replace(rollout, paused=why))
     log(change, Action.ROLLOUT_PAUSE, rollout, command.reason)
     if in_flight := [record.host for record in _records(change, rollout.name) if record.in_flight]:
         change.notes.append(f"the hosts in flight go on: {listed(in_flight)}")
@@ -35,7 +27,7 @@ def pause_rollout(change: Change, command: PauseRollout) -> str:
 
 
 @handler
-def resume_rollout(change: Change, command: ResumeRollout) -> str:
+def resume_rollout(change: Change, command: commands.ResumeRollout) -> str:
     rollout = _unfinished(change, command.rollout, "resume")
     failed = [record for record in _records(change, rollout.name) if record.step is HostStep.FAILED]
     if rollout.state is RolloutState.STOPPED:
@@ -50,11 +42,10 @@ def resume_rollout(change: Change, command: ResumeRollout) -> str:
 
 
 @handler
-def abort_rollout(change: Change, command: AbortRollout) -> str:
+def abort_rollout(change: Change, command: commands.AbortRollout) -> str:
     rollout = _unfinished(change, command.rollout, "abort")
-    change.put_object(
-        replace(rollout, aborted=conditions.ABORTED_BY(by=change.caller.name, reason=command.reason))
-    )
+    why = conditions.ABORTED_BY(by=change.caller.name, reason=command.reason)
+    change.put_object(replace(rollout, aborted=why))
     log(change, Action.ROLLOUT_ABORT, rollout, command.reason)
     records = _records(change, rollout.name)
     if begun := [record.host for record in records if record.in_flight and record.action_started_at]:
@@ -64,8 +55,8 @@ def abort_rollout(change: Change, command: AbortRollout) -> str:
 
 
 @handler
-def delete_rollout(change: Change, command: DeleteRollout) -> str:
-    rollout = find_rollout(change, command.rollout)
+def delete_rollout(change: Change, command: commands.DeleteRollout) -> str:
+    rollout = change.named(Rollout, command.rollout)
     records = _records(change, rollout.name)
     if rollout.state not in ENDED or any(record.in_flight for record in records):
         raise Refused(
@@ -78,8 +69,8 @@ def delete_rollout(change: Change, command: DeleteRollout) -> str:
 
 
 @handler
-def retry_rollout_hosts(change: Change, command: RetryRolloutHosts) -> str:
-    rollout = find_rollout(change, command.rollout)
+def retry_rollout_hosts(change: Change, command: commands.RetryRolloutHosts) -> str:
+    rollout = change.named(Rollout, command.rollout)
     if rollout.aborted:
         raise Refused(f"cannot retry in rollout {rollout.name}: it was {rollout.aborted}", Reason.WRONG_STATE)
     records = _named(change, rollout, command.hosts) or [
@@ -103,8 +94,8 @@ def retry_rollout_hosts(change: Change, command: RetryRolloutHosts) -> str:
 
 
 @handler
-def skip_rollout_hosts(change: Change, command: SkipRolloutHosts) -> str:
-    rollout = find_rollout(change, command.rollout)
+def skip_rollout_hosts(change: Change, command: commands.SkipRolloutHosts) -> str:
+    rollout = change.named(Rollout, command.rollout)
     records, by = _named(change, rollout, command.hosts), change.caller.name
     for record in records:
         why = conditions.SKIPPED(by=by)
@@ -119,12 +110,6 @@ def skip_rollout_hosts(change: Change, command: SkipRolloutHosts) -> str:
             _note_locked(change, rollout, [record])
     change.put_object(replace(rollout, failures_leave_no_room=False))
     return f"skip {listed([record.host for record in records])} in rollout {rollout.name}"
-
-
-def find_rollout(change: Change, name: str) -> Rollout:
-    if rollout := change.inventory.objects.of(Rollout).get(name):
-        return rollout
-    raise no_such_rollout(name)
 
 
 def find_record(change: Change, rollout: Rollout, reference: str) -> RolloutHost:
@@ -151,7 +136,7 @@ def _is_retried_by_default(record: RolloutHost) -> bool:
 
 
 def _unfinished(change: Change, name: str, verb: str) -> Rollout:
-    rollout = find_rollout(change, name)
+    rollout = change.named(Rollout, name)
     if rollout.aborted or rollout.state is RolloutState.FINISHED:
         why = f"was {rollout.aborted}" if rollout.aborted else "has finished"
         raise Refused(f"cannot {verb} rollout {name}: it {why}", Reason.WRONG_STATE)

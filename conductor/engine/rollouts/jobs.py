@@ -18,25 +18,15 @@ from conductor.model.operations import Operation, Step
 from conductor.model.reasons import Reason
 from conductor.model.records import replace
 from conductor.model.requests import Failure, FailureKind
-from conductor.model.rollouts import health
+from conductor.model.rollouts import health, jobs
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, StepName
-from conductor.model.rollouts.jobs import (
-    CreateJob,
-    DeleteJob,
-    GetJob,
-    GetJobPod,
-    HostJob,
-    Job,
-    ResumeJob,
-    job_name,
-)
 
 _MIN_POLL = 0.25
 
 
 def check_template(change: Change, template: str) -> None:
     """Have the API server try a Job as a dry run, which tests the template and our permissions."""
-    trial = CreateJob(
+    trial = jobs.CreateJob(
         name="trial", template=template, rollout="trial", node_name="trial", seconds_allowed=1, dry_run=True
     )
     try:
@@ -51,7 +41,7 @@ def check_template(change: Change, template: str) -> None:
 
 
 async def run_job(run: RolloutRun) -> None:
-    name = job_name(run.record, run.host.uuid)
+    name = jobs.job_name(run.record, run.host.uuid)
     if not run.operation.begun:
         await _create(run, name)
         await run.until_drained()
@@ -65,15 +55,15 @@ async def run_job(run: RolloutRun) -> None:
 
 async def _create(run: RolloutRun, name: str) -> None:
     objects, key, template = run.context.inventory.objects, str(run.host.id), run.rollout.spec.job
-    while (earlier := objects.of(HostJob).get(key)) and earlier.job != name:
+    while (earlier := objects.of(jobs.HostJob).get(key)) and earlier.job != name:
         await run.poll(conditions.EARLIER_JOB(earlier.job), at_least=_MIN_POLL, wake=True)
     while (node := run.node) is None:
         await run.wait(conditions.NODE_NOT_JOINED(run.host.node_name))
-    objects.put(HostJob(name=key, job=name, record=run.record.name, started_at=run.record.started_at))
-    if await run.context.send(GetJob(name)):
+    objects.put(jobs.HostJob(name=key, job=name, record=run.record.name, started_at=run.record.started_at))
+    if await run.context.send(jobs.GetJob(name)):
         return
     assert template
-    request = CreateJob(
+    request = jobs.CreateJob(
         name=name,
         template=template,
         rollout=run.rollout.name,
@@ -96,10 +86,10 @@ async def _create(run: RolloutRun, name: str) -> None:
         raise Failure(conditions.NO_TEMPLATE(template, namespace=JOB_NAMESPACE), kind=FailureKind.PERMANENT)
 
 
-async def _until_ended(run: RolloutRun, name: str) -> Job:
+async def _until_ended(run: RolloutRun, name: str) -> jobs.Job:
     send = run.context.send
-    while (job := await send(GetJob(name))) and not (job.succeeded or job.failure is not None):
-        pod = None if job.never_resumed else await send(GetJobPod(job.uid))
+    while (job := await send(jobs.GetJob(name))) and not (job.succeeded or job.failure is not None):
+        pod = None if job.never_resumed else await send(jobs.GetJobPod(job.uid))
         # A Job that is yet to start must not do so on a host that serves again.
         if not ((pod and pod.started) or run.rollout.holds(run.host)):
             raise Failure(conditions.JOB_NOT_STARTED("", conditions.LOCK_LOST()), kind=FailureKind.PERMANENT)
@@ -113,17 +103,17 @@ async def _until_ended(run: RolloutRun, name: str) -> Job:
     return job
 
 
-async def _resume(run: RolloutRun, job: Job) -> None:
+async def _resume(run: RolloutRun, job: jobs.Job) -> None:
     try:
-        await run.context.send(ResumeJob(job))
+        await run.context.send(jobs.ResumeJob(job))
     except Failure as failure:
         if not failure.stale:  # The Job controller writes to a new Job at about the same time.
             raise
 
 
-async def _judge_failure(run: RolloutRun, job: Job) -> None:
+async def _judge_failure(run: RolloutRun, job: jobs.Job) -> None:
     """Fail the host, unless its Job may have been ended by a reboot. The boot id then decides."""
-    pod = await run.context.send(GetJobPod(job.uid))
+    pod = await run.context.send(jobs.GetJobPod(job.uid))
     has_rebooted = run.node is not None and run.node.boot_id != run.record.boot_id
     may_have_rebooted = has_rebooted or job.reboots or run.rollout.spec.reboots_itself
     if pod:
@@ -139,12 +129,12 @@ class JobCleanup:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._objects = objects = context.inventory.objects
-        self._deletions: Operations[str] = Operations(context, functools.partial(objects.enqueue, HostJob))
-        objects.subscribe(HostJob, self._reconcile)
+        self._deletions = Operations[str](context, functools.partial(objects.enqueue, jobs.HostJob))
+        objects.subscribe(jobs.HostJob, self._reconcile)
         objects.subscribe(RolloutHost, lambda name: self._reconcile(name.partition("/")[2]))
 
     def _reconcile(self, host_id: str) -> None:
-        if (stored := self._objects.of(HostJob).get(host_id)) is None:
+        if (stored := self._objects.of(jobs.HostJob).get(host_id)) is None:
             self._deletions.cancel(host_id)
         elif stored.cleanup:
             self._deletions.resume(
@@ -158,28 +148,28 @@ class JobCleanup:
 
 class _Deletion(Run):
     @property
-    def _stored(self) -> HostJob:
-        return self.context.inventory.objects.of(HostJob)[str(self._host_id)]
+    def _stored(self) -> jobs.HostJob:
+        return self.context.inventory.objects.of(jobs.HostJob)[str(self._host_id)]
 
     def load(self) -> Operation | None:
-        stored = self.context.inventory.objects.of(HostJob).get(str(self._host_id))
+        stored = self.context.inventory.objects.of(jobs.HostJob).get(str(self._host_id))
         return stored.cleanup if stored else None
 
     def store(self, operation: Operation) -> None:
         self.context.inventory.objects.put(replace(self._stored, cleanup=operation))
 
     async def perform(self, step: Step) -> None:
-        while job := await self.context.send(GetJob(self._stored.job)):
+        while job := await self.context.send(jobs.GetJob(self._stored.job)):
             record = _attempt(self.context, self._stored)
             if job.failure is not None and record and record.step is HostStep.FAILED:
                 break  # It can do no more, and stays for a day so that its whole log can be read.
             if not job.deleting:
-                await self.context.send(DeleteJob(job))
+                await self.context.send(jobs.DeleteJob(job))
             await self.poll(at_least=_MIN_POLL, at_most=30)
-        self.context.inventory.objects.delete(HostJob, self._stored.name)
+        self.context.inventory.objects.delete(jobs.HostJob, self._stored.name)
 
 
-def _attempt(context: Context, stored: HostJob) -> RolloutHost | None:
+def _attempt(context: Context, stored: jobs.HostJob) -> RolloutHost | None:
     """Return the record of the attempt that a Job was made for, or None if that has been replaced."""
     record = context.inventory.objects.of(RolloutHost).get(stored.record)
     return record if record and record.started_at == stored.started_at else None

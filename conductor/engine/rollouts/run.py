@@ -107,13 +107,9 @@ def put_record(change: Change, record: RolloutHost) -> None:
 
 def log(change: Change, action: Action, about: Rollout | RolloutHost, note: str = "") -> None:
     """Stage a history event whose key is the rollout's name."""
-    change.log(action, note=note)
-    if isinstance(about, Rollout):
-        change.events[-1] = replace(change.events[-1], key=about.name)
-    else:
-        change.events[-1] = replace(
-            change.events[-1], key=about.rollout, host_id=about.host_id, host=about.host
-        )
+    change.log(action, key=about.name if isinstance(about, Rollout) else about.rollout, note=note)
+    if isinstance(about, RolloutHost):
+        change.events[-1] = replace(change.events[-1], host_id=about.host_id, host=about.host)
 
 
 def end_of(output: str) -> str:

@@ -74,9 +74,7 @@ class HostForgetter:
         if context.node_of(host) is None and is_disposable(host):
             forget_at = host.rules.forget_at or now + timedelta(seconds=context.conf.rules.forget_after)
         if forget_at != host.rules.forget_at:
-            context.inventory.put(
-                replace(context.inventory.hosts[host_id], rules=replace(host.rules, forget_at=forget_at))
-            )
+            context.inventory.put(replace(host, rules=replace(host.rules, forget_at=forget_at)))
 
         if forget_at and forget_at <= now and not context.writes_blocked:
             self._jobs.run(host_id, f"forgetting {host.name}", functools.partial(self._forget, host_id))

@@ -9,7 +9,7 @@ from conductor.model.meta import PauseRecord
 from conductor.model.reasons import Reason
 from conductor.model.records import replace
 from conductor.model.rules.commands import ConfirmRule, DeleteRule, PauseRule, ResumeRule, SetRule
-from conductor.model.rules.rules import Rule, no_such_rule
+from conductor.model.rules.rules import Rule
 from conductor.model.text import counted
 
 
@@ -25,14 +25,14 @@ def set_rule(change: Change, command: SetRule) -> str:
 
 @handler
 def delete_rule(change: Change, command: DeleteRule) -> str:
-    change.await_sync(stage_rules(change, delete=[_find(change, command.rule).name]))
+    change.await_sync(stage_rules(change, delete=[change.named(Rule, command.rule).name]))
     return f"delete rule {command.rule}"
 
 
 @handler
 def confirm_rule(change: Change, command: ConfirmRule) -> str:
     name = command.rule
-    if (rule := _find(change, name)).pause:
+    if (rule := change.named(Rule, name)).pause:
         raise Refused(
             f"rule {name} is paused; run 'conductorctl rule resume {name}' first", Reason.WRONG_STATE
         )
@@ -50,7 +50,7 @@ def confirm_rule(change: Change, command: ConfirmRule) -> str:
 
 @handler
 def pause_rule(change: Change, command: PauseRule) -> str:
-    rule = _find(change, command.rule)
+    rule = change.named(Rule, command.rule)
     if rule.pause:
         return f"rule {rule.name} is already paused, by {rule.pause.by}"
     change.put_object(replace(rule, pause=PauseRecord(change.caller.name, change.now, command.reason)))
@@ -61,7 +61,7 @@ def pause_rule(change: Change, command: PauseRule) -> str:
 @handler
 def resume_rule(change: Change, command: ResumeRule) -> str:
     name = command.rule
-    if not (rule := _find(change, name)).pause:
+    if not (rule := change.named(Rule, name)).pause:
         return f"rule {name} is not paused"
     change.put_object(replace(rule, pause=None))
     change.log(Action.RULE_RESUME, note=name)
@@ -70,9 +70,3 @@ def resume_rule(change: Change, command: ResumeRule) -> str:
     if changed:
         change.ask(f"rule {name} changes {counted(len(changed), 'host')} at once")
     return f"resume rule {name}"
-
-
-def _find(change: Change, name: str) -> Rule:
-    if rule := change.objects(Rule).get(name):
-        return rule
-    raise no_such_rule(name)

@@ -11,7 +11,7 @@ from conductor.engine.runtime.context import SMALL_CHANGE, Context
 from conductor.model.cloud.views import CloudListing
 from conductor.model.commands.receipts import Goal, HostsSynced, Outcome
 from conductor.model.differences import differences
-from conductor.model.errors import Unavailable
+from conductor.model.errors import Unavailable, no_such_object
 from conductor.model.history.actions import Action
 from conductor.model.history.events import CONDUCTOR, Caller, Event
 from conductor.model.hosts import states
@@ -101,6 +101,11 @@ class Change:
         if host := self.inventory.find(reference):
             return host
         raise no_such_host(reference, (host.name for host in self.inventory.hosts.values()))
+
+    def named(self, kind: type[S], name: str) -> S:
+        if item := self.objects(kind).get(name):
+            return item
+        raise no_such_object(kind.kind, name)
 
     def read(self, request: Request[T]) -> T:
         """Return the answer to a request, or raise its `Failure`. Other commands go on meanwhile."""

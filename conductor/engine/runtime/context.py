@@ -1,7 +1,7 @@
 """The state that handlers and reconcilers share, and their way to send requests to other systems."""
 
 import asyncio
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from datetime import datetime
 from random import Random
 from typing import Any, TypeVar
@@ -16,8 +16,8 @@ from conductor.engine.runtime.outbox import Outbox
 from conductor.engine.runtime.work_queue import Phase, WorkQueue
 from conductor.model.budgets.availability import BudgetMembers
 from conductor.model.hosts.host import Host
-from conductor.model.kubernetes.nodes import Node, RoleLabels
-from conductor.model.labels.sync import GetNode, IdentifyCluster
+from conductor.model.kubernetes.nodes import Node, NodeVersion, RoleLabels
+from conductor.model.labels import sync
 from conductor.model.machines import Machine
 from conductor.model.requests import Failure, Request
 
@@ -72,6 +72,11 @@ class Context:
     def node_of(self, host: Host) -> Node | None:
         return self.nodes.get(host.node_name)
 
+    def patch_for(self, host: Host) -> sync.PatchNode | None:
+        """Return the patch that the host's cached Node needs, if any."""
+        node = self.node_of(host)
+        return sync.plan(host, node, self.inventory.meta) if node else None
+
     @property
     def members_are_current(self) -> bool:
         """Whether every change to a host, a Node or a budget has reached `members`."""
@@ -86,10 +91,10 @@ class Context:
 
         async def read() -> Node | None:
             assert name
-            known, found = self.nodes.get(name), await self.send(GetNode(name))
+            known, found = self.nodes.get(name), await self.send(sync.GetNode(name))
             # If the Node is gone or has another uid, we may be talking to a different cluster.
             replaced = (known and known.uid) != (found and found.uid)
-            if replaced and await self.send(IdentifyCluster()) != self.inventory.meta.cluster_uid:
+            if replaced and await self.send(sync.IdentifyCluster()) != self.inventory.meta.cluster_uid:
                 raise Failure("another cluster answers at this address")
             return found
 
@@ -97,6 +102,18 @@ class Context:
         if self.cache_unsynced:
             raise Failure(self.cache_unsynced)
         return node
+
+    async def outdated_nodes(self, is_current: Callable[[Node, NodeVersion], bool]) -> list[str]:
+        """List the Nodes' versions, and name each Node that is not current, not cached, or not listed."""
+        unlisted, outdated, cursor = dict.fromkeys(self.nodes.items), [], None
+        while True:
+            page = await self.send(sync.ListNodeVersions(cursor))
+            for listed in page.versions:
+                unlisted.pop(listed.name, None)
+                if not ((cached := self.nodes.get(listed.name)) and is_current(cached, listed)):
+                    outdated.append(listed.name)
+            if not (cursor := page.cursor):
+                return [*outdated, *unlisted]
 
     def add_queue(self, queue: WorkQueue[K]) -> WorkQueue[K]:
         """Have a reconciler's own queue served, after the inventory's and the caches'."""

@@ -5,18 +5,11 @@ import logging
 from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.context import Context
 from conductor.engine.runtime.work_queue import Phase
+from conductor.model import watch_events
 from conductor.model.history.actions import Action
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.machines import Machine
 from conductor.model.records import replace
-from conductor.model.watch_events import (
-    Changed,
-    ClusterFound,
-    ClusterLost,
-    MachinesListed,
-    NodesListed,
-    Observation,
-)
 
 LOG = logging.getLogger(__name__)
 
@@ -31,21 +24,21 @@ class WatchHandler:
         context.inventory.meta_changed.subscribe(self._reconcile_meta, Phase.OBSERVE)
         context.nodes.changed.subscribe(self._reconcile_node, Phase.OBSERVE)
 
-    def receive(self, observation: Observation) -> None:
+    def receive(self, observation: watch_events.Observation) -> None:
         context = self._context
         match observation:
-            case Changed(Node() as node, deleted):
+            case watch_events.Changed(Node() as node, deleted):
                 (context.nodes.drop if deleted else context.nodes.put)(node)
-            case Changed(Machine() as machine, deleted):
+            case watch_events.Changed(Machine() as machine, deleted):
                 (context.machines.drop if deleted else context.machines.put)(machine)
-            case MachinesListed(machines):
+            case watch_events.MachinesListed(machines):
                 context.machines.fill(machines)
                 self._reconcile_everything()
-            case NodesListed(cluster_uid, nodes):
+            case watch_events.NodesListed(cluster_uid, nodes):
                 context.nodes.fill(nodes if self._check_cluster(cluster_uid) else None)
-            case ClusterFound(cluster_uid):
+            case watch_events.ClusterFound(cluster_uid):
                 self._check_cluster(cluster_uid)
-            case ClusterLost(reason):
+            case watch_events.ClusterLost(reason):
                 self._set_cluster_error(f"the cluster cannot be reached: {reason}")
 
     def _check_cluster(self, cluster_uid: str) -> bool:

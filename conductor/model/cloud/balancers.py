@@ -3,20 +3,10 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from conductor.model.cloud import openstack, plans, teardown
+from conductor.model.cloud import openstack, plans, resources, teardown
 from conductor.model.cloud.ledger import BalancerSpec, ManagedResource
 from conductor.model.cloud.plans import DONE, CloudPlan, report, send
 from conductor.model.cloud.requests import Write
-from conductor.model.cloud.resources import (
-    ACTIVE,
-    ERROR,
-    Balancer,
-    FloatingIp,
-    IngressRule,
-    SecurityGroup,
-    Snapshot,
-    is_pending,
-)
 from conductor.model.conditions import cloud as conditions
 from conductor.model.owner_tags import Part
 from conductor.model.records import replace
@@ -28,7 +18,9 @@ def list_request(managed: ManagedResource, spec: BalancerSpec) -> openstack.Snap
     return openstack.SnapshotProject(managed.scope, managed.id, spec.place.network_id, addresses)
 
 
-def plan(managed: ManagedResource, spec: BalancerSpec, snapshot: Snapshot, now: datetime) -> CloudPlan:
+def plan(
+    managed: ManagedResource, spec: BalancerSpec, snapshot: resources.Snapshot, now: datetime
+) -> CloudPlan:
     """Return the next steps that bring a load balancer towards its spec."""
     if managed.unmarked(snapshot):
         return teardown.block_on_lost_tags(managed, snapshot)
@@ -37,7 +29,7 @@ def plan(managed: ManagedResource, spec: BalancerSpec, snapshot: Snapshot, now: 
 
 class _Builder:
     def __init__(
-        self, managed: ManagedResource, spec: BalancerSpec, snapshot: Snapshot, now: datetime
+        self, managed: ManagedResource, spec: BalancerSpec, snapshot: resources.Snapshot, now: datetime
     ) -> None:
         self.managed, self.spec, self.snapshot, self.now = managed, spec, snapshot, now
         self.scope, self.mark = snapshot.scope, managed.mark
@@ -54,26 +46,26 @@ class _Builder:
 
     def _balancer(self) -> CloudPlan:
         balancer, place = self.kept.get(Part.BALANCER), self.spec.place
-        if not isinstance(balancer, Balancer):
+        if not isinstance(balancer, resources.Balancer):
             # Certificates and kubeconfigs name the address, so a replacement asks for the same one.
             create = openstack.CreateBalancer(
                 self.scope, Part.BALANCER, self.name, self.mark, place.subnet_id
             )
             return self._create(replace(create, address=self.managed.address))
-        await_active = openstack.AwaitBalancer(self.scope, balancer.id, expected=ACTIVE)
-        if is_pending(balancer.status):
+        await_active = openstack.AwaitBalancer(self.scope, balancer.id, expected=resources.ACTIVE)
+        if resources.is_pending(balancer.status):
             return send(await_active)
-        if balancer.status != ACTIVE or balancer.port_id is None:
+        if balancer.status != resources.ACTIVE or balancer.port_id is None:
             return report(
                 conditions.BALANCER_BROKEN(balancer, status=balancer.status, name=self.managed.title)
             )
         network_plan = self._vip_group(balancer.port_id) + self._floating_ip(balancer.port_id)
         if change := self._next_change(balancer):
             return network_plan + send(change, await_active)
-        broken = (each for each in (*balancer.listeners, *balancer.pools) if each.status == ERROR)
+        broken = (each for each in (*balancer.listeners, *balancer.pools) if each.status == resources.ERROR)
         return network_plan + report(*map(conditions.PART_BROKEN, broken))
 
-    def _next_change(self, balancer: Balancer) -> Write | None:
+    def _next_change(self, balancer: resources.Balancer) -> Write | None:
         """Return the next change to the listener or the pool. Octavia accepts only one change at a time."""
         scope, spec, mark = self.scope, self.spec, self.mark
         if not balancer.listeners:
@@ -97,7 +89,7 @@ class _Builder:
         floating, network = self.kept.get(Part.FLOATING_IP), self.spec.place.floating_network_id
         if network is None:
             return DONE
-        if not isinstance(floating, FloatingIp):
+        if not isinstance(floating, resources.FloatingIp):
             return self._create(
                 openstack.CreateFloatingIp(self.scope, Part.FLOATING_IP, self.name, self.mark, network, vip)
             )
@@ -109,7 +101,7 @@ class _Builder:
 
     def _vip_group(self, vip: str) -> CloudPlan:
         group = self.kept.get(Part.VIP_GROUP)
-        if not isinstance(group, SecurityGroup):
+        if not isinstance(group, resources.SecurityGroup):
             return self._create_group(Part.VIP_GROUP, "vip")
         everyone = "::/0" if ":" in self.spec.place.cidr else "0.0.0.0/0"
         steps = self._rules(group, self.spec.allow or [everyone])
@@ -121,7 +113,7 @@ class _Builder:
 
     def _member_group(self) -> CloudPlan:
         group = self.kept.get(Part.MEMBER_GROUP)
-        if not isinstance(group, SecurityGroup):
+        if not isinstance(group, resources.SecurityGroup):
             return self._create_group(Part.MEMBER_GROUP, "members")
         members = {member.address for member in self.managed.members}
         pooled = members | {member.address for member in self.managed.leaving}
@@ -136,6 +128,6 @@ class _Builder:
     def _create_group(self, part: Part, suffix: str) -> CloudPlan:
         return self._create(openstack.CreateGroup(self.scope, part, f"{self.name}-{suffix}", self.mark))
 
-    def _rules(self, group: SecurityGroup, cidrs: Iterable[str]) -> list[Write]:
-        missing = {IngressRule(cidr, self.spec.port) for cidr in cidrs} - group.rules
+    def _rules(self, group: resources.SecurityGroup, cidrs: Iterable[str]) -> list[Write]:
+        missing = {resources.IngressRule(cidr, self.spec.port) for cidr in cidrs} - group.rules
         return [openstack.AddRule(self.scope, group.part, group.id, rule) for rule in sorted(missing)]

@@ -49,7 +49,7 @@ class CreateLoadBalancer(Command, frozen=True, kw_only=True):
             if not self.members.strip():
                 raise Invalid("the members' selector is empty; leave it out to mean the control-plane hosts")
             Selector.parse(self.members)
-        _check_count("CIDRs", self.allow)
+        syntax.check_count("CIDRs", self.allow, limits.CLOUD_ITEMS_PER_COMMAND)
         self.cidrs()
 
     def cidrs(self) -> frozenset[str]:
@@ -133,7 +133,7 @@ class PurgeCloud(Command, frozen=True, kw_only=True):
     force: bool = False  # Go ahead even while a load balancer's members are serving.
 
     def __post_init__(self) -> None:
-        _check_count("ids", self.ids)
+        syntax.check_count("ids", self.ids, limits.CLOUD_ITEMS_PER_COMMAND)
         for each in self.ids:
             if not each.isprintable() or not 0 < len(each) <= limits.CLOUD_ID_LENGTH:
                 raise Invalid(f"{quoted(each)} is not an id; 'conductorctl cloud list' shows them")
@@ -150,8 +150,3 @@ def _check_reference(what: str, reference: str) -> None:
     # An empty filter matches everything.
     if not reference.strip():
         raise Invalid(f"{what} is empty; give its name or id")
-
-
-def _check_count(what: str, items: tuple[str, ...]) -> None:
-    if len(items) > limits.CLOUD_ITEMS_PER_COMMAND:
-        raise Invalid(f"give at most {limits.CLOUD_ITEMS_PER_COMMAND} {what}, not {len(items):,}")

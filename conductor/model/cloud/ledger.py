@@ -6,15 +6,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from conductor.model.cloud.resources import (
-    Balancer,
-    FloatingIp,
-    Resource,
-    Snapshot,
-    is_pending,
-    only,
-    with_children,
-)
+from conductor.model.cloud import resources
 from conductor.model.conditions.condition import Condition
 from conductor.model.operations import Operation
 from conductor.model.owner_tags import CloudScope, OwnerTag, Part, System
@@ -56,7 +48,7 @@ class SweepSpec(Struct, frozen=True, tag="sweep"):
     ids: frozenset[str] = frozenset()
     force: bool = False
 
-    def covers(self, resource: Resource) -> bool:
+    def covers(self, resource: resources.Resource) -> bool:
         return self.everything or resource.mark.row in self.rows or resource.id in self.ids
 
 
@@ -173,36 +165,36 @@ class ManagedResource(StoredObject, frozen=True, kw_only=True):
         """Return whether an absent part is really absent, and not a create that may still arrive."""
         return self.awaited.get(part, now) <= now
 
-    def parts_to_keep(self, snapshot: Snapshot) -> dict[Part, Resource]:
+    def parts_to_keep(self, snapshot: resources.Snapshot) -> dict[Part, resources.Resource]:
         """Return one resource for each part: the one that we know, or else the oldest.
 
         Others are duplicates.
         """
-        kept: dict[Part, Resource] = {}
+        kept: dict[Part, resources.Resource] = {}
         known = set(self.parts.values())
         for each in sorted(snapshot.owned_by(self.mark), key=lambda r: (r.id not in known, r.created, r.id)):
             kept.setdefault(each.part, each)
         return kept
 
-    def unmarked(self, snapshot: Snapshot) -> dict[Part, str]:
+    def unmarked(self, snapshot: resources.Snapshot) -> dict[Part, str]:
         """Return the parts that still exist, but whose owner tag someone has removed."""
         return {part: known for part, known in self.parts.items() if known in snapshot.unmarked}
 
-    def with_observed(self, snapshot: Snapshot) -> "ManagedResource":
+    def with_observed(self, snapshot: resources.Snapshot) -> "ManagedResource":
         """Return this record, updated with what the snapshot shows."""
         kept = self.parts_to_keep(snapshot)
-        balancer = next(iter(only(Balancer, kept.values())), None)
-        floating = next(iter(only(FloatingIp, kept.values())), None)
+        balancer = next(iter(resources.only(resources.Balancer, kept.values())), None)
+        floating = next(iter(resources.only(resources.FloatingIp, kept.values())), None)
         unmarked = self.unmarked(snapshot)
         leaving = self.leaving
-        if Part.BALANCER not in unmarked and not (balancer and is_pending(balancer.status)):
+        if Part.BALANCER not in unmarked and not (balancer and resources.is_pending(balancer.status)):
             pooled = {backend.address for backend in balancer.backends} if balancer else set()
             leaving = tuple(member for member in leaving if member.address in pooled)
         return replace(
             self,
             awaited={part: until for part, until in self.awaited.items() if part not in kept},
             leaving=leaving,
-            parts={each.part: each.id for each in with_children(kept.values())} | unmarked,
+            parts={each.part: each.id for each in resources.with_children(kept.values())} | unmarked,
             status=balancer.status if balancer else "",
             address=(balancer and balancer.address) or self.address,
             floating_address=floating.name if floating else None,

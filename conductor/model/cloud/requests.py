@@ -86,9 +86,7 @@ class GetInstance(CloudRequest[InstanceStatus | None], frozen=True):
 class DeleteInstance(Write, frozen=True):
     system: System
 
+    fails_if_object_busy = True
+
     def __str__(self) -> str:
         return f"{'terminate' if self.system is System.AWS else 'delete'} {self.part} {self.target}"
-
-    @property
-    def fails_if_object_busy(self) -> bool:
-        return True

@@ -4,23 +4,10 @@ from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from itertools import groupby
 
-from conductor.model.cloud import aws, openstack
+from conductor.model.cloud import aws, openstack, resources
 from conductor.model.cloud.ledger import ManagedResource, SweepSpec
 from conductor.model.cloud.plans import DONE, CloudPlan, report, send
 from conductor.model.cloud.requests import Write
-from conductor.model.cloud.resources import (
-    ERROR,
-    Balancer,
-    FloatingIp,
-    IamPolicy,
-    IamRole,
-    InstanceProfile,
-    Resource,
-    SecurityGroup,
-    Snapshot,
-    is_pending,
-    only,
-)
 from conductor.model.conditions import cloud as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.errors import Refused
@@ -30,39 +17,43 @@ from conductor.model.reasons import Reason
 from conductor.model.text import listed
 
 
-def plan(managed: ManagedResource, snapshot: Snapshot, now: datetime) -> CloudPlan:
+def plan(managed: ManagedResource, snapshot: resources.Snapshot, now: datetime) -> CloudPlan:
     """Plan the deletion of a managed resource. It is done once no part is listed, or may still arrive."""
     found = snapshot.owned_by(managed.mark)
     coming = (conditions.MAY_ARRIVE(part) for part in managed.awaited if not managed.overdue(part, now))
     return remove(found, snapshot) + report(*coming) + block_on_lost_tags(managed, snapshot)
 
 
-def plan_sweep(spec: SweepSpec, to_delete: Collection[Resource], snapshot: Snapshot) -> CloudPlan:
+def plan_sweep(
+    spec: SweepSpec, to_delete: Collection[resources.Resource], snapshot: resources.Snapshot
+) -> CloudPlan:
     """Plan a sweep's deletions. Without `force`, a load balancer that is serving blocks its own deletion."""
-    in_use = [] if spec.force else [each for each in only(Balancer, to_delete) if each.serving]
+    in_use = (
+        [] if spec.force else [each for each in resources.only(resources.Balancer, to_delete) if each.serving]
+    )
     spared = {balancer.mark.row for balancer in in_use}
     refusals = (conditions.SERVING(each, members=listed(each.serving)) for each in in_use)
     return remove([each for each in to_delete if each.mark.row not in spared], snapshot) + report(*refusals)
 
 
 def sweep_targets(
-    spec: SweepSpec, snapshot: Snapshot, inventory: str, live_ids: Collection[str] = ()
-) -> list[Resource]:
+    spec: SweepSpec, snapshot: resources.Snapshot, inventory: str, live_ids: Collection[str] = ()
+) -> list[resources.Resource]:
     """Return the inventory's resources that the sweep covers, except those of the `live_ids` records."""
     ours = snapshot.of_inventory(inventory)
     return [each for each in ours if each.mark.row not in live_ids and spec.covers(each)]
 
 
-def remove(to_delete: Iterable[Resource], snapshot: Snapshot) -> CloudPlan:
+def remove(to_delete: Iterable[resources.Resource], snapshot: resources.Snapshot) -> CloudPlan:
     remove_family = _remove_from_openstack if snapshot.scope.system is System.OPENSTACK else _remove_from_iam
     ordered = sorted(to_delete, key=lambda each: (each.mark.row, each.id))
     families = groupby(ordered, lambda each: each.mark.row)
     return sum((remove_family(list(family), snapshot) for _, family in families), DONE)
 
 
-def check_idle(to_delete: Iterable[Resource], force: bool) -> None:
+def check_idle(to_delete: Iterable[resources.Resource], force: bool) -> None:
     """Raise Refused if one of these load balancers has serving members, unless `force` is set."""
-    for balancer in only(Balancer, to_delete):
+    for balancer in resources.only(resources.Balancer, to_delete):
         if balancer.serving and not force:
             raise Refused(
                 conditions.SERVING(balancer, members=listed(balancer.serving)), Reason.MEMBERS_SERVING
@@ -79,7 +70,7 @@ def purge_blocker(hosts: Iterable[Host]) -> Condition | None:
     return None
 
 
-def block_on_lost_tags(managed: ManagedResource, snapshot: Snapshot) -> CloudPlan:
+def block_on_lost_tags(managed: ManagedResource, snapshot: resources.Snapshot) -> CloudPlan:
     """Return a plan that is blocked by each part that has lost its owner tag."""
     lost = (
         conditions.MARK_LOST(f"{part} {known}", description=managed.mark.description(part))
@@ -88,44 +79,47 @@ def block_on_lost_tags(managed: ManagedResource, snapshot: Snapshot) -> CloudPla
     return report(*lost)
 
 
-def _remove_from_openstack(family: list[Resource], snapshot: Snapshot) -> CloudPlan:
-    scope, balancers = snapshot.scope, only(Balancer, family)
+def _remove_from_openstack(family: list[resources.Resource], snapshot: resources.Snapshot) -> CloudPlan:
+    scope, balancers = snapshot.scope, resources.only(resources.Balancer, family)
     for balancer in balancers:
         if balancer.foreign_children:
             return report(conditions.FOREIGN_CHILDREN(balancer, children=listed(balancer.foreign_children)))
 
     steps: list[Write | openstack.AwaitBalancer] = [
-        openstack.DeleteFloatingIp(scope, each.part, each.id) for each in only(FloatingIp, family)
+        openstack.DeleteFloatingIp(scope, each.part, each.id)
+        for each in resources.only(resources.FloatingIp, family)
     ]
     for balancer in balancers:
         # Octavia refuses to delete a pending load balancer. Once it has settled, the next plan deletes it.
-        if not is_pending(balancer.status):
+        if not resources.is_pending(balancer.status):
             steps.append(openstack.DeleteBalancer(scope, balancer.part, balancer.id))
         steps.append(openstack.AwaitBalancer(scope, balancer.id, expected=None))
-    for group in only(SecurityGroup, family, Part.MEMBER_GROUP):
+    for group in resources.only(resources.SecurityGroup, family, Part.MEMBER_GROUP):
         steps += [openstack.DetachGroup(scope, group.part, group.id, p.id) for p in snapshot.ports_in(group)]
         steps.append(openstack.DeleteGroup(scope, group.part, group.id))
     # The VIP port is deleted with the load balancer. We attached this group to no other port, so we detach it
     # from none.
     vips = {balancer.port_id for balancer in balancers}
-    for group in only(SecurityGroup, family, Part.VIP_GROUP):
+    for group in resources.only(resources.SecurityGroup, family, Part.VIP_GROUP):
         foreign = tuple(port.id for port in snapshot.ports_in(group) if port.id not in vips)
         steps.append(openstack.DeleteGroup(scope, group.part, group.id, foreign))
-    return send(*steps) + report(*(conditions.IN_ERROR(each) for each in balancers if each.status == ERROR))
+    return send(*steps) + report(
+        *(conditions.IN_ERROR(each) for each in balancers if each.status == resources.ERROR)
+    )
 
 
-def _remove_from_iam(family: list[Resource], snapshot: Snapshot) -> CloudPlan:
+def _remove_from_iam(family: list[resources.Resource], snapshot: resources.Snapshot) -> CloudPlan:
     scope = snapshot.scope
 
     def steps() -> Iterator[Write]:
-        for profile in only(InstanceProfile, family):
+        for profile in resources.only(resources.InstanceProfile, family):
             yield from (aws.RemoveRole(scope, profile.part, profile.name, role) for role in profile.roles)
             yield aws.DeleteEntity(scope, profile.part, profile.name, profile.mark)
-        for role in only(IamRole, family):
+        for role in resources.only(resources.IamRole, family):
             yield from (aws.DetachPolicy(scope, role.part, role.name, arn) for arn in role.attached)
             yield from (aws.DeleteInlinePolicy(scope, role.part, role.name, name) for name in role.inline)
             yield aws.DeleteEntity(scope, role.part, role.name, role.mark)
-        for policy in only(IamPolicy, family):
+        for policy in resources.only(resources.IamPolicy, family):
             yield from (
                 aws.DeletePolicyVersion(scope, policy.part, policy.id, v) for v in policy.spare_versions
             )

@@ -11,6 +11,7 @@ from conductor.model.cloud.ledger import BalancerSpec, ManagedResource, ProfileS
 from conductor.model.conditions.condition import Condition
 from conductor.model.methods import Page, Query
 from conductor.model.owner_tags import CloudScope, Part, System
+from conductor.model.records import view_of
 
 
 class CloudResource(Struct, frozen=True, kw_only=True):
@@ -41,11 +42,6 @@ class _ResourceView(Struct, frozen=True, kw_only=True):
     scope: CloudScope | None
     created_at: datetime
 
-    @staticmethod
-    def _shared(managed: ManagedResource) -> dict[str, Any]:
-        fields = {name: getattr(managed, name) for name in _ResourceView.__struct_fields__}
-        return fields | {"name": managed.title}
-
 
 class LoadBalancerView(_ResourceView, frozen=True, kw_only=True):
     status: str  # Octavia's provisioning status, as last observed.
@@ -59,11 +55,10 @@ class LoadBalancerView(_ResourceView, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, managed: ManagedResource, spec: BalancerSpec) -> "LoadBalancerView":
-        return cls(
-            **cls._shared(managed),
-            status=managed.status,
-            address=managed.address,
-            floating_address=managed.floating_address,
+        return view_of(
+            cls,
+            managed,
+            name=managed.title,
             port=spec.port,
             members={member.name: member.address for member in managed.members},
             selector=spec.selector,
@@ -77,7 +72,7 @@ class ProfileView(_ResourceView, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, managed: ManagedResource, spec: ProfileSpec) -> "ProfileView":
-        return cls(**cls._shared(managed), policy=json.loads(spec.policy))
+        return view_of(cls, managed, name=managed.title, policy=json.loads(spec.policy))
 
 
 class ListLoadBalancers(Query, frozen=True):

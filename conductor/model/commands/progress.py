@@ -64,11 +64,8 @@ def awaiting_sync(total: int, behind: Sequence[HostSync], meta: InventoryMeta) -
 
 def end_of_sync(deliveries: Sequence[Delivery]) -> Progress:
     """Return the final progress of a command, once none of its hosts is waiting for a patch."""
-    total, undone, gone = (
-        len(deliveries),
-        deliveries.count(Delivery.UNDONE),
-        deliveries.count(Delivery.HOST_GONE),
-    )
+    total = len(deliveries)
+    undone, gone = deliveries.count(Delivery.UNDONE), deliveries.count(Delivery.HOST_GONE)
     if undone:
         hosts = counted(undone, "host")
         why = f"a take-over, a forget or a mutating webhook undid this on {hosts}; 'history' says which"

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from conductor.model.budgets import budgets
 from conductor.model.conditions.condition import Condition
-from conductor.model.errors import Invalid, NotFound
+from conductor.model.errors import Invalid
 from conductor.model.health.repairs import Remedy, RepairStep
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
@@ -17,7 +17,6 @@ from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.nodes import Node, NodeCondition
 from conductor.model.kubernetes.selectors import Selector, parse_filter
 from conductor.model.meta import PauseRecord
-from conductor.model.reasons import Reason
 from conductor.model.records import StoredObject
 from conductor.model.text import duration, quoted
 
@@ -131,10 +130,3 @@ def check_name(name: str) -> None:
             f"{quoted(name)} cannot name a health check: "
             "it must be 1 to 63 lower-case letters, digits, '-' or '.'"
         )
-
-
-def no_such_check(name: str) -> NotFound:
-    return NotFound(
-        f"there is no health check {quoted(name)}; 'conductorctl health list' shows them",
-        Reason.HEALTH_CHECK_NOT_FOUND,
-    )

@@ -13,6 +13,7 @@ from conductor.model.health.checks import CheckSpec, HealthCheck, check_name
 from conductor.model.health.repairs import HostHealth, Remedy, RepairPhase, message_of
 from conductor.model.meta import PauseRecord
 from conductor.model.methods import Page, Query
+from conductor.model.records import view_of
 
 MASS_FAILURES = (RepairCause.TOO_MANY_UNHEALTHY, RepairCause.ZONE_DOWN)
 _MOST_URGENT_FIRST = tuple(RepairPhase)
@@ -44,17 +45,9 @@ class DecisionView(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, record: HostHealth) -> "DecisionView":
-        step = record.last_remedy
-        return cls(
-            host=record.host,
-            phase=record.phase,
-            since=record.since,
-            cause=record.cause,
-            message=message_of(record.conditions),
-            step=step.remedy if step else None,
-            repairs=len(record.repaired_at),
-            conditions=record.conditions,
-        )
+        message, step = message_of(record.conditions), record.last_remedy
+        remedy = step.remedy if step else None
+        return view_of(cls, record, message=message, step=remedy, repairs=len(record.repaired_at))
 
 
 class HealthCheckView(CheckSpec, frozen=True, kw_only=True):

@@ -1,7 +1,7 @@
 """Commands that add, adopt, update and forget hosts."""
 
 import re
-from collections.abc import Collection, Mapping, Sized
+from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 
@@ -37,8 +37,7 @@ class HostSelection(Struct, frozen=True):
 
 
 def check_hostnames(names: Collection[str]) -> None:
-    if len(names) > limits.HOSTS_PER_COMMAND:
-        raise Invalid(f"give at most {limits.HOSTS_PER_COMMAND:,} hosts, not {len(names):,}")
+    syntax.check_count("hosts", names, limits.HOSTS_PER_COMMAND)
     for name in names:
         syntax.check_hostname(name)
 
@@ -95,7 +94,7 @@ class AdoptHosts(Command, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         HostSelection(self.names, self.selector, self.all).check("some names")
-        _check_length("keys", self.entry_keys(), limits.ENTRIES_PER_HOST)
+        syntax.check_count("keys", self.entry_keys(), limits.ENTRIES_PER_HOST)
         for entry_key in self.entry_keys():
             check_entry_key(entry_key)
 
@@ -120,11 +119,6 @@ class ForgetHosts(Command, frozen=True, kw_only=True):
         check_hostnames(self.hosts)
 
 
-def _check_length(what: str, items: Sized, limit: int) -> None:
-    if len(items) > limit:
-        raise Invalid(f"give at most {limit:,} {what}, not {len(items):,}")
-
-
 def _check_description(
     hostname: str | None, node_name: str | None, details: Mapping[str, str | None]
 ) -> None:
@@ -133,7 +127,7 @@ def _check_description(
     if node_name is not None:
         syntax.check_node_name(node_name)
     bmc_addresses.check_details(details)
-    _check_length("details", details, limits.DETAILS_PER_HOST)
+    syntax.check_count("details", details, limits.DETAILS_PER_HOST)
     for key, value in details.items():
         syntax.check_key(key)
         syntax.check_text(key, value or "")

@@ -1,6 +1,7 @@
 """Kubernetes' rules for names, keys and values, so that nothing is stored that it would refuse."""
 
 import re
+from collections.abc import Sized
 
 from conductor.model import limits
 from conductor.model.errors import Invalid
@@ -58,3 +59,8 @@ def check_text(what: str, text: str) -> None:
 def check_range(what: str, value: float, least: int, most: int) -> None:
     if not least <= value <= most:
         raise Invalid(f"{what} must be from {least:,} to {most:,}, not {quoted(str(value))}")
+
+
+def check_count(what: str, items: Sized, limit: int) -> None:
+    if len(items) > limit:
+        raise Invalid(f"give at most {limit:,} {what}, not {len(items):,}")

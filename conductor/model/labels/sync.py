@@ -120,13 +120,11 @@ class DeleteNode(Request[None], frozen=True):
     name: str
     uid: str
 
+    fails_if_object_busy = True
+
     @property
     def writes(self) -> str:
         return f"nodes/{self.name}"
-
-    @property
-    def fails_if_object_busy(self) -> bool:
-        return True
 
 
 def observe(host: Host, node: Node | None, meta: InventoryMeta, roles: RoleLabels = USUAL_ROLES) -> Host:

@@ -50,13 +50,11 @@ class SetBmcPower(Request[None], frozen=True):
     machine_id: str
     signal: Signal
 
+    fails_if_object_busy = True
+
     @property
     def writes(self) -> str:
         return f"{REDFISH}/{self.address}"
-
-    @property
-    def fails_if_object_busy(self) -> bool:
-        return True
 
 
 class GetInstancePower(CloudRequest[MachinePower], frozen=True):
@@ -76,11 +74,8 @@ class SetInstancePower(CloudRequest[None], frozen=True):
     signal: Signal
 
     retry_on_conflict = True
+    fails_if_object_busy = True
 
     @property
     def writes(self) -> str:
         return f"{self.system}/{Part.INSTANCE}/{self.id}"
-
-    @property
-    def fails_if_object_busy(self) -> bool:
-        return True

@@ -7,15 +7,13 @@ from enum import StrEnum
 from conductor.model.access import Scope
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
-from conductor.model.errors import NotFound
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.locks import DrainOptions
 from conductor.model.kubernetes.nodes import Node
-from conductor.model.reasons import Reason
 from conductor.model.records import StoredObject, replace
 from conductor.model.rollouts.hosts import ACTIONS, HostStep
-from conductor.model.text import counted, quoted
+from conductor.model.text import counted
 
 ACTOR_PREFIX = "rollout/"
 DEFAULT_HOST_TIMEOUT = 3_600.0
@@ -149,10 +147,3 @@ class Rollout(StoredObject, frozen=True, kw_only=True):
     def holds(self, host: Host | None) -> bool:
         """Return whether the host's lock is this rollout's, and so is the rollout's to lift."""
         return bool(host and host.lock and host.lock.by == self.actor.name and not host.leaving)
-
-
-def no_such_rollout(name: str) -> NotFound:
-    return NotFound(
-        f"there is no rollout {quoted(name)}; 'conductorctl rollout list' shows them",
-        Reason.ROLLOUT_NOT_FOUND,
-    )

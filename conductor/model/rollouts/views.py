@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import TypeVar
 
 from msgspec import Struct
 
@@ -10,12 +9,10 @@ from conductor.model.access import Scope
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.methods import Page, Paging, Query
-from conductor.model.records import replace
+from conductor.model.records import replace, view_of
 from conductor.model.rollouts.commands import check_name
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, Task
 from conductor.model.rollouts.rollout import Rollout, RolloutSpec, RolloutState
-
-V = TypeVar("V", bound=Struct)
 
 _NEEDS_PERSON = {HostStep.FAILED: conditions.HOST_FAILED, HostStep.PASSED_OVER: conditions.HOST_PASSED_OVER}
 
@@ -62,7 +59,7 @@ class RolloutHostView(Struct, frozen=True, kw_only=True):
     @classmethod
     def of(cls, record: RolloutHost, *, with_output: bool) -> "RolloutHostView":
         is_hidden = bool(record.output) and not with_output
-        return _view(
+        return view_of(
             cls,
             record,
             claimed_by=record.claim and record.claim.by,
@@ -94,7 +91,7 @@ class RolloutView(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, rollout: Rollout, hosts: Iterable[RolloutHostView] = ()) -> "RolloutView":
-        return _view(
+        return view_of(
             cls,
             rollout,
             waiting_for=tuple(map(str, rollout.waits)),
@@ -108,12 +105,6 @@ class RolloutView(Struct, frozen=True, kw_only=True):
 
     def count(self, *steps: HostStep) -> int:
         return sum(self.counts.get(step, 0) for step in steps)
-
-
-def _view(kind: type[V], record: Struct, **rendered: object) -> V:
-    """Return a view whose other fields are the record's of the same names."""
-    copied = {name: getattr(record, name) for name in kind.__struct_fields__ if name not in rendered}
-    return kind(**copied, **rendered)
 
 
 def _conditions(record: RolloutHost) -> tuple[Condition, ...]:

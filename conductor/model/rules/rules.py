@@ -11,7 +11,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from conductor.model import limits
-from conductor.model.errors import Invalid, NotFound, Refused
+from conductor.model.errors import Invalid, Refused
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host, HostRules
 from conductor.model.hosts.states import State
@@ -141,12 +141,6 @@ def check_name(name: str) -> None:
             f"{quoted(name)} cannot name a rule: it must be 1 to 63 letters, digits, '-', '_' or '.', "
             "with a letter or digit at each end"
         )
-
-
-def no_such_rule(name: str) -> NotFound:
-    return NotFound(
-        f"there is no rule {quoted(name)}; 'conductorctl rule list' shows them", Reason.RULE_NOT_FOUND
-    )
 
 
 def in_order(specs: Iterable[RuleSpec]) -> list[RuleSpec]:

@@ -22,14 +22,13 @@ from conductor.model.history.events import CONDUCTOR
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.labels import trust
+from conductor.model.masking import API_TOKEN, JOIN_TOKEN
 from conductor.model.rollouts import rollout
 from conductor.model.rules.rules import RULES
 from conductor.model.text import quoted, timestamp
 from conductor.store.sql import private_file
 from conductor.store.sql.database import UPSERTS, Database
-from conductor.store.sql.tables import api_tokens
-
-__all__ = ["FIRST_TOKEN_FILE", "Role", "Token", "Tokens", "digest_of"]
+from conductor.store.sql.tables import api_tokens, hosts, sessions
 
 FIRST_TOKEN_FILE = "admin.token"
 
@@ -184,3 +183,29 @@ def write_token_file(path: Path, secret: str) -> None:
             file.write(f"{secret}\n".encode())
     except OSError as error:
         raise Refused(f"the admin token cannot be written to {path}: {error.strerror}") from None
+
+
+_DIGESTS = sa.union_all(sa.select(api_tokens.c.digest), sa.select(sessions.c.digest))
+_JOINS = sa.select(hosts.c.join).where(hosts.c.join.is_not(None))
+
+
+def refuse_live_tokens(database: Database, *texts: str | None) -> None:
+    """Raise Invalid if a text holds an API token, a session or a join token of this inventory.
+
+    Values such as annotations and details are stored as they are given.
+    Masking by shape would spoil a checksum or a host name, so each match is looked up.
+    """
+    text = " ".join(filter(None, texts))
+    digests = {digest_of(found[0][-64:]) for found in API_TOKEN.finditer(text)}
+    join_ids = {found[0].partition(".")[0] for found in JOIN_TOKEN.finditer(text)}
+    if not (digests or join_ids):
+        return
+    with database.reading() as connection:
+        if digests and not digests.isdisjoint(connection.scalars(_DIGESTS)):
+            raise _holds_token("an API token or a session")
+        if join_ids and any(join.token_id in join_ids for join in connection.scalars(_JOINS)):
+            raise _holds_token("a join token")
+
+
+def _holds_token(what: str) -> Invalid:
+    return Invalid(f"the request holds {what} in a value that every reader could see; leave it out")

@@ -17,7 +17,7 @@ from conductor.model.errors import Busy, ConductorError, OutcomeUnknown, Unavail
 from conductor.model.history.events import Caller
 from conductor.model.kubernetes import syntax
 from conductor.model.methods import Command
-from conductor.store.access import live_secrets
+from conductor.store.access import tokens
 from conductor.store.commands import journal, receipts
 from conductor.store.commands.commit_notifier import CommitNotifier
 from conductor.store.commands.group_commit import GroupCommit
@@ -116,7 +116,7 @@ class CommandService:
             )
 
         try:
-            live_secrets.refuse_in(
+            tokens.refuse_live_tokens(
                 self._database, arguments, options.caller.request_id, options.idempotency_key
             )
             # Waiting briefly lets several commands share one commit. A detached sender skips the wait, since

@@ -11,6 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from conductor.model.errors import Unavailable
 from conductor.store.sql.database import Database
 
 _CHANNEL = "conductor_news"
@@ -40,8 +41,15 @@ class CommitNotifier:
         for on_commit in self._subscribers:
             on_commit(topics)
 
+    def end(self) -> None:
+        """Wake the waiting callers, so that they get an answer before the process exits."""
+        self.stopping = True
+        self.notify()
+
     def wait(self, seen: int, timeout: float) -> None:
         """Wait until `generation` is greater than `seen`, or for `timeout` seconds."""
+        if self.stopping:
+            raise Unavailable("the service is stopping")
         with self._changed:
             self._changed.wait_for(lambda: self.generation > seen, timeout)
 

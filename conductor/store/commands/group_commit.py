@@ -77,3 +77,15 @@ class GroupCommit:
             )
             room -= stored[new.id] is new
         return [stored[new.id] for new in group]
+
+
+_FEW = 4
+_DELAY_PER_COMMAND, _LONGEST_DELAY = 0.001, 0.02
+
+
+def batch_delay(in_progress: int) -> float:
+    """Return the seconds to leave between two transactions while this many commands are in progress.
+
+    A transaction costs far more than one more command in it. With few commands in progress nothing waits.
+    """
+    return 0 if in_progress < _FEW else min(in_progress * _DELAY_PER_COMMAND, _LONGEST_DELAY)

@@ -7,21 +7,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from conductor.model.audit import AuditReport
-from conductor.model.commands import progress
+from conductor.model.commands import progress, receipts
 from conductor.model.commands.progress import Delivery, HostSync
-from conductor.model.commands.receipts import (
-    Audited,
-    Goal,
-    HostsInState,
-    HostsSynced,
-    PowerChanged,
-    PowerChecked,
-    Progress,
-    RowsInState,
-    TokenReady,
-)
 from conductor.model.hosts.host import Sync
-from conductor.store import cloud, power
+from conductor.model.power.records import HostPower
+from conductor.store import cloud, objects
 from conductor.store.hosts import inventory
 from conductor.store.sql.tables import audits, hosts
 
@@ -36,17 +26,21 @@ _UNSYNCED_AMONG = _SYNC.where(
 _FEW_HOSTS = 200
 
 
-def towards_each(connection: sa.Connection, goals: Mapping[str, Goal | None]) -> dict[str, Progress]:
+def towards_each(
+    connection: sa.Connection, goals: Mapping[str, receipts.Goal | None]
+) -> dict[str, receipts.Progress]:
     """Return the progress of several commands, by id, with queries that they share."""
     meta = functools.cache(lambda: inventory.load_meta(connection))
-    syncing = {key for goal in goals.values() if isinstance(goal, HostsSynced) for key in goal.host_ids}
+    syncing = {
+        key for goal in goals.values() if isinstance(goal, receipts.HostsSynced) for key in goal.host_ids
+    }
     unsynced = _unsynced(connection, syncing) if syncing else {}
 
-    def towards(goal: Goal | None) -> Progress:
+    def towards(goal: receipts.Goal | None) -> receipts.Progress:
         match goal:
             case None:
-                return Progress()
-            case HostsSynced(wanted):
+                return receipts.Progress()
+            case receipts.HostsSynced(wanted):
                 behind = [
                     host
                     for key, revision in wanted.items()
@@ -58,16 +52,17 @@ def towards_each(connection: sa.Connection, goals: Mapping[str, Goal | None]) ->
                 return progress.end_of_sync(
                     [progress.delivery(wanted[key], found.get(key)) for key in wanted]
                 )
-            case HostsInState() | TokenReady():
+            case receipts.HostsInState() | receipts.TokenReady():
                 in_range = hosts.c.id.between(min(goal.host_ids, default=0), max(goal.host_ids, default=0))
                 by_id = {host.id: host for host in inventory.load_hosts(connection, in_range, bare=True)}
                 return progress.towards_hosts(goal, by_id, meta())
-            case Audited():
+            case receipts.Audited():
                 return _audited(connection, goal)
-            case RowsInState():
+            case receipts.RowsInState():
                 return cloud.progress(connection, goal)
-            case PowerChanged() | PowerChecked():
-                return progress.towards_power(goal, power.of_host(connection, goal.host_id), meta())
+            case receipts.PowerChanged() | receipts.PowerChecked():
+                power = objects.get(connection, HostPower, str(goal.host_id))
+                return progress.towards_power(goal, power, meta())
 
     return {command_id: towards(goal) for command_id, goal in goals.items()}
 
@@ -82,15 +77,17 @@ def _by_id(rows: sa.Result[Any]) -> dict[int, HostSync]:
     return {host.id: host for host in map(HostSync._make, rows.all())}
 
 
-def _audited(connection: sa.Connection, goal: Audited) -> Progress:
+def _audited(connection: sa.Connection, goal: receipts.Audited) -> receipts.Progress:
     # An audit that a crash cut short is replaced by the next, which has a higher number.
     first = audits.select().where(audits.c.id >= goal.audit_id).order_by(audits.c.id).limit(1)
     if (row := connection.execute(first).one_or_none()) is None:
-        return Progress(total=1, waiting_for=("the audit is running",))
+        return receipts.Progress(total=1, waiting_for=("the audit is running",))
     report = AuditReport(**row._asdict())
     failed = report.error is not None
     clean = not failed and not report.unrepaired
-    return Progress(done=int(clean), total=1, stalled=not clean, failed=failed, report=report.describe())
+    return receipts.Progress(
+        done=int(clean), total=1, stalled=not clean, failed=failed, report=report.describe()
+    )
 
 
 def _id_range(ids: Collection[int]) -> dict[str, int]:

@@ -14,7 +14,7 @@ from conductor.model.commands.receipts import CommandState, Progress, Reached, R
 from conductor.model.errors import NotFound, Unavailable
 from conductor.model.reasons import Reason
 from conductor.model.text import quoted
-from conductor.store.commands import batching, journal, progress
+from conductor.store.commands import group_commit, journal, progress
 from conductor.store.commands.commit_notifier import CommitNotifier
 from conductor.store.sql.database import Database
 
@@ -100,7 +100,7 @@ class ReceiptWatcher:
     @property
     def batch_delay(self) -> float:
         """The seconds to leave between two transactions, given how many threads are waiting."""
-        return batching.delay(len(self._waiters))
+        return group_commit.batch_delay(len(self._waiters))
 
     def follow(self, command_id: str, seconds: float) -> Receipt:
         """Return the receipt once the command has finished or stalled, or as it stands after `seconds`."""

@@ -16,7 +16,7 @@ from oslo_config import cfg
 from sqlalchemy.dialects import postgresql, sqlite
 
 from conductor.clock import Clock
-from conductor.conf.database import connection_url
+from conductor.conf.default import connection_url
 from conductor.model.errors import ConductorError, Invalid, OutcomeUnknown, Unavailable
 from conductor.model.text import one_line
 from conductor.store.sql import private_file

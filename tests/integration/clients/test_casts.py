@@ -15,7 +15,7 @@ from oslo_config import cfg
 
 from conductor import conf
 from conductor.rpc import broker, protocol
-from conductor.rpc.cast_queue import CastQueue
+from conductor.rpc.cast_consumer import CastQueue
 from conductor.rpc.channel import RpcChannel
 from conductor.rpc.client import connect
 from conductor.store.commands.journal import CASTS_IN_FLIGHT

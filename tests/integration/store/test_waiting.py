@@ -12,12 +12,13 @@ from msgspec.structs import replace
 from conductor import conf
 from conductor.engine.runner import Runner
 from conductor.engine.runtime import dispatch
+from conductor.model.access import Role
 from conductor.model.commands.receipts import CommandState
 from conductor.model.errors import Busy, OutcomeUnknown, Unavailable
 from conductor.model.history.events import Caller
 from conductor.model.hosts.commands import AddHost
 from conductor.model.status.commands import Pause, Resume
-from conductor.store.access.tokens import Role, Tokens
+from conductor.store.access.tokens import Tokens
 from conductor.store.commands import journal, receipts
 from conductor.store.commands.command_service import CommandOptions, CommandService
 from conductor.store.commands.commit_notifier import CommitNotifier

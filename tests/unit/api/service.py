@@ -9,13 +9,14 @@ from api import access, app
 from api.exchange import ApiBackend
 from api.server import Server
 from conductor import conf
-from conductor.daemon.program import ClosableNotifier
 from conductor.engine.runner import Runner
+from conductor.model.access import Role
 from conductor.model.requests import Failure
 from conductor.model.watch_events import ClusterLost
 from conductor.service.join_config import JoinConfigService
-from conductor.store.access.tokens import Role, Tokens
+from conductor.store.access.tokens import Tokens
 from conductor.store.commands.command_service import CommandService
+from conductor.store.commands.commit_notifier import CommitNotifier
 from conductor.store.reads import Reads
 from conductor.store.sql import tables
 from conductor.store.sql.database import Database
@@ -48,7 +49,7 @@ class LocalService(contextlib.ExitStack):
         self.callback(self.database.close)
         empty_inventory.create(self.database)
 
-        commit_notifier, cluster = ClosableNotifier(), UnreachableCluster()
+        commit_notifier, cluster = CommitNotifier(), UnreachableCluster()
         self._runner = Runner(self.conf, self.database, cluster, commit_notifier)
         self.command_service = CommandService(
             self.database, self.conf, lambda _id: self._runner.wake(), commit_notifier

@@ -9,9 +9,10 @@ import pytest
 
 from api.policy import list_rules
 from api.routes import ROUTES
+from conductor.model.access import Role
 from conductor.model.commands.registry import COMMANDS
 from conductor.model.errors import Invalid, NotFound, Refused
-from conductor.store.access.tokens import Role, Tokens
+from conductor.store.access.tokens import Tokens
 from conductor.store.sql import schema
 from conductor.store.sql.database import Database
 

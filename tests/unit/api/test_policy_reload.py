@@ -2,7 +2,6 @@
 
 import pytest
 
-from api import policy_files
 from tests.testbed import wait_for
 
 DENY = 'get_status: "!"\n'
@@ -10,7 +9,7 @@ DENY = 'get_status: "!"\n'
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(policy_files, "INTERVAL", 0.05)
+    monkeypatch.setattr("api.policy.INTERVAL", 0.05)
 
 
 def status(service):
@@ -45,7 +44,7 @@ def test_the_rules_hold_while_their_file_is_empty_missing_or_wrong(serve, tmp_pa
 
 
 def test_a_file_is_not_read_while_it_may_still_be_written(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr(policy_files, "INTERVAL", 3_600)
+    monkeypatch.setattr("api.policy.INTERVAL", 3_600)
     (path := tmp_path / "policy.yaml").write_text(f'list_hosts: "!"\n{DENY}')
     service = serve(conductor=False)
     path.write_text('list_hosts: "!"\n')

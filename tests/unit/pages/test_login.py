@@ -7,8 +7,8 @@ import pytest
 import sqlalchemy as sa
 
 from api.pages.login import COOKIE
+from conductor.model.access import Role
 from conductor.store.access import sessions
-from conductor.store.access.tokens import Role
 from conductor.store.sql import tables
 from tests.testbed.pages import EVERY_PAGE, Pages
 from tests.unit.pages.conftest import Visitor

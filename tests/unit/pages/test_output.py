@@ -2,11 +2,9 @@
 
 import pytest
 
-from api.pages import refreshes
-from conductor.model.access import Scope
+from conductor.model.access import Role, Scope
 from conductor.model.conditions.rollouts import EXEC_FAILED
 from conductor.model.rollouts.hosts import HostStep
-from conductor.store.access.tokens import Role
 from tests.unit.pages.conftest import Visitor
 
 FAILED = {
@@ -32,8 +30,8 @@ def sees_output(pages, token):
 
 
 def test_only_admins_and_the_starter_see_it_even_in_a_shared_rendering(pages, monkeypatch):
-    monkeypatch.setattr(refreshes, "_SHORTEST_LIFETIME", 600)
-    monkeypatch.setattr(refreshes, "_LONGEST_LIFETIME", 600)
+    monkeypatch.setattr("api.pages.site._SHORTEST_LIFETIME", 600)
+    monkeypatch.setattr("api.pages.site._LONGEST_LIFETIME", 600)
     pages.save_rollout("patch", FAILED, scope=Scope(Role.MAINTAINER))
     tokens = [
         pages.tokens.create("alice", Role.MAINTAINER),

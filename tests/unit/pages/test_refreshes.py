@@ -5,8 +5,7 @@ import re
 import pytest
 import sqlalchemy as sa
 
-from api.pages import refreshes
-from conductor.store.access.tokens import Role
+from conductor.model.access import Role
 from tests.testbed.pages import Pages
 from tests.unit.pages.conftest import Visitor
 
@@ -14,8 +13,8 @@ from tests.unit.pages.conftest import Visitor
 @pytest.fixture
 def lifetime(monkeypatch):
     def keep_renderings_for(seconds):
-        monkeypatch.setattr(refreshes, "_SHORTEST_LIFETIME", seconds)
-        monkeypatch.setattr(refreshes, "_LONGEST_LIFETIME", seconds)
+        monkeypatch.setattr("api.pages.site._SHORTEST_LIFETIME", seconds)
+        monkeypatch.setattr("api.pages.site._LONGEST_LIFETIME", seconds)
 
     return keep_renderings_for
 

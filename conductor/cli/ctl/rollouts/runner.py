@@ -2,18 +2,79 @@
 
 import collections
 import contextlib
+import os
+import signal
+import subprocess
+import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import IO
 
 from conductor.cli.ctl.client import ApiRequest, Client
-from conductor.cli.ctl.rollouts import shell
+from conductor.model import limits
 from conductor.model.errors import Busy, ConductorError, NotFound, OutcomeUnknown, Refused, Unavailable
+from conductor.model.masking import mask
 from conductor.model.rollouts.commands import ClaimRolloutHost, ReportRolloutHost, RunnerCommand
 from conductor.model.rollouts.hosts import IN_FLIGHT, Result, Task
 from conductor.model.rollouts.views import RolloutHostView, RolloutView
 from conductor.model.text import one_line
+
+_SECONDS_TO_STOP = 10  # A command has this long between SIGTERM and SIGKILL.
+
+
+class ShellCommand:
+    """A running command. It has a session of its own, so that Ctrl-C does not reach it."""
+
+    def __init__(self, command: str, variables: Mapping[str, str], output: IO[bytes]) -> None:
+        self._output = output
+        self._process = subprocess.Popen(
+            command,
+            shell=True,
+            env={**os.environ, **variables},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+
+    def wait(self, seconds: float) -> int | None:
+        """Return the exit status, or None if the command is still running after this many seconds."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return self._process.wait(seconds)
+        return None
+
+    def stop(self) -> None:
+        """End the command and its children."""
+        self._signal(signal.SIGTERM)
+        if self.wait(_SECONDS_TO_STOP) is None:
+            self._signal(signal.SIGKILL)
+            self._process.wait()
+
+    def end_of_output(self) -> str:
+        # More is read than is kept, because a secret that has been cut in two is no longer recognized.
+        file, size = self._output.fileno(), 2 * limits.REPORTED_OUTPUT
+        end = os.pread(file, size, max(0, os.fstat(file).st_size - size))
+        return mask(end.decode(errors="replace"))[-limits.KEPT_OUTPUT :]
+
+    def _signal(self, number: signal.Signals) -> None:
+        # A command that has become another user, as sudo does, may not be ours to signal.
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, number)
+
+
+@contextlib.contextmanager
+def started(command: str, variables: Mapping[str, str]) -> Iterator[ShellCommand]:
+    """Start a command with some more variables in its environment."""
+    # With a pipe, the command would die with this process, and a background child would hold the pipe open.
+    with tempfile.TemporaryFile() as output:
+        yield ShellCommand(command, variables, output)
+
+
+def describe_status(status: int) -> str:
+    return f"exit status {status}" if status >= 0 else f"killed by signal {-status}"
+
 
 TRANSIENT_ERRORS = (Busy, OutcomeUnknown, Unavailable)
 MAX_OUTAGE = 900  # The service may be unreachable for this many seconds before the runner gives up.
@@ -110,12 +171,12 @@ class _TaskThread(threading.Thread):
             "CONDUCTOR_NODE": self.host.node_name or "",
         }
         try:
-            with shell.started(self._runner.commands[self._task], variables) as command:
+            with started(self._runner.commands[self._task], variables) as command:
                 return *self._wait_for(command), command.end_of_output()
         except OSError as error:
             return Result.FAILED, one_line(f"it could not be run: {error}", 200), ""
 
-    def _wait_for(self, command: shell.ShellCommand) -> tuple[Result, str]:
+    def _wait_for(self, command: ShellCommand) -> tuple[Result, str]:
         began = time.monotonic()
         self._renew_at = began + self._claim.ttl / 4
         while (status := command.wait(_WAIT_STEP)) is None:
@@ -125,7 +186,7 @@ class _TaskThread(threading.Thread):
         if status == 0:
             return Result.SUCCEEDED, ""
         is_disconnected = status == _SSH_DISCONNECTED and self._task is Task.EXEC
-        return Result.DISCONNECTED if is_disconnected else Result.FAILED, shell.describe_status(status)
+        return Result.DISCONNECTED if is_disconnected else Result.FAILED, describe_status(status)
 
     def _why_stop(self, seconds_run: float) -> str | None:
         if self._runner.stopping:
