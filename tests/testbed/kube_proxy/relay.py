@@ -86,7 +86,9 @@ class Relay(BaseHTTPRequestHandler):
             self._upstream = self.server.connect_upstream()
         if self._upstream.sock and _has_closed(self._upstream.sock):
             self._upstream.close()
-        headers = {name: value for name, value in self.headers.items() if name.lower() not in _NOT_FORWARDED}
+        headers = {
+            name.title(): value for name, value in self.headers.items() if name.lower() not in _NOT_FORWARDED
+        }
         self._upstream.request(
             request.method, self.path, request.body or None, headers | self.server.credentials()
         )
