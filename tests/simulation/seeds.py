@@ -4,7 +4,10 @@ import contextlib
 import logging
 import signal
 import traceback
+import uuid
 from dataclasses import dataclass
+from random import Random
+from unittest import mock
 
 from msgspec import Struct
 
@@ -35,7 +38,7 @@ class Result:
 
 def run(seed, skipped=frozenset(), *, health=False):
     kind = HealthSimulation if health else Simulation
-    with _internal_errors() as errors, _cpu_limit(errors), kind(seed) as simulation:
+    with _internal_errors() as errors, _cpu_limit(errors), _seeded_uuids(seed), kind(seed) as simulation:
         broken = None
         try:
             simulation.play(skipped)
@@ -58,6 +61,12 @@ def shrink(result):
                 if other.broken and str(other.broken)[:28] == str(result.broken)[:28]:
                     result, skipped = other, fewer
     return result
+
+
+def _seeded_uuids(seed):
+    """Make the ids of commands repeatable, since the trace of an undo shows one."""
+    random = Random(seed)
+    return mock.patch.object(uuid, "uuid4", lambda: uuid.UUID(int=random.getrandbits(128), version=4))
 
 
 @contextlib.contextmanager
