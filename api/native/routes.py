@@ -8,7 +8,7 @@ from api.native import commands, openapi
 from api.native.commands import PREFIX, command_route, path_parameters, with_path
 from conductor.model import decoding
 from conductor.model.cloud.commands import ListCloudResources
-from conductor.model.cloud.views import CloudListing
+from conductor.model.cloud.listing import CloudListing
 from conductor.model.commands.receipts import Receipt
 from conductor.model.commands.registry import COMMANDS, QUERIES
 from conductor.model.inventory.commands import DiffInventory

@@ -2,8 +2,8 @@
 
 from conductor.engine.runtime.change import Change
 from conductor.model.errors import NotFound, Refused
-from conductor.model.hosts.commands import HostSelection
 from conductor.model.hosts.host import Host
+from conductor.model.hosts.selection import HostSelection
 from conductor.model.hosts.states import BEING_REMOVED
 from conductor.model.kubernetes.selectors import Selector
 from conductor.model.reasons import Reason

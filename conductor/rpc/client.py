@@ -15,7 +15,8 @@ from oslo_config import cfg
 from conductor.model.audit import AuditReport
 from conductor.model.budgets.budgets import Availability, HostBudget
 from conductor.model.cloud.commands import ListCloudResources
-from conductor.model.cloud.views import CloudListing, LoadBalancerView, ProfileView
+from conductor.model.cloud.listing import CloudListing
+from conductor.model.cloud.views import LoadBalancerView, ProfileView
 from conductor.model.commands.receipts import Receipt
 from conductor.model.errors import (
     Busy,

@@ -9,9 +9,9 @@ from conductor.engine.runtime.change import Change
 from conductor.engine.runtime.dispatch import handler
 from conductor.model.cloud import snapshots
 from conductor.model.cloud.commands import ListCloudResources
+from conductor.model.cloud.listing import CloudListing, CloudResource
 from conductor.model.cloud.requests import InstanceList, ListInstances
 from conductor.model.cloud.resources import Snapshot
-from conductor.model.cloud.views import CloudListing, CloudResource
 from conductor.model.owner_tags import Part, System
 from conductor.model.requests import Failure
 from conductor.model.text import counted

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from conductor.engine.runtime.context import SMALL_CHANGE, Context
-from conductor.model.cloud.views import CloudListing
+from conductor.model.cloud.listing import CloudListing
 from conductor.model.commands.receipts import Goal, HostsSynced, Outcome
 from conductor.model.differences import differences
 from conductor.model.errors import Unavailable, no_such_object

@@ -6,9 +6,9 @@ from typing import Any
 
 from conductor.model.cloud import aws, openstack
 from conductor.model.cloud.ledger import ManagedResource
+from conductor.model.cloud.listing import CloudResource
 from conductor.model.cloud.requests import CloudRequest
 from conductor.model.cloud.resources import Resource, Snapshot, with_children
-from conductor.model.cloud.views import CloudResource
 from conductor.model.owner_tags import CloudScope, System
 from conductor.model.text import counted, listed, one_line
 

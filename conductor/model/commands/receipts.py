@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from conductor.model.cloud.views import CloudListing
+from conductor.model.cloud.listing import CloudListing
 from conductor.model.errors import Problem
 from conductor.model.hosts.states import State
 from conductor.model.inventory.diffs import InventoryDiff

@@ -1,46 +1,17 @@
 """Commands that add, adopt, update and forget hosts."""
 
 import re
-from collections.abc import Collection, Mapping
-
-from msgspec import Struct
+from collections.abc import Mapping
 
 from conductor.model import limits
 from conductor.model.errors import Invalid
 from conductor.model.hosts import bmc_addresses
 from conductor.model.hosts.instances import InstanceId
+from conductor.model.hosts.selection import HostSelection, check_hostnames
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.entries import EntryKey, Kind, check_entry_key
-from conductor.model.kubernetes.selectors import Selector
 from conductor.model.methods import Command, HostCommand
 from conductor.model.text import quoted
-
-
-class HostSelection(Struct, frozen=True):
-    """The hosts that are named, those that match a selector, or all hosts."""
-
-    names: tuple[str, ...] = ()
-    selector: str | None = None
-    all: bool | None = None  # None for a command that does not offer it.
-
-    def check(self, named: str = "some hosts") -> None:
-        """Raise `Invalid` unless exactly one is given, and well formed. `named` is what to call the names."""
-        if bool(self.names) + (self.selector is not None) + bool(self.all) != 1:
-            if self.all is None:
-                raise Invalid(f"give either {named} or a selector")
-            raise Invalid(f"give exactly one of {named}, a selector or all")
-        check_hostnames(self.names)
-        if self.selector is not None:
-            if self.all is None and not self.selector.strip():
-                raise Invalid("the selector is empty")  # The parser would advise --all.
-            Selector.parse(self.selector)
-
-
-def check_hostnames(names: Collection[str]) -> None:
-    syntax.check_count("hosts", names, limits.HOSTS_PER_COMMAND)
-    for name in names:
-        syntax.check_hostname(name)
-
 
 _MAC = re.compile(r"[0-9a-fA-F]{2}([-:][0-9a-fA-F]{2}){5}")
 

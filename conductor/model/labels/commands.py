@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from conductor.model import limits
 from conductor.model.errors import Invalid
-from conductor.model.hosts.commands import HostSelection
+from conductor.model.hosts.selection import HostSelection
 from conductor.model.kubernetes.entries import EntryKey, Kind, check_entry, check_entry_key
 from conductor.model.methods import Command
 

@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from conductor.model import limits
 from conductor.model.errors import Invalid
-from conductor.model.hosts.commands import HostSelection
 from conductor.model.hosts.locks import DrainOptions
+from conductor.model.hosts.selection import HostSelection
 from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.entries import EntryKey, Kind, check_entry
 from conductor.model.methods import Command, HostCommand

@@ -5,12 +5,12 @@ from typing import ClassVar
 from conductor.model import limits
 from conductor.model.budgets import budgets
 from conductor.model.errors import Invalid
-from conductor.model.hosts.commands import HostSelection, check_hostnames
+from conductor.model.hosts.selection import HostSelection, check_hostnames
 from conductor.model.kubernetes import syntax
 from conductor.model.labels.commands import AssignLabels
 from conductor.model.methods import Command
 from conductor.model.rollouts.hosts import Result, Task
-from conductor.model.rollouts.rollout import RolloutSpec
+from conductor.model.rollouts.rollout import RolloutSpec, check_name
 from conductor.model.rollouts.window import Window
 from conductor.model.text import quoted
 
@@ -179,13 +179,6 @@ class ReportRolloutHost(RunnerCommand, frozen=True, kw_only=True):
         syntax.check_text("the message", self.message)
         if len(self.output) > limits.REPORTED_OUTPUT:
             raise Invalid(f"give at most the last {limits.REPORTED_OUTPUT:,} characters of the output")
-
-
-def check_name(name: str) -> None:
-    if len(name) > 63 or not syntax.is_subdomain(name):
-        raise Invalid(
-            f"{quoted(name)} cannot name a rollout: it must be 1 to 63 lower-case letters, digits, '-' or '.'"
-        )
 
 
 def _check_reason(reason: str) -> None:

@@ -7,13 +7,15 @@ from enum import StrEnum
 from conductor.model.access import Scope
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
+from conductor.model.errors import Invalid
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.locks import DrainOptions
+from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.records import StoredObject, replace
 from conductor.model.rollouts.hosts import ACTIONS, HostStep
-from conductor.model.text import counted
+from conductor.model.text import counted, quoted
 
 ACTOR_PREFIX = "rollout/"
 DEFAULT_HOST_TIMEOUT = 3_600.0
@@ -147,3 +149,10 @@ class Rollout(StoredObject, frozen=True, kw_only=True):
     def holds(self, host: Host | None) -> bool:
         """Return whether the host's lock is this rollout's, and so is the rollout's to lift."""
         return bool(host and host.lock and host.lock.by == self.actor.name and not host.leaving)
+
+
+def check_name(name: str) -> None:
+    if len(name) > 63 or not syntax.is_subdomain(name):
+        raise Invalid(
+            f"{quoted(name)} cannot name a rollout: it must be 1 to 63 lower-case letters, digits, '-' or '.'"
+        )

@@ -10,9 +10,8 @@ from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
 from conductor.model.methods import Page, Paging, Query
 from conductor.model.records import replace, view_of
-from conductor.model.rollouts.commands import check_name
 from conductor.model.rollouts.hosts import HostStep, RolloutHost, Task
-from conductor.model.rollouts.rollout import Rollout, RolloutSpec, RolloutState
+from conductor.model.rollouts.rollout import Rollout, RolloutSpec, RolloutState, check_name
 
 _NEEDS_PERSON = {HostStep.FAILED: conditions.HOST_FAILED, HostStep.PASSED_OVER: conditions.HOST_PASSED_OVER}
 

@@ -15,7 +15,8 @@ from conductor.cli.ctl.client import ApiCommand
 from conductor.cli.tables import Lister
 from conductor.model import limits
 from conductor.model.cloud import commands
-from conductor.model.cloud.views import CloudListing, CloudResource, ProfileView
+from conductor.model.cloud.listing import CloudListing, CloudResource
+from conductor.model.cloud.views import ProfileView
 from conductor.model.errors import Invalid
 from conductor.model.methods import Page
 from conductor.model.text import quoted

@@ -17,9 +17,8 @@ from conductor.cli.ctl.rollouts import progress
 from conductor.cli.ctl.rollouts.progress import Display, PlainLines
 from conductor.cli.ctl.rollouts.runner import MAX_OUTAGE, TRANSIENT_ERRORS, TaskRunner
 from conductor.model.errors import Invalid
-from conductor.model.rollouts.commands import check_name
 from conductor.model.rollouts.hosts import IN_FLIGHT, HostStep, Task
-from conductor.model.rollouts.rollout import ENDED, RolloutState
+from conductor.model.rollouts.rollout import ENDED, RolloutState, check_name
 from conductor.model.rollouts.views import RolloutHostView, RolloutView
 from conductor.model.status import next_steps
 from conductor.model.text import listed, quoted
