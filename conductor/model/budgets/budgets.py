@@ -82,10 +82,7 @@ def check_name(name: str) -> None:
     if name in BUILT_IN:
         change = "set [lifecycle] max_unavailable" if name == CLUSTER else "it always keeps a majority"
         raise Invalid(f"budget {name} is built in; {change}")
-    if len(name) > 63 or not syntax.is_subdomain(name):
-        raise Invalid(
-            f"{quoted(name)} cannot name a budget: it must be 1 to 63 lower-case letters, digits, '-' or '.'"
-        )
+    syntax.check_object_name("budget", name)
 
 
 def check_max_unavailable(text: str, field: str = "max_unavailable") -> None:

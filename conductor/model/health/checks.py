@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from conductor.model.budgets import budgets
 from conductor.model.conditions.condition import Condition
-from conductor.model.errors import Invalid
 from conductor.model.health.repairs import Remedy, RepairStep
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
@@ -18,7 +17,7 @@ from conductor.model.kubernetes.nodes import Node, NodeCondition
 from conductor.model.kubernetes.selectors import Selector, parse_filter
 from conductor.model.meta import PauseRecord
 from conductor.model.records import StoredObject
-from conductor.model.text import duration, quoted
+from conductor.model.text import duration
 
 ACTOR_PREFIX = "health/"
 
@@ -125,8 +124,4 @@ def locked_by_a_check(host: Host) -> bool:
 
 
 def check_name(name: str) -> None:
-    if len(name) > 63 or not syntax.is_subdomain(name):
-        raise Invalid(
-            f"{quoted(name)} cannot name a health check: "
-            "it must be 1 to 63 lower-case letters, digits, '-' or '.'"
-        )
+    syntax.check_object_name("health check", name)

@@ -41,6 +41,13 @@ def check_node_name(name: str) -> None:
         raise Invalid(f"{quoted(name)} cannot be a Node's name: it must be {_DNS_RULE}")
 
 
+def check_object_name(kind: str, name: str) -> None:
+    if len(name) > 63 or not is_subdomain(name):
+        raise Invalid(
+            f"{quoted(name)} cannot name a {kind}: it must be 1 to 63 lower-case letters, digits, '-' or '.'"
+        )
+
+
 def check_hostname(name: str) -> None:
     """Raise `Invalid` unless the text can refer to a host, as a hostname, Node name or uuid."""
     if not _HOSTNAME.fullmatch(name):

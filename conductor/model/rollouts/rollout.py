@@ -7,7 +7,6 @@ from enum import StrEnum
 from conductor.model.access import Scope
 from conductor.model.conditions import rollouts as conditions
 from conductor.model.conditions.condition import Condition
-from conductor.model.errors import Invalid
 from conductor.model.history.events import Caller
 from conductor.model.hosts.host import Host
 from conductor.model.hosts.locks import DrainOptions
@@ -15,7 +14,7 @@ from conductor.model.kubernetes import syntax
 from conductor.model.kubernetes.nodes import Node
 from conductor.model.records import StoredObject, replace
 from conductor.model.rollouts.hosts import ACTIONS, HostStep
-from conductor.model.text import counted, quoted
+from conductor.model.text import counted
 
 ACTOR_PREFIX = "rollout/"
 DEFAULT_HOST_TIMEOUT = 3_600.0
@@ -152,7 +151,4 @@ class Rollout(StoredObject, frozen=True, kw_only=True):
 
 
 def check_name(name: str) -> None:
-    if len(name) > 63 or not syntax.is_subdomain(name):
-        raise Invalid(
-            f"{quoted(name)} cannot name a rollout: it must be 1 to 63 lower-case letters, digits, '-' or '.'"
-        )
+    syntax.check_object_name("rollout", name)
